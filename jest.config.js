@@ -1,0 +1,20 @@
+export default {
+  roots: ['<rootDir>/libs', '<rootDir>/apps', '<rootDir>/test'],
+  testMatch: ['**/*.spec.ts'],
+  testPathIgnorePatterns: ['/node_modules/', '/fixtures/'],
+  modulePathIgnorePatterns: ['/fixtures/.*/package.json'],
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'test/tsconfig.json' }] },
+  moduleNameMapper: {
+    '^nestjs-resilience-starter$': '<rootDir>/libs/resilience/src/index.ts',
+    '^nestjs-resilience-starter/(core|jobs|testing)$': '<rootDir>/libs/resilience/src/$1/index.ts',
+    '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'],
+  },
+  // Tests that start real servers and processes need the time; the others never come near it.
+  testTimeout: 60_000,
+  maxWorkers: 2,
+  workerIdleMemoryLimit: '1500MB',
+  collectCoverageFrom: ['libs/resilience/src/**/*.ts', '!**/*.spec.ts'],
+  coverageReporters: ['text-summary', 'lcov'],
+  coverageThreshold: { global: { lines: 95, branches: 90 } },
+};

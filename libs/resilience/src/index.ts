@@ -1,0 +1,5 @@
+export * from './config/index.js';
+export * from './core/index.js';
+export * from './health/index.js';
+export * from './http/index.js';
+export * from './warmup/index.js';

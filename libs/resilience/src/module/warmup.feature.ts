@@ -1,0 +1,5 @@
+import type { Feature } from './feature.js';
+
+export function warmupFeature(): Feature {
+  return {};
+}
