@@ -1,0 +1,24 @@
+export interface Abortable {
+  abort(reason: unknown): void;
+}
+
+/** One listener for all the calls under a signal: adding or removing one takes time in proportion to the others. */
+class Watch extends Set<Abortable> {
+  handleEvent({ target }: Event): void {
+    for (const call of this) call.abort((target as AbortSignal).reason);
+  }
+}
+
+const watches = new WeakMap<AbortSignal, Watch>();
+
+export function watch(signal: AbortSignal, call: Abortable): void {
+  let calls = watches.get(signal);
+  if (!calls) watches.set(signal, (calls = new Watch()));
+  if (calls.size === 0) signal.addEventListener('abort', calls);
+  calls.add(call);
+}
+
+export function unwatch(signal: AbortSignal, call: Abortable): void {
+  const calls = watches.get(signal);
+  if (calls?.delete(call) && calls.size === 0) signal.removeEventListener('abort', calls);
+}

@@ -1,0 +1,93 @@
+import { formatDuration } from './time/duration.js';
+
+/** Extend this for failures that no retry can mend, such as a bad phone number. */
+export class PermanentError extends Error {
+  /** The mark that `classify` reads, since `instanceof` fails across two copies of a package. */
+  declare readonly permanent: true;
+
+  constructor(message?: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+Object.defineProperty(PermanentError.prototype, 'permanent', { value: true });
+
+/** Has no stack: one would mostly show a timer or a queue, and would cost most when an outage is on. */
+abstract class PolicyError extends Error {
+  /** The name of the policy that ended the call. */
+  readonly policy: string;
+
+  constructor(policy: string, message: string) {
+    const { stackTraceLimit } = Error;
+    Reflect.set(Error, 'stackTraceLimit', 0);
+    super(message);
+    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+    this.policy = policy;
+  }
+}
+
+/** The breaker refused the call, which was not made. */
+export class CircuitOpenError extends PolicyError {
+  static {
+    this.prototype.name = 'CircuitOpenError';
+  }
+
+  constructor(
+    policy: string,
+    /** How long until the breaker may admit a call again. */
+    readonly retryAfterMs: number,
+  ) {
+    super(policy, `Circuit breaker "${policy}" is open.`);
+  }
+}
+
+const CONCURRENCY_REFUSALS = {
+  'queue-full': 'every slot is taken and its queue is full',
+  'max-wait': 'no slot came free within maxWait',
+  abandoned: 'its slots are held by abandoned calls whose work has not ended',
+  're-entry':
+    're-entry would deadlock, since every holder would be waiting on a nested call to the same limit',
+};
+
+/** The concurrency limit refused the call, which was not made. */
+export class ConcurrencyLimitExceededError extends PolicyError {
+  static {
+    this.prototype.name = 'ConcurrencyLimitExceededError';
+  }
+
+  constructor(
+    policy: string,
+    readonly reason: 'queue-full' | 'max-wait' | 'abandoned' | 're-entry' = 'queue-full',
+  ) {
+    super(policy, `Concurrency limit "${policy}" refused the call: ${CONCURRENCY_REFUSALS[reason]}.`);
+  }
+}
+
+/** The rate limit refused the call, which was not made. */
+export class RateLimitExceededError extends PolicyError {
+  static {
+    this.prototype.name = 'RateLimitExceededError';
+  }
+
+  constructor(
+    policy: string,
+    /** How long the call would have waited for its token. */
+    readonly retryAfterMs: number,
+  ) {
+    super(policy, `Rate limit "${policy}" refused the call: its wait would pass maxWait.`);
+  }
+}
+
+/** An attempt took too long. Its work may still be running. */
+export class TimeLimitExceededError extends PolicyError {
+  static {
+    this.prototype.name = 'TimeLimitExceededError';
+  }
+
+  constructor(
+    policy: string,
+    readonly durationMs: number,
+  ) {
+    super(policy, `Time limit "${policy}" expired after ${formatDuration(durationMs)}.`);
+  }
+}

@@ -1,0 +1,89 @@
+import type { Rule } from '../options/rules.js';
+import { causes, read } from './causes.js';
+import { failureOf, isTransient } from './classify.js';
+import { JAVA_NAMES, javaTest } from './java-names.js';
+import { recognize } from './shapes.js';
+
+/** An error class; a class name, `name` or `code`; or the word `transient`. */
+export type ErrorMatcher = string | (abstract new (...args: never[]) => unknown);
+
+/** One entry of an error list. A dotted name that we do not know would never match, so it is refused. */
+export const errorMatcher: Rule<ErrorMatcher> = {
+  expected: `an error's class, name or code, the word transient, or one of ${Object.keys(JAVA_NAMES).join(', ')}`,
+  read(value) {
+    if (typeof value === 'function') return value.prototype ? (value as ErrorMatcher) : undefined;
+    // YAML reads a code such as 40001 as a number.
+    const name = typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
+    return name !== '' && (!name.includes('.') || Object.hasOwn(JAVA_NAMES, name)) ? name : undefined;
+  },
+};
+
+export const errorMatchers: Rule<ErrorMatcher[]> = {
+  expected: `a list in which each entry is ${errorMatcher.expected}`,
+  read(value) {
+    const entries: unknown = typeof value === 'string' ? value.split(',') : value;
+    if (!Array.isArray(entries)) return undefined;
+    const matchers = entries.map((entry) => errorMatcher.read(entry));
+    return matchers.every((matcher) => matcher !== undefined) ? matchers : undefined;
+  },
+};
+
+type Test = (error: unknown) => boolean;
+
+/** Matches errors against a list, along `cause` and `errors[]`. */
+export class ErrorFilter {
+  readonly isEmpty: boolean;
+  private readonly transient: boolean;
+  private readonly anyError: boolean;
+  private readonly tests: Test[];
+
+  constructor(matchers: readonly ErrorMatcher[] = []) {
+    const entries = matchers.map((matcher) => (matcher === Error ? 'Error' : matcher));
+    this.isEmpty = entries.length === 0;
+    this.transient = entries.includes('transient');
+    this.anyError = entries.includes('Error');
+    this.tests = entries.filter((entry) => entry !== 'transient' && entry !== 'Error').map(testFor);
+  }
+
+  matches(error: unknown): boolean {
+    if (this.isEmpty) return false;
+    if (this.transient && isTransient(failureOf(error))) return true;
+    return causes(error).some(
+      (link) => this.tests.some((test) => test(link)) || (this.anyError && hasClassNamed(link, 'Error')),
+    );
+  }
+
+  /**
+   * Whether the list asks for this very error, as a permanent error or a refusal must be asked for.
+   * `transient` and `Error` are too broad for that, and so is a match on what such an error wraps.
+   */
+  names(error: unknown): boolean {
+    for (const link of causes(error)) {
+      if (this.tests.some((test) => test(link))) return true;
+      if (recognize(link)) return false;
+    }
+    return false;
+  }
+}
+
+function testFor(matcher: ErrorMatcher): Test {
+  if (typeof matcher !== 'string') return (error) => error instanceof matcher;
+  const java = javaTest(matcher);
+  return (error) =>
+    read(error, 'name') === matcher ||
+    hasCode(error, matcher) ||
+    hasClassNamed(error, matcher) ||
+    java?.(error) === true;
+}
+
+function hasCode(error: unknown, wanted: string): boolean {
+  const code = read(error, 'code');
+  return (typeof code === 'number' ? String(code) : code) === wanted;
+}
+
+function hasClassNamed(error: unknown, name: string): boolean {
+  for (let link: unknown = error; link; link = Object.getPrototypeOf(link)) {
+    if (read(read(link, 'constructor'), 'name') === name) return true;
+  }
+  return false;
+}

@@ -1,0 +1,11 @@
+import type { PolicyOptions } from '../options/policy.options.js';
+import { positiveDuration } from '../options/rules.js';
+import type { Duration } from '../time/duration.js';
+
+export interface TimeLimitOptions extends PolicyOptions {
+  /** How long each attempt may take. Time in a queue does not count. */
+  duration: Duration;
+}
+
+/** @internal */
+export const TIME_LIMIT_RULES = { duration: positiveDuration };

@@ -1,0 +1,57 @@
+import { setImmediate } from 'node:timers';
+import type { Clock, Timer } from '../core/index.js';
+
+interface Scheduled {
+  readonly dueAt: number;
+  readonly callback: () => void;
+  keepsAlive: boolean;
+}
+
+/** A clock that starts at 0 and moves only when told to. */
+export class ManualClock implements Clock {
+  private time = 0;
+  /** Latest first, so that the next one due comes off the end. */
+  private readonly timers: Scheduled[] = [];
+
+  /** The timers that would keep a real process alive. */
+  get pendingTimers(): number {
+    return this.timers.filter((timer) => timer.keepsAlive).length;
+  }
+
+  now(): number {
+    return this.time;
+  }
+
+  setTimer(callback: () => void, delayMs: number): Timer {
+    const timer = { dueAt: this.time + Math.max(delayMs, 0), callback, keepsAlive: true };
+    this.timers.splice(this.timers.findLastIndex(({ dueAt }) => dueAt > timer.dueAt) + 1, 0, timer);
+    return {
+      cancel: () => {
+        const index = this.timers.lastIndexOf(timer);
+        if (index >= 0) this.timers.splice(index, 1);
+      },
+      keepAlive: (keep) => {
+        timer.keepsAlive = keep;
+      },
+    };
+  }
+
+  /** Runs the timers that fall due, in order, and lets promises settle before and after each. */
+  async advance(ms: number): Promise<void> {
+    if (!(ms >= 0 && ms < Infinity))
+      throw new RangeError(`advance() takes milliseconds, 0 or more, not ${ms}.`);
+    const end = this.time + ms;
+    await settle();
+    for (let next = this.timers.at(-1); next && next.dueAt <= end; next = this.timers.at(-1)) {
+      this.timers.pop();
+      this.time = Math.max(this.time, next.dueAt);
+      next.callback();
+      await settle();
+    }
+    this.time = Math.max(this.time, end);
+  }
+}
+
+function settle(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve));
+}
