@@ -1,1 +1,3 @@
-export {};
+export { type ConfigProblem, ResilienceConfigError } from './config.error.js';
+export { type LoadConfigOptions, loadResilienceConfig } from './load-config.js';
+export type { ResilienceConfig, ResilienceSettings } from './resilience.schema.js';

@@ -1,0 +1,29 @@
+const MASK = '***';
+
+/** Whether a key, a variable or a placeholder is named as secrets are. */
+export function namesSecret(name: string): boolean {
+  return /passw|passphrase|pwd|secret|token|credential|[-_.]pass\b|(api|access|private)[-_.]?key/i.test(name);
+}
+
+/**
+ * Text without the credentials that it may hold. No URL parser decides what they are: the URLs that end
+ * up in error messages are the malformed ones, so all before the last `@` goes, and all of a query.
+ */
+export function maskCredentials(text: string): string {
+  const at = text.lastIndexOf('@');
+  const scheme = /^[\w:+]{1,30}:\/\//.exec(text)?.[0] ?? '';
+  const query = text.indexOf('?');
+  if (query >= 0 && query < at) return scheme + MASK;
+  const rest = at < 0 ? text : `${scheme}${MASK}${text.slice(at)}`;
+  return rest.replace(/(\?|(?:password|pwd|secret|token)[=: ]).+/is, `$1${MASK}`);
+}
+
+/** A value as a message may quote it: short, on one line, and without credentials. */
+export function quote(value: unknown): string {
+  if (value === null || value === '') return 'empty';
+  if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'a section';
+  if (typeof value === 'function') return 'a function';
+  if (typeof value !== 'string') return String(value as number);
+  const text = maskCredentials(value);
+  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+}

@@ -1,0 +1,33 @@
+import { refuse } from '../config.error.js';
+import { type Entry, type Environment, leaves, plainPath } from './entry.js';
+
+// The second is Spring's older spelling. Were it not read, a production document would apply everywhere.
+const CONDITION_KEYS = ['spring.config.activate.onprofile', 'spring.profiles'];
+
+export function activeProfiles(env: Environment): string[] {
+  const names = (env.RESILIENCE_PROFILES?.trim() || env.NODE_ENV || '').split(/[\s,]+/).filter(Boolean);
+  return names.length > 0 ? [...new Set(names)] : ['default'];
+}
+
+/** Whether a document applies under some profiles; undefined when it always does. */
+export function profileCondition(document: Entry[]): ((active: readonly string[]) => boolean) | undefined {
+  const [, entry] =
+    [...leaves(document.filter(({ key }) => /^spring/i.test(key)))].find(([key]) =>
+      CONDITION_KEYS.includes(plainPath(key)),
+    ) ?? [];
+  // An empty `spring.profiles` is an empty section, not a condition.
+  if (!entry || (entry.value === null && plainPath(entry.key).endsWith('profiles'))) return undefined;
+  const alternatives = (entry.children ?? [entry])
+    .flatMap(({ typed, value }) => (typed ?? (typeof value === 'string' ? value : '')).split(/[,|]/))
+    .map((alternative) => alternative.split('&').map((term) => term.trim()));
+  if (!alternatives.flat().every((term) => /^!?[\p{L}\p{N}_.+@-]+$/u.test(term))) {
+    refuse(
+      entry.source,
+      'must name profiles, as in prod, "!dev", "prod & eu" or "dev | test", with no parentheses.',
+    );
+  }
+  return (active) =>
+    alternatives.some((terms) =>
+      terms.every((term) => (term.startsWith('!') ? !active.includes(term.slice(1)) : active.includes(term))),
+    );
+}

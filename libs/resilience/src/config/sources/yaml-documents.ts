@@ -1,0 +1,122 @@
+import {
+  type Alias,
+  type ErrorCode,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  type Pair,
+  parseAllDocuments,
+} from 'yaml';
+import { refuse, ResilienceConfigError } from '../config.error.js';
+import { plainName } from '../spelling.js';
+import { checkEntry, type Entry } from './entry.js';
+
+// The parser's own messages quote the source, where a password may stand.
+const INDENT = 'Check the indentation, that each key ends in ": ", and that text which holds ": " is quoted.';
+const ADVICE: Partial<Record<ErrorCode, string>> = {
+  TAB_AS_INDENT: 'It is indented with a tab: use spaces.',
+  BAD_DQ_ESCAPE: 'Between double quotes a backslash begins an escape: use single quotes.',
+  BAD_SCALAR_START: 'Quote a value that begins with @, % or `.',
+  MISSING_CHAR: `A quote or a bracket is not closed, or a colon, comma or space is missing. ${INDENT}`,
+  RESOURCE_EXHAUSTION: 'It is nested too deeply.',
+};
+
+/** What aliases may add to a file, counted in characters and 20 for each entry. */
+const LARGEST_EXPANSION = 5_000_000;
+
+/** The top-level entries of each document in a YAML text. */
+export function parseDocuments(text: string, file: string): Entry[][] {
+  const lineCounter = new LineCounter();
+  const lineAt = (offset = 0): number => lineCounter.linePos(offset).line;
+  // Repeated keys are judged later, with the other spellings; the parser's check is quadratic.
+  const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, uniqueKeys: false });
+  // One slip makes the parser stumble over what follows, so only each document's first is real.
+  const problems = documents.flatMap(({ errors }) =>
+    errors.slice(0, 1).map(({ code, pos }) => {
+      const line = lineAt(pos[0]);
+      const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
+      const advice = /(^|[^$])[[{].*[^"']\$\{|\[\$\{/.test(written.slice(0, 500))
+        ? 'Inside { } or [ ], quote a placeholder: "${NAME:default}".'
+        : (ADVICE[code] ?? INDENT);
+      return { source: `${file}:${line}`, message: `is not valid YAML. ${advice}` };
+    }),
+  );
+  if (problems.length > 0) throw new ResilienceConfigError(problems);
+
+  const reader = new EntryReader((node) => `${file}:${lineAt(node?.range?.[0])}`);
+  return documents.map(({ contents }) => reader.document(contents));
+}
+
+/** Follows aliases and merge keys itself, because `toJS` would lose the lines. */
+class EntryReader {
+  private readonly anchors = new Map<string, Node>();
+  private readonly targets = new Map<Alias, Node>();
+  private expansion = 0;
+
+  constructor(private readonly sourceOf: (node: Node | null) => string) {}
+
+  document(contents: Node | null): Entry[] {
+    const { children, isList, value, source } = this.read('', contents, contents, 0, false);
+    if (isList || value != null) refuse(source, 'must hold keys and their values, as in "resilience: …".');
+    return [...(children ?? [])];
+  }
+
+  private read(key: string, keyNode: Node | null, node: Node | null, depth: number, copied: boolean): Entry {
+    const source = this.sourceOf(keyNode);
+    checkEntry(key, source, depth);
+    if (isAlias(node)) return this.read(key, keyNode, this.targetOf(node), depth, true);
+    if (copied) this.expansion += 20 + key.length + (isScalar(node) ? (node.source?.length ?? 0) : 0);
+    else if (node?.anchor) this.anchors.set(node.anchor, node);
+    if (this.expansion > LARGEST_EXPANSION) refuse(source, 'has aliases that expand to more than 5 MB.');
+
+    const below = depth + key.split('.').length;
+    if (isMap(node)) return { key, source, children: this.pairs(node.items, below, copied) };
+    if (isSeq<Node>(node)) {
+      const children = node.items.map((item, index) => this.read(String(index), item, item, below, copied));
+      return { key, source, children, isList: true };
+    }
+    const value: unknown = isScalar(node) ? node.value : null;
+    const typed = isScalar(node) && value !== null && typeof value !== 'string' ? node.source : undefined;
+    return { key, source, value, typed };
+  }
+
+  private pairs(pairs: Pair[], depth: number, copied: boolean): Entry[] {
+    const entries = (pairs as Pair<Node, Node>[]).map(({ key, value }) =>
+      this.read(this.keyOf(key), key, value, depth, copied),
+    );
+    const own = entries.filter(({ key }) => key !== '<<');
+    if (own.length === entries.length) return own;
+    const taken = new Set(own.map(({ key }) => plainName(key)));
+    const merges = entries.filter(({ key }) => key === '<<');
+    for (const { children, isList, source } of merges.flatMap((merge) =>
+      merge.isList ? merge.children! : merge,
+    )) {
+      if (!children || isList) refuse(source, 'must merge a section, as in "<<: *name".');
+      const added = children.filter(({ key }) => !taken.has(plainName(key)));
+      for (const entry of added) own.push(entry);
+      for (const { key } of added) taken.add(plainName(key));
+    }
+    return own;
+  }
+
+  private keyOf(node: Node): string {
+    const key = isScalar(node) ? node.source : undefined;
+    if (key === undefined)
+      refuse(this.sourceOf(node), 'has a key that is not text. Quote it, or fill in the {{ template }}.');
+    // To YAML such a line is not indented, so its key would leave its section unnoticed.
+    if (/^[^\S ]/.test(key)) refuse(this.sourceOf(node), 'is indented with no-break spaces: use plain ones.');
+    return key;
+  }
+
+  // Remembered, since an anchor may be set again before a copy comes back to this alias.
+  private targetOf(alias: Alias): Node {
+    const target = this.targets.get(alias) ?? this.anchors.get(alias.source);
+    if (!target)
+      refuse(this.sourceOf(alias), 'has an alias with no anchor above it. Quote a value that begins with *.');
+    this.targets.set(alias, target);
+    return target;
+  }
+}
