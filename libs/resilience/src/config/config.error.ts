@@ -1,3 +1,5 @@
+import { printable } from './secrets.js';
+
 /** One mistake in the configuration. */
 export interface ConfigProblem {
   /** A file and line (`application.yaml:7`), a variable's name, or `forRoot({ config })`. */
@@ -13,7 +15,9 @@ export class ResilienceConfigError extends Error {
   override readonly name = 'ResilienceConfigError';
 
   constructor(readonly problems: readonly ConfigProblem[]) {
-    const lines = problems.slice(0, MOST_LISTED).map(({ source, message }) => `  ${source} ${message}`);
+    const lines = problems
+      .slice(0, MOST_LISTED)
+      .map(({ source, message }) => printable(`  ${source} ${message}`));
     if (problems.length > MOST_LISTED) lines.push(`  and ${problems.length - MOST_LISTED} more.`);
     const count = problems.length === 1 ? 'a mistake' : `${problems.length} mistakes`;
     super([`The resilience configuration has ${count}:`, ...lines].join('\n'));

@@ -6,31 +6,44 @@ const LONGEST_CHAIN = 32;
 /** What placeholders may add in all, in characters. */
 const LARGEST_EXPANSION = 10_000_000;
 
-/** The values that placeholders read: the environment's, then those of any key in the layers. */
+/** What an entry's placeholders came to. */
+interface Resolution {
+  readonly entry: Entry;
+  value?: unknown;
+  /** The variables and lines that they read. */
+  readonly sources: Set<string>;
+  /** Some of the value came from a key that is named as secrets are. */
+  holdsSecret: boolean;
+}
+
+/** The values that placeholders read: the environment's, then those of any key in the documents. */
 export class KeyValues {
-  private readonly entries = new Map<string, Entry>();
-  private readonly resolved = new Map<Entry, unknown>();
-  private readonly secrets = new Set<Entry>();
-  /** The entries being resolved, outermost first. */
-  private readonly chain: Entry[] = [];
+  private readonly entries: Map<string, Entry>;
+  private readonly resolutions = new Map<Entry, Resolution>();
+  /** What is being resolved, outermost first. */
+  private readonly chain: Resolution[] = [];
   private expansion = 0;
 
   constructor(
     private readonly env: Environment,
-    layers: readonly (readonly Entry[])[],
+    documents: readonly (readonly Entry[])[],
   ) {
-    for (const [key, entry] of leaves(layers.flat())) {
-      if (entry.value !== null) this.entries.set(indexKey(key), entry).set(plainPath(key), entry);
-    }
+    const top = documents.flat();
+    const capitals = top.filter(({ key, children }) => isCapitals(key) && !children);
+    const all = [...leaves(top), ...capitals.map((entry) => [entry.key, entry] as const)];
+    this.entries = new Map(all.filter(([, { value }]) => value !== null));
   }
 
-  /** What holds a key's value: `app.sms.max-size` is APP_SMS_MAX_SIZE, APP_SMS_MAXSIZE or any spelling of itself. */
+  /** What holds a key's value: `app.max-size` is APP_MAX_SIZE, APP_MAXSIZE or any spelling of itself. */
   find(key: string): Entry | undefined {
     const snake = key.replaceAll(/([a-z\d])([A-Z])/g, '$1_$2').replaceAll(/[.-]/g, '_');
     const names = [key, snake.toUpperCase(), plainPath(key).replaceAll('.', '_').toUpperCase()];
     const name = names.slice(0, isCapitals(key) ? 1 : 3).find((name) => typeof this.env[name] === 'string');
-    if (name === undefined) return this.entries.get(indexKey(key));
-    return { key, source: name, value: this.env[name], isVariable: true };
+    if (name !== undefined) return { key, source: name, value: this.env[name], isVariable: true };
+    if (!isCapitals(key)) return this.entries.get(plainPath(key));
+    // Capitals mean a variable, so neither `port: ${PORT:80}` nor `PORT: ${PORT:80}` refers to itself.
+    const entry = this.entries.get(key);
+    return entry === this.chain.at(-1)?.entry ? undefined : entry;
   }
 
   lookup(key: string): unknown {
@@ -40,63 +53,63 @@ export class KeyValues {
 
   /** An entry as plain data, with its placeholders resolved. */
   valueOf(entry: Entry): unknown {
-    const { value, children } = entry;
-    if (!children && (entry.isVariable || typeof value !== 'string' || !value.includes('${'))) return value;
-    if (this.resolved.has(entry)) return this.resolved.get(entry);
-    if (this.chain.includes(entry) || this.chain.length > LONGEST_CHAIN) {
-      const keys = [...this.chain.slice(0, 8), entry].map(({ key }) => key).join(' -> ');
-      throw new PlaceholderError(`has placeholders that form a cycle, or too long a chain: ${keys}.`);
+    const { value, children, isVariable } = entry;
+    if (!children && (isVariable || typeof value !== 'string' || !value.includes('${'))) return value;
+    return (this.resolutions.get(entry) ?? this.resolve(entry)).value;
+  }
+
+  resolutionOf(entry: Entry): Readonly<Resolution> | undefined {
+    return this.resolutions.get(entry);
+  }
+
+  private resolve(entry: Entry): Resolution {
+    if (this.chain.some((link) => link.entry === entry) || this.chain.length > LONGEST_CHAIN) {
+      const keys = [...this.chain.slice(0, 8).map((link) => link.entry.key), entry.key].join(' -> ');
+      throw new PlaceholderError(
+        'endless',
+        `has placeholders that form a cycle, or too long a chain: ${keys}.`,
+      );
     }
-    this.chain.push(entry);
+    const resolution: Resolution = { entry, sources: new Set(), holdsSecret: false };
+    this.chain.push(resolution);
     try {
-      this.resolved.set(entry, this.resolve(entry));
-      return this.resolved.get(entry);
+      const pairs = entry.children?.map((child) => [child.key, this.use(child, resolution)] as const);
+      if (pairs) resolution.value = entry.isList ? pairs.map(([, item]) => item) : Object.fromEntries(pairs);
+      else
+        resolution.value = resolvePlaceholders(entry.value as string, (key) =>
+          this.substitute(key, resolution),
+        );
     } finally {
       this.chain.pop();
     }
+    this.resolutions.set(entry, resolution);
+    return resolution;
   }
 
-  /** Whether a resolved entry took some of its value from a key that is named as secrets are. */
-  holdsSecret(entry: Entry): boolean {
-    return this.secrets.has(entry);
-  }
-
-  private resolve({ value, children, isList }: Entry): unknown {
-    if (!children) return resolvePlaceholders(value as string, (key) => this.substitute(key));
-    const pairs = children.map((child) => [child.key, this.textOf(child)] as const);
-    return isList ? pairs.map(([, item]) => item) : Object.fromEntries(pairs);
-  }
-
-  private substitute(key: string): unknown {
+  private substitute(key: string, into: Resolution): unknown {
+    into.holdsSecret ||= namesSecret(key);
     const entry = this.find(key);
-    const value = entry && this.textOf(entry);
-    if (namesSecret(key) || (entry && this.secrets.has(entry))) this.markSecret();
+    if (!entry) return undefined;
+    into.sources.add(entry.source);
+    const value = this.use(entry, into);
     this.expansion += sizeOf(value, LARGEST_EXPANSION - this.expansion);
-    if (this.expansion > LARGEST_EXPANSION) {
-      throw new PlaceholderError('has placeholders that, with those before it, expand to more than 10 MB.');
-    }
-    return value;
+    if (this.expansion <= LARGEST_EXPANSION) return value;
+    throw new PlaceholderError(
+      'endless',
+      'has placeholders that, with the others, expand to more than 10 MB.',
+    );
   }
 
-  private markSecret(): void {
-    for (const entry of this.chain) this.secrets.add(entry);
-  }
-
-  /** As `valueOf`, but a number that would not be written back the same (007, 1.10) stays text. */
-  private textOf(entry: Entry): unknown {
-    const isAltered =
-      entry.typed !== undefined && typeof entry.value === 'number' && entry.typed !== String(entry.value);
-    return isAltered ? entry.typed : this.valueOf(entry);
+  private use(entry: Entry, into: Resolution): unknown {
+    const value = this.valueOf(entry);
+    into.holdsSecret ||= this.resolutions.get(entry)?.holdsSecret ?? false;
+    // A number that would not be written back the same, such as 08006 or 1.10, stays text.
+    return typeof value === 'number' && entry.typed !== String(value) ? (entry.typed ?? value) : value;
   }
 }
 
 function isCapitals(key: string): boolean {
-  return !/[a-z]/.test(key);
-}
-
-// A name in capitals means a variable, or `port: ${PORT:3000}` would refer to itself.
-function indexKey(key: string): string {
-  return isCapitals(key) ? key : plainPath(key);
+  return /^[A-Z][A-Z\d_]*$/.test(key);
 }
 
 /** Stops counting once past `limit`: lists that hold each other can be vast. */

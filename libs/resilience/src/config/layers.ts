@@ -42,7 +42,7 @@ export class Layers {
     for (const step of steps) {
       // The validator would drop these without a word.
       if (['constructor', 'prototype'].includes(step.key)) {
-        return this.report(entry, `${slot.pathTo(step.key)} has a reserved name. Choose another.`);
+        return this.report(entry, `${slot.path}.${step.key} has a reserved name. Choose another.`);
       }
       slot = slot.open(
         step,

@@ -1,13 +1,16 @@
 import type { SchemaNode, Step } from './schema-node.js';
 import { plainName } from './spelling.js';
 
+const MOST_WORDS_IN_A_KEY = 10;
+
 /**
  * Each way to read the words of a dotted key, or of a variable's name, as steps down to a setting.
  * The readings with the shortest instance name come first.
  */
 export function* readings(node: SchemaNode, words: readonly string[], separator: string): Generator<Step[]> {
   if (words.length === 0 && (node.kind === 'setting' || node.kind === 'list')) yield [];
-  for (let count = 1; count <= words.length; count++) {
+  const most = node.kind === 'instances' ? words.length : Math.min(words.length, MOST_WORDS_IN_A_KEY);
+  for (let count = 1; count <= most; count++) {
     const step = stepInto(node, words.slice(0, count).join(separator));
     if (!step) continue;
     for (const rest of readings(step.node, words.slice(count), separator)) yield [step, ...rest];

@@ -5,9 +5,8 @@ export class PlaceholderError extends Error {
   override readonly name = 'PlaceholderError';
 
   constructor(
+    readonly reason: 'unset' | 'unclosed' | 'endless',
     message: string,
-    /** The key, when the trouble is only that it is not set. */
-    readonly unsetKey?: string,
   ) {
     super(message);
   }
@@ -21,7 +20,8 @@ const LONGEST = 1024 * 1024;
  * Text that is one placeholder and nothing else gives the value as it is, which may be a number or a list.
  */
 export function resolvePlaceholders(text: string, lookup: Lookup, depth = 0): unknown {
-  if (depth > DEEPEST) throw new PlaceholderError(`has placeholders nested more than ${DEEPEST} deep.`);
+  if (depth > DEEPEST)
+    throw new PlaceholderError('endless', `has placeholders nested more than ${DEEPEST} deep.`);
   let result = '';
   let position = 0;
   for (let start = text.indexOf('${'); start >= 0; start = text.indexOf('${', position)) {
@@ -38,7 +38,7 @@ export function resolvePlaceholders(text: string, lookup: Lookup, depth = 0): un
     if (start === 0 && end === text.length - 1) return value;
     result += text.slice(position, start) + String(value as string);
     if (result.length > LONGEST)
-      throw new PlaceholderError('has placeholders that expand to more than 1 MB.');
+      throw new PlaceholderError('endless', 'has placeholders that expand to more than 1 MB.');
     position = end + 1;
   }
   return result + text.slice(position);
@@ -53,16 +53,16 @@ function scan(text: string, from: number): { colon: number | undefined; end: num
     else if (text[index] === '}' && --open === 0) return { colon, end: index };
   }
   throw new PlaceholderError(
+    'unclosed',
     'has a ${ with no closing }. Close it, or write \\${ for the plain characters.',
-    '',
   );
 }
 
 function unset(key: string): never {
-  // A password that holds "${…}" by chance must not be quoted.
+  // What is no key may be a piece of a password.
   const name = /^[\w.-]{1,100}$/.test(key) ? key : '…';
   throw new PlaceholderError(
+    'unset',
     `needs \${${name}}, which is not set. Set it, or give a default: \${${name}:value}.`,
-    key,
   );
 }

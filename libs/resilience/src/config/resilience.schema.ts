@@ -14,7 +14,7 @@ import { warmupSection } from './sections/warmup.section.js';
 
 /** The one schema. The types, the validation, the JSON Schema and the reference all come from it. */
 export const resilienceSchema = section('The settings of nestjs-resilience-starter.', {
-  serviceName: setting(text, "The `service` label of every metric. Unset: the app's package name.", {
+  serviceName: setting(text, "The `service` label of every metric. Unset anywhere: the app's package name.", {
     fallback: 'spring.application.name',
   }),
   mapErrors: setting(flag, "Answers this library's uncaught errors with 503 or 504.", { default: true }),

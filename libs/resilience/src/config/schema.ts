@@ -24,8 +24,9 @@ export function setting<T>(
 ): Schema<T | undefined, InputOf<T>>;
 export function setting(rule: Rule<unknown>, description: string, options: SettingOptions = {}): Schema {
   const { means } = rule as Partial<Alias>;
+  // An error list is read entry by entry, so that a message can name the one that is wrong.
   const isList = rule.expected === errorMatchers.expected;
-  const reader = isList ? ERROR_LIST : readerFor(rule);
+  const reader = isList ? v.array(readerFor(errorMatcher)) : readerFor(rule);
   const validator = options.required ? reader : v.optional(reader, options.default);
   return { node: { kind: 'setting', description, validator, rule, means, isList, ...options } };
 }
@@ -85,14 +86,8 @@ function readerFor(rule: Rule<unknown>): v.GenericSchema {
     v.unknown(),
     v.rawTransform(({ dataset, addIssue }) => {
       const value = rule.read(dataset.value);
-      if (value === undefined) addIssue({ message: `must be ${rule.expected}` });
+      if (value === undefined) addIssue({ message: rule.expected });
       return value;
     }),
   );
 }
-
-// Entry by entry, so that a message can name the one that is wrong.
-const ERROR_LIST = v.array(
-  readerFor({ ...errorMatcher, expected: `a list in which each entry is ${errorMatcher.expected}` }),
-  'must be a list',
-);

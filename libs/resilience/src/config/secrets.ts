@@ -1,4 +1,4 @@
-const MASK = '***';
+export const MASK = '***';
 
 /** Whether a key, a variable or a placeholder is named as secrets are. */
 export function namesSecret(name: string): boolean {
@@ -10,12 +10,12 @@ export function namesSecret(name: string): boolean {
  * up in error messages are the malformed ones, so all before the last `@` goes, and all of a query.
  */
 export function maskCredentials(text: string): string {
-  const at = text.lastIndexOf('@');
   const scheme = /^[\w:+]{1,30}:\/\//.exec(text)?.[0] ?? '';
+  const at = text.includes(':') ? text.lastIndexOf('@') : -1;
   const query = text.indexOf('?');
   if (query >= 0 && query < at) return scheme + MASK;
   const rest = at < 0 ? text : `${scheme}${MASK}${text.slice(at)}`;
-  return rest.replace(/(\?|(?:password|pwd|secret|token)[=: ]).+/is, `$1${MASK}`);
+  return rest.replace(/(\?(?=\w)|(?:password|pwd|secret|token)[=: ]).+/is, `$1${MASK}`);
 }
 
 /** A value as a message may quote it: short, on one line, and without credentials. */
@@ -26,4 +26,9 @@ export function quote(value: unknown): string {
   if (typeof value !== 'string') return String(value as number);
   const text = maskCredentials(value);
   return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+}
+
+/** A line in which a user's key can neither begin another line nor steer the terminal. */
+export function printable(line: string): string {
+  return line.replaceAll(/\p{Cc}/gu, '\uFFFD');
 }

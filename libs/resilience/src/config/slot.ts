@@ -8,6 +8,7 @@ export class Slot {
   readonly children = new Map<string, Slot>();
   /** The other entries that set it in the same layer, which must agree. */
   readonly rivals: Slot[] = [];
+  private sorted?: Slot[];
 
   constructor(
     readonly node: SchemaNode,
@@ -26,23 +27,26 @@ export class Slot {
     const known = this.children.get(main);
     const isWhole = node.kind === 'setting' || (node.kind === 'list' && entry.isList);
     if (known && !isWhole && (node.kind !== 'list' || known.layer === layer)) return known;
-    const slot = new Slot(node, key, this.pathTo(key), entry, layer);
+    const slot = new Slot(node, key, pathTo(this.node, this.path, key), entry, layer);
     if (known?.layer === layer) known.rivals.push(slot);
     else this.children.set(main, slot);
     return slot;
   }
 
-  pathTo(key: string): string {
-    if (this.node.kind === 'list') return `${this.path}[${key}]`;
-    return `${this.path}.${this.node.kind === 'section' ? kebabCase(key) : key}`;
-  }
-
-  /** A list's children, by index. */
+  /** A list's children, by index. For when all layers are in. */
   items(): Slot[] {
-    return [...this.children.values()].sort((one, other) => Number(one.key) - Number(other.key));
+    return (this.sorted ??= [...this.children.values()].sort(
+      (one, other) => Number(one.key) - Number(other.key),
+    ));
   }
 }
 
-export function mainKey({ key, node }: Step): string {
+/** The path of a key under `node`, whose own path is `above`. */
+export function pathTo(node: SchemaNode, above: string, key: string): string {
+  if (node.kind === 'list') return `${above}[${key}]`;
+  return `${above}.${node.kind === 'section' ? kebabCase(key) : key}`;
+}
+
+function mainKey({ key, node }: Step): string {
   return (node.kind === 'setting' && node.means) || key;
 }

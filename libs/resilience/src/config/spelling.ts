@@ -14,11 +14,12 @@ export function kebabCase(key: string): string {
 
 /** The key that takes the fewest edits to reach, if it is near enough to be what was meant. */
 export function nearestKey(written: string, keys: readonly string[]): string | undefined {
-  const typed = plainName(written).slice(0, 60);
+  const typed = plainName(written).slice(0, 100);
   let nearest: string | undefined;
   let fewest = Math.max(3, typed.length / 2.5);
   for (const key of keys) {
-    const edits = editDistance(typed, plainName(key));
+    const plain = plainName(key);
+    const edits = Math.abs(plain.length - typed.length) < fewest ? editDistance(typed, plain) : fewest;
     if (edits < fewest) [nearest, fewest] = [key, edits];
   }
   return nearest;

@@ -1,15 +1,18 @@
 import { stepInto } from './locate.js';
 import type { SchemaNode, Step } from './schema-node.js';
-import { Slot } from './slot.js';
+import { pathTo, type Slot } from './slot.js';
 import type { Entry } from './sources/entry.js';
 import { kebabCase, nearestKey } from './spelling.js';
 
 /** The message for a key that leads through `steps` and then, with `rest`, nowhere. */
 export function unknownKeyAdvice(from: Slot, steps: readonly Step[], rest: string, entry: Entry): string {
-  const { node, path } = steps.reduce<Slot>(
-    (at, { node, key }) => new Slot(node, key, at.pathTo(key), entry, 0),
-    from,
-  );
+  let { node, path } = from;
+  for (const step of steps) [node, path] = [step.node, pathTo(node, path, step.key)];
+  const holdsSecrets =
+    node.kind === 'section' && [...node.keys.values()].some((step) => 'secret' in step.node);
+  if (holdsSecrets && entry.value === null) {
+    return `${path} has a key with no value. Write "key: value", and quote a value that holds a comma.`;
+  }
   // In "{ password:hunter2 }" the value has become part of the key.
   const [key = '', separator] = rest.slice(0, 100).split(/([:=\s])/);
   const advice = separator

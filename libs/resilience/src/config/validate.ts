@@ -5,7 +5,10 @@ import type { Layers } from './layers.js';
 import { PlaceholderError } from './placeholders.js';
 import type { SettingNode } from './schema-node.js';
 import { quote } from './secrets.js';
-import type { Slot } from './slot.js';
+import { pathTo, type Slot } from './slot.js';
+
+const UNSET_IN_SECRET =
+  'holds a placeholder that is not set. Set it, or write \\${ for the plain characters.';
 
 /**
  * Reads the merged layers into settings, and adds what is wrong to their problems. Only the value that won
@@ -33,7 +36,9 @@ export function validate(layers: Layers, values: KeyValues): unknown {
       return valueOf(slot, slot.node, values);
     } catch (error) {
       if (!(error instanceof PlaceholderError)) throw error;
-      layers.report(slot.entry, `${slot.path} ${error.message}`);
+      const mayBeChance =
+        slot.node.secret && error.reason === 'unset' && !/^\$\{.*\}$/.test(slot.entry.value as string);
+      layers.report(slot.entry, `${slot.path} ${mayBeChance ? UNSET_IN_SECRET : error.message}`);
       unresolved.add(slot);
       return null;
     }
@@ -45,28 +50,41 @@ export function validate(layers: Layers, values: KeyValues): unknown {
     const [slot, missing] = slotAt(layers.root, keys);
     if (unresolved.has(slot)) continue;
     if (slot.node.kind === 'setting') {
-      const isHidden = (slot.node.secret || values.holdsSecret(slot.entry)) && input !== '' && input !== null;
-      layers.report(slot.entry, `${slot.path} ${message}${isHidden ? '' : `, not ${quote(input)}`}.`);
+      layers.report(slot.entry, `${slot.path} ${badValue(slot, slot.node, message, input, values)}`);
     } else {
-      layers.report(slot.entry, missing ? `${slot.pathTo(missing)} is required.` : `${slot.path} ${message}`);
+      layers.report(
+        slot.entry,
+        missing ? `${pathTo(slot.node, slot.path, missing)} is required.` : `${slot.path} ${message}`,
+      );
     }
   }
   return output;
 }
 
 function valueOf({ entry }: Slot, { rule, isList }: SettingNode, values: KeyValues): unknown {
-  if (entry.typed !== undefined && (isList || rule.read(entry.typed) !== undefined)) {
-    return isList ? [entry.typed] : entry.typed;
-  }
   const value = values.valueOf(entry);
-  if (!isList)
-    return typeof value === 'number' && rule.read(value) === undefined && rule.read(String(value))
-      ? String(value)
-      : value;
-  const items = Array.isArray(value) ? value : value === null ? [] : [value];
-  return items.flatMap((item) =>
-    typeof item === 'string' ? item.split(',').filter((part) => part.trim()) : [item],
-  );
+  // What YAML took for a number may be a name, a password or an error's code.
+  const text = entry.typed ?? (typeof value === 'number' ? String(value) : value);
+  if (!isList) return rule.read(text) === undefined ? value : text;
+  return [text ?? []]
+    .flat()
+    .flatMap((item: unknown) =>
+      typeof item === 'string' ? item.split(',').filter((part) => part.trim()) : [item],
+    );
+}
+
+function badValue(
+  slot: Slot,
+  { secret, isList }: SettingNode,
+  expected: string,
+  input: unknown,
+  values: KeyValues,
+): string {
+  // A URL that we could not read may hold its password anywhere.
+  const isHidden = secret || /url$/i.test(slot.key) || values.resolutionOf(slot.entry)?.holdsSecret;
+  const shown = isHidden && input !== '' && input !== null ? undefined : quote(input);
+  if (isList) return `has ${shown ?? 'an entry'}, which would never match. Each entry must be ${expected}.`;
+  return `must be ${expected}${shown ? `, not ${shown}` : ''}.`;
 }
 
 function meaningOf({ node }: Slot, input: unknown): unknown {

@@ -19,24 +19,25 @@ export interface Entry {
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 const DEEPEST = 64;
+const LONGEST_PATH = 1000;
 
 /** Refuses what no source may hold. Depth is also how a thing that contains itself shows. */
-export function checkEntry(key: string, source: string, depth: number): void {
-  const parts = key.split('.');
+export function checkPath(path: string, source: string): void {
+  const parts = path.split('.');
   if (parts.includes('__proto__')) refuse(source, 'has the key __proto__, which is not allowed. Rename it.');
-  if (depth + parts.length > DEEPEST) {
-    refuse(source, `is nested more than ${DEEPEST} levels deep, or contains itself.`);
+  if (parts.length > DEEPEST || path.length > LONGEST_PATH) {
+    refuse(source, `contains itself, or has a key beyond ${DEEPEST} levels or ${LONGEST_PATH} characters.`);
   }
 }
 
-export function entryFromObject(key: string, value: unknown, source: string, depth = 0): Entry {
-  checkEntry(key, source, depth);
+export function entryFromObject(key: string, value: unknown, source: string, path = key): Entry {
+  checkPath(path, source);
   if (typeof value !== 'object' || value === null || value instanceof URL) {
     return { key, source, value: value instanceof URL ? value.href : value };
   }
   const children = Object.entries(value)
     .filter(([, child]) => child !== undefined)
-    .map(([name, child]) => entryFromObject(name, child, source, depth + 1));
+    .map(([name, child]) => entryFromObject(name, child, source, `${path}.${name}`));
   return { key, source, children, isList: Array.isArray(value) };
 }
 
@@ -45,10 +46,16 @@ export function plainPath(key: string): string {
   return key.split('.').map(plainName).join('.');
 }
 
-/** Each value and list under its whole dotted key, as written. */
-export function* leaves(entries: readonly Entry[], prefix = ''): Generator<[string, Entry]> {
+/** Each value and list, under its plain path. */
+export function leaves(
+  entries: readonly Entry[],
+  above = '',
+  found: [string, Entry][] = [],
+): [string, Entry][] {
   for (const entry of entries) {
-    if (entry.children && !entry.isList) yield* leaves(entry.children, `${prefix}${entry.key}.`);
-    else yield [prefix + entry.key, entry];
+    const path = above + plainPath(entry.key);
+    if (entry.children && !entry.isList) leaves(entry.children, `${path}.`, found);
+    else found.push([path, entry]);
   }
+  return found;
 }

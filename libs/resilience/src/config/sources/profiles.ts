@@ -1,8 +1,9 @@
 import { refuse } from '../config.error.js';
-import { type Entry, type Environment, leaves, plainPath } from './entry.js';
+import { type Entry, type Environment, leaves } from './entry.js';
 
-// The second is Spring's older spelling. Were it not read, a production document would apply everywhere.
-const CONDITION_KEYS = ['spring.config.activate.onprofile', 'spring.profiles'];
+const CONDITION = 'spring.config.activate.onprofile';
+// Were Spring's older spelling not read, a production document would apply everywhere.
+const OLDER_CONDITION = 'spring.profiles';
 
 export function activeProfiles(env: Environment): string[] {
   const names = (env.RESILIENCE_PROFILES?.trim() || env.NODE_ENV || '').split(/[\s,]+/).filter(Boolean);
@@ -11,12 +12,12 @@ export function activeProfiles(env: Environment): string[] {
 
 /** Whether a document applies under some profiles; undefined when it always does. */
 export function profileCondition(document: Entry[]): ((active: readonly string[]) => boolean) | undefined {
-  const [, entry] =
-    [...leaves(document.filter(({ key }) => /^spring/i.test(key)))].find(([key]) =>
-      CONDITION_KEYS.includes(plainPath(key)),
-    ) ?? [];
+  const spring = leaves(document.filter(({ key }) => /^spring/i.test(key)));
   // An empty `spring.profiles` is an empty section, not a condition.
-  if (!entry || (entry.value === null && plainPath(entry.key).endsWith('profiles'))) return undefined;
+  const [, entry] =
+    spring.find(([path, { value }]) => path === CONDITION || (path === OLDER_CONDITION && value !== null)) ??
+    [];
+  if (!entry) return undefined;
   const alternatives = (entry.children ?? [entry])
     .flatMap(({ typed, value }) => (typed ?? (typeof value === 'string' ? value : '')).split(/[,|]/))
     .map((alternative) => alternative.split('&').map((term) => term.trim()));

@@ -25,11 +25,12 @@ export function addVariables(layers: Layers, env: Environment): void {
     const words = name.slice(PREFIX.length).toLowerCase().split('_').filter(Boolean).slice(0, MOST_WORDS);
     const all = [...readings(schema, words, '-')];
     const known = all.flatMap((steps) => instances.respell(steps));
-    const [steps] = known.length > 0 ? known : all;
+    const steps = known[0] ?? all[0];
     if (known.length > 1) {
       const names = known.map((steps) => steps[2]?.key).join(' and ');
       layers.report(entry, `fits the instances ${names} alike. Rename one, or set this in a file.`);
     } else if (steps) {
+      if (known.length === 0) instances.declare(steps);
       layers.write(layers.root, steps, entry);
     } else if (SERVICE_LINK.test(name) || !firstStep(schema, words)) {
       ignored.push(name);
@@ -41,25 +42,34 @@ export function addVariables(layers: Layers, env: Environment): void {
     layers.warnings.push(`These variables are no settings, and are ignored: ${ignored.join(', ')}.`);
 }
 
-/** The instances that the layers before the environment declare. */
+/** The instances that have been declared so far. */
 class InstanceNames {
   private readonly names = new Map<string, string[]>();
 
   constructor(root: Slot) {
     for (const [section, slot] of root.children) {
-      for (const name of slot.children.get('instances')?.children.keys() ?? []) {
-        const id = `${section}.${plainName(name)}`;
-        this.names.set(id, [...(this.names.get(id) ?? []), name]);
-      }
+      for (const name of slot.children.get('instances')?.children.keys() ?? [])
+        this.like(section, name).push(name);
     }
   }
 
   /** The same steps once for each declared instance that they fit, with its name as it was declared. */
   respell(steps: Step[]): Step[][] {
-    const [section, instances, instance] = steps;
+    const [section, instances, instance] = steps as [Step, Step?, Step?];
     if (!instance || instances?.node.kind !== 'instances') return [];
-    const names = this.names.get(`${section?.key}.${plainName(instance.key)}`) ?? [];
-    return names.map((key) => steps.with(2, { ...instance, key }));
+    return this.like(section.key, instance.key).map((key) => steps.with(2, { ...instance, key }));
+  }
+
+  /** Notes the new instance that the steps name, if any, so that other variables find it. */
+  declare([section, instances, instance]: Step[]): void {
+    if (instance && instances?.node.kind === 'instances')
+      this.like(section!.key, instance.key).push(instance.key);
+  }
+
+  private like(section: string, name: string): string[] {
+    const id = `${section}.${plainName(name)}`;
+    if (!this.names.has(id)) this.names.set(id, []);
+    return this.names.get(id)!;
   }
 }
 

@@ -12,7 +12,7 @@ import {
 } from 'yaml';
 import { refuse, ResilienceConfigError } from '../config.error.js';
 import { plainName } from '../spelling.js';
-import { checkEntry, type Entry } from './entry.js';
+import { checkPath, type Entry } from './entry.js';
 
 // The parser's own messages quote the source, where a password may stand.
 const INDENT = 'Check the indentation, that each key ends in ": ", and that text which holds ": " is quoted.';
@@ -59,20 +59,20 @@ class EntryReader {
   constructor(private readonly sourceOf: (node: Node | null) => string) {}
 
   document(contents: Node | null): Entry[] {
-    const { children, isList, value, source } = this.read('', contents, contents, 0, false);
+    const { children, isList, value, source } = this.read('', contents, contents, '', false);
     if (isList || value != null) refuse(source, 'must hold keys and their values, as in "resilience: …".');
     return [...(children ?? [])];
   }
 
-  private read(key: string, keyNode: Node | null, node: Node | null, depth: number, copied: boolean): Entry {
+  private read(key: string, keyNode: Node | null, node: Node | null, above: string, copied: boolean): Entry {
     const source = this.sourceOf(keyNode);
-    checkEntry(key, source, depth);
-    if (isAlias(node)) return this.read(key, keyNode, this.targetOf(node), depth, true);
+    checkPath(above + key, source);
+    if (isAlias(node)) return this.read(key, keyNode, this.targetOf(node), above, true);
     if (copied) this.expansion += 20 + key.length + (isScalar(node) ? (node.source?.length ?? 0) : 0);
     else if (node?.anchor) this.anchors.set(node.anchor, node);
     if (this.expansion > LARGEST_EXPANSION) refuse(source, 'has aliases that expand to more than 5 MB.');
 
-    const below = depth + key.split('.').length;
+    const below = `${above}${key}.`;
     if (isMap(node)) return { key, source, children: this.pairs(node.items, below, copied) };
     if (isSeq<Node>(node)) {
       const children = node.items.map((item, index) => this.read(String(index), item, item, below, copied));
@@ -83,9 +83,9 @@ class EntryReader {
     return { key, source, value, typed };
   }
 
-  private pairs(pairs: Pair[], depth: number, copied: boolean): Entry[] {
+  private pairs(pairs: Pair[], above: string, copied: boolean): Entry[] {
     const entries = (pairs as Pair<Node, Node>[]).map(({ key, value }) =>
-      this.read(this.keyOf(key), key, value, depth, copied),
+      this.read(this.keyOf(key), key, value, above, copied),
     );
     const own = entries.filter(({ key }) => key !== '<<');
     if (own.length === entries.length) return own;

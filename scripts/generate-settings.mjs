@@ -1,0 +1,140 @@
+// Writes application.schema.json and docs/settings.md from the library's schema.
+// With --check it writes nothing, and fails when either is stale. Build the library first.
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { format, resolveConfig } from 'prettier';
+import { resilienceSchema } from '../dist/esm/config/resilience.schema.js';
+import { kebabCase } from '../dist/esm/config/spelling.js';
+import { formatDuration } from '../dist/esm/core/time/duration.js';
+
+const isDuration = ({ rule }) => rule.read('1s') === 1000;
+const keysOf = (section) => [...section.keys.values()].map(({ key, node }) => [kebabCase(key), node]);
+
+function defaultOf(setting) {
+  const value = setting.default ?? setting.otherwise;
+  return typeof value === 'number' && isDuration(setting) ? formatDuration(value) : value;
+}
+
+// The loader also takes any spelling of a key and any value as text, so the editor must not flag those.
+function jsonSchemaOf(node) {
+  const { kind, description } = node;
+  if (kind === 'list') return { description, type: ['array', 'null'], items: jsonSchemaOf(node.item) };
+  if (kind === 'instances') {
+    // A key such as `sms.max-attempts` holds a value, not a section.
+    const patternProperties = { '\\.': { anyOf: [jsonSchemaOf(node.item), { not: { type: 'object' } }] } };
+    return {
+      description,
+      type: ['object', 'null'],
+      patternProperties,
+      additionalProperties: jsonSchemaOf(node.item),
+    };
+  }
+  if (kind === 'setting') {
+    const expected = node.isList ? '' : ` Must be ${node.rule.expected}.`;
+    return { description: description + expected, default: defaultOf(node), ...valueSchemaOf(node) };
+  }
+  const runTogether = keysOf(node).flatMap(([key]) => (key.includes('-') ? key.replaceAll('-', '') : []));
+  return {
+    description,
+    type: ['object', 'null'],
+    properties: Object.fromEntries(keysOf(node).map(([key, child]) => [key, jsonSchemaOf(child)])),
+    patternProperties: { [['[A-Z_.]', ...runTogether.map((key) => `^${key}$`)].join('|')]: {} },
+    additionalProperties: false,
+  };
+}
+
+// A rule is a function, so its JSON type is found by asking it.
+function valueSchemaOf(setting) {
+  const { rule, isList } = setting;
+  const textLike = (pattern) => ({ type: 'string', pattern: `\\$\\{|^\\s*(${pattern})\\s*$` });
+  const anyCase = (word) =>
+    word
+      .replaceAll(/[-_]/g, '[-_]?')
+      .replaceAll(/[a-z]/gi, (letter) => `[${letter.toLowerCase()}${letter.toUpperCase()}]`);
+  const choice = (words) => ({
+    anyOf: [{ enum: words }, textLike(words.map(String).map(anyCase).join('|'))],
+  });
+  if (isList) return { type: ['array', 'string', 'number', 'null'], items: { type: ['string', 'number'] } };
+  if (rule.words) return choice(rule.words);
+  if (rule.read(true) === true) return choice([true, false]);
+  if (isDuration(setting)) {
+    return {
+      anyOf: [
+        { type: 'number', minimum: 0 },
+        textLike('[0-9.]+ ?([mM]?[sS]|[mhdMHD%])?|[Pp][0-9.DTHMSdthms]+'),
+      ],
+    };
+  }
+  if (rule.read(1) !== undefined) return { anyOf: [{ type: 'number', minimum: 0 }, textLike('[0-9.]+')] };
+  return {
+    type: [
+      'string',
+      ...(rule.read('1') ? ['number'] : []),
+      ...(rule.read(false) === false ? ['boolean'] : []),
+    ],
+  };
+}
+
+function rowsOf(section, above = '') {
+  return keysOf(section).flatMap(([key, node]) => {
+    const path = above + key;
+    if (node.kind === 'setting') return [rowOf(path, node)];
+    if (node.kind === 'section')
+      return [[path, 'a section', '', node.description], ...rowsOf(node, `${path}.`)];
+    const repeatsSection = keysOf(node.item).every(([name]) => keysOf(section).some(([own]) => own === name));
+    if (repeatsSection) return [[`${path}.<name>`, 'any key above but `enabled`', '', node.description]];
+    return rowsOf(node.item, `${path}.<name>.`);
+  });
+}
+
+function rowOf(path, setting) {
+  const value = defaultOf(setting);
+  const shown = setting.required ? 'required' : value === undefined ? '' : `\`${value}\``;
+  const takes = setting.isList
+    ? '[errors](configuration.md#error-lists)'
+    : setting.rule.expected.replace(/,? such as 500ms.*/, '').replace(' that is not empty', '');
+  const fallback = setting.fallback ? ` Falls back on \`${setting.fallback}\`.` : '';
+  return [path, takes, shown, setting.description + fallback];
+}
+
+function tableOf(rows) {
+  const lines = rows.map(([key, ...cells]) => `| \`${key}\` | ${cells.join(' | ')} |`);
+  return ['| Key | Takes | Default | Meaning |', '| - | - | - | - |', ...lines].join('\n');
+}
+
+function referenceOf(root) {
+  const settings = keysOf(root).filter(([, { kind }]) => kind === 'setting');
+  const sections = keysOf(root).filter(([, { kind }]) => kind !== 'setting');
+  return [
+    '# Settings',
+    '<!-- Generated from libs/resilience/src/config/sections/ by `npm run generate`. -->',
+    'Every key under `resilience`. A duration is milliseconds, or text such as `500ms`, `2s`, `1m` or `PT5S`.\n' +
+      '[Configuration](configuration.md) covers files, profiles, variables and placeholders.',
+    tableOf(settings.map(([key, node]) => rowOf(key, node))),
+    ...sections.flatMap(([key, node]) => [
+      `## ${key}`,
+      node.kind === 'list' ? `${node.description} A list; each entry has these keys.` : node.description,
+      tableOf(rowsOf(node.item ?? node)),
+    ]),
+  ].join('\n\n');
+}
+
+const schema = {
+  $schema: 'http://json-schema.org/draft-07/schema#',
+  title: 'application.yaml',
+  type: ['object', 'null'],
+  properties: { resilience: jsonSchemaOf(resilienceSchema.node) },
+};
+const prettierOptions = { ...(await resolveConfig('docs/settings.md')), parser: 'markdown' };
+const files = {
+  'application.schema.json': `${JSON.stringify(schema, null, 2)}\n`,
+  'docs/settings.md': await format(referenceOf(resilienceSchema.node), prettierOptions),
+};
+
+for (const [path, text] of Object.entries(files)) {
+  if (!process.argv.includes('--check')) {
+    writeFileSync(path, text);
+  } else if (!existsSync(path) || readFileSync(path, 'utf8').replaceAll('\r\n', '\n') !== text) {
+    console.error(`${path} is stale. Run: npm run generate`);
+    process.exitCode = 1;
+  }
+}
