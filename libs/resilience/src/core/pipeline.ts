@@ -102,7 +102,11 @@ export function createPipeline(options: PipelineOptions = {}): Pipeline {
   const { name, clock, onEvent, random, ...given } = readOptions('createPipeline', PIPELINE_RULES, options);
   function policy<P>(type: new (options: never) => P, own: object | undefined, more?: object): P | undefined {
     if (own === undefined || own instanceof type) return own as P | undefined;
-    return new type({ name, clock, onEvent, ...more, ...own } as never);
+    const settings: Record<string, unknown> = { ...own };
+    for (const [key, lent] of Object.entries({ name, clock, onEvent, ...more })) {
+      if (settings[key] === undefined) settings[key] = lent;
+    }
+    return new type(settings as never);
   }
   const policies = {
     retry: policy(RetryPolicy, given.retry, { random }),

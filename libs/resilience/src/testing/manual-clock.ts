@@ -1,4 +1,5 @@
 import { setImmediate } from 'node:timers';
+import { inspect } from 'node:util';
 import type { Clock, Timer } from '../core/index.js';
 
 interface Scheduled {
@@ -38,8 +39,8 @@ export class ManualClock implements Clock {
 
   /** Runs the timers that fall due, in order, and lets promises settle before and after each. */
   async advance(ms: number): Promise<void> {
-    if (!(ms >= 0 && ms < Infinity))
-      throw new RangeError(`advance() takes milliseconds, 0 or more, not ${ms}.`);
+    if (!Number.isFinite(ms) || ms < 0)
+      throw new RangeError(`advance() takes milliseconds, 0 or more, not ${inspect(ms)}.`);
     const end = this.time + ms;
     await settle();
     for (let next = this.timers.at(-1); next && next.dueAt <= end; next = this.timers.at(-1)) {

@@ -1,7 +1,7 @@
 import type { Clock } from '../time/clock.js';
 import type { Abortable } from './abort-watch.js';
 import type { Call } from './call.js';
-import { type AttemptContext, attemptStorage } from './context.js';
+import { type AttemptContext, attemptStorage, detached } from './context.js';
 import type { Pass } from './guard.js';
 
 export type Outcome = 'pending' | 'succeeded' | 'failed' | 'refused' | 'aborted';
@@ -33,6 +33,7 @@ export class Attempt implements AttemptContext {
     if (!this.controller) {
       this.controller = new AbortController();
       if (this.interrupted) this.controller.abort(this.value);
+      else if (this.working) this.keepContextForListeners();
     }
     return this.controller.signal;
   }
@@ -93,6 +94,12 @@ export class Attempt implements AttemptContext {
 
   disown(call: Abortable): void {
     this.nested?.delete(call);
+  }
+
+  /** A time limit's timer is shared, so the signal's listeners would run in another caller's context. */
+  private keepContextForListeners(): void {
+    // A retry has kept the caller's context already, and must not go on in the work's.
+    if (!this.call.plan.retry) detached(() => this.call.keepContext());
   }
 
   private hold(pass: Pass): void {

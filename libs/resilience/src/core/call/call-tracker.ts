@@ -9,7 +9,7 @@ export interface TrackedCall extends Linked<TrackedCall> {
 export class CallTracker {
   mayRetry = true;
   private readonly calls = new LinkedList<TrackedCall>();
-  private onIdle: (() => void) | undefined = undefined;
+  private draining: (() => void)[] | undefined = undefined;
 
   get size(): number {
     return this.calls.size;
@@ -21,7 +21,7 @@ export class CallTracker {
 
   remove(call: TrackedCall): void {
     this.calls.remove(call);
-    if (this.calls.size === 0) this.onIdle?.();
+    if (this.draining && this.calls.size === 0) for (const resolve of this.draining.splice(0)) resolve();
   }
 
   /** Ends all retrying, and resolves once every call is answered. */
@@ -30,7 +30,7 @@ export class CallTracker {
     for (const call of this.calls.toArray()) call.giveUpIfSleeping();
     return new Promise((resolve) => {
       if (this.calls.size === 0) resolve();
-      else this.onIdle = resolve;
+      else (this.draining ??= []).push(resolve);
     });
   }
 

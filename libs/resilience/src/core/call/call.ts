@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { inspect } from 'node:util';
 import type { Timer } from '../time/clock.js';
 import { unwatch, watch } from './abort-watch.js';
 import { Attempt } from './attempt.js';
@@ -15,8 +16,16 @@ export interface ExecuteOptions {
 
 export function execute<T>(plan: Plan, work: Work<T>, options?: ExecuteOptions): Promise<T> {
   return new Promise<unknown>((resolve, reject) => {
+    const signal = options?.signal;
+    if (typeof work !== 'function') throw mistake(plan, 'the work must be a function', work);
+    if (signal && typeof signal.aborted !== 'boolean')
+      throw mistake(plan, 'signal must be an AbortSignal', signal);
     new Call(plan, work, options, resolve, reject).start();
   }) as Promise<T>;
+}
+
+function mistake({ name }: Plan, rule: string, given: unknown): TypeError {
+  return new TypeError(`${name}: ${rule}, not ${inspect(given, { depth: -1 })}.`);
 }
 
 /** What a caller waits for: one attempt after another, with the retry's sleeps between them. */
@@ -66,8 +75,9 @@ export class Call implements TrackedCall {
     if (wait === undefined) return this.settleWith(attempt, attempt.now(this.plan.clock));
     this.keepContext();
     this.sleep = this.plan.clock.setTimer(() => this.inCallerContext(() => this.retry()), wait);
-    // An event listener may have aborted the call while it was neither trying nor sleeping.
+    // An event listener may have aborted the call, or begun a shutdown, while it was neither trying nor sleeping.
     if (this.signal?.aborted) this.abort(this.signal.reason);
+    else if (this.plan.tracker?.mayRetry === false) this.giveUpIfSleeping();
     else this.parent?.adopt(this);
   }
 

@@ -1,5 +1,5 @@
 import type { Attempt } from '../call/attempt.js';
-import { TimeLimitExceededError } from '../errors.js';
+import { read } from '../failure/causes.js';
 import { failureOf } from '../failure/classify.js';
 import { ErrorFilter, type ErrorMatcher } from '../failure/error-filter.js';
 
@@ -18,7 +18,7 @@ export class CallJudge {
   judge({ outcome, value }: Attempt): CallResult {
     if (outcome === 'succeeded') return 'success';
     // A caller that gave up says nothing, unless it was an outer time limit that ran out on this dependency.
-    if (outcome === 'aborted' && !(value instanceof TimeLimitExceededError)) return 'ignored';
+    if (outcome === 'aborted' && read(value, 'name') !== 'TimeLimitExceededError') return 'ignored';
     if (this.ignored.matches(value)) return 'ignored';
     const { kind } = failureOf(value);
     if (kind === 'refusal') return 'ignored';

@@ -1,10 +1,19 @@
-// A getter can make up causes without end.
-const MOST_CAUSES = 1000;
+/** A getter can make up causes without end. */
+export const MOST_CAUSES = 1000;
 
 /** Reads a property of anything that may be thrown, even where reading throws. */
 export function read(value: unknown, key: string): unknown {
   try {
     return (value as Record<string, unknown> | undefined)?.[key];
+  } catch {
+    return undefined;
+  }
+}
+
+/** For any other look at a thrown value: even `instanceof` throws on a revoked proxy. */
+export function unlessItThrows<T>(look: () => T): T | undefined {
+  try {
+    return look();
   } catch {
     return undefined;
   }
@@ -17,15 +26,19 @@ export function causeOf(error: unknown): unknown {
   );
 }
 
+/** An aggregate's errors. Those of a very long list that go unread count as one unknown error. */
 export function membersOf(error: unknown): readonly unknown[] {
   const members = read(error, 'errors');
-  return Array.isArray(members) ? members : [];
+  const copy = (list: unknown[]): unknown[] =>
+    list.length > MOST_CAUSES ? [...list.slice(0, MOST_CAUSES), undefined] : [...list];
+  return unlessItThrows(() => (Array.isArray(members) ? copy(members) : undefined)) ?? [];
 }
 
 /** The error, then all that it wraps along `cause` and `errors[]`: outermost first, and each once. */
-export function causes(error: unknown): unknown[] {
+export function causes(error: unknown, stopsAt?: (link: unknown) => unknown): unknown[] {
   const found = new Set([error]);
   for (const link of found) {
+    if (stopsAt?.(link)) continue;
     for (const inner of [causeOf(link), ...membersOf(link)]) {
       if (inner !== undefined && found.size < MOST_CAUSES) found.add(inner);
     }

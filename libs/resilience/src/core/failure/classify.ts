@@ -1,4 +1,4 @@
-import { causeOf, causes, membersOf } from './causes.js';
+import { causeOf, membersOf, MOST_CAUSES } from './causes.js';
 import { retryAfterOf } from './retry-after.js';
 import { type Failure, recognize } from './shapes.js';
 
@@ -34,20 +34,25 @@ export function isTransient({ kind }: Failure): boolean {
 
 /** @internal */
 export function failureOf(error: unknown): Failure {
-  // Innermost first, so that each error finds its causes judged, and a cycle finds nothing.
-  const judged = new Map<unknown, Failure | undefined>();
-  for (const link of causes(error).reverse()) {
-    const members = membersOf(link).map((member) => judged.get(member) ?? recognize(member) ?? UNKNOWN);
-    judged.set(link, judge(recognize(link), members) ?? judged.get(causeOf(link)));
-  }
-  return judged.get(error) ?? UNKNOWN;
+  return judge(error, new Map()) ?? UNKNOWN;
+}
+
+function judge(error: unknown, judged: Map<unknown, Failure | undefined>): Failure | undefined {
+  if (error === undefined || judged.has(error) || judged.size >= MOST_CAUSES) return judged.get(error);
+  // A cycle that leads back here finds nothing.
+  judged.set(error, undefined);
+  const members = membersOf(error).map((member) => judge(member, judged) ?? UNKNOWN);
+  const failure = combine(recognize(error), members) ?? judge(causeOf(error), judged);
+  judged.set(error, failure);
+  return failure;
 }
 
 /** An aggregate is permanent only if all its members are, and had no effect only if none had. */
-function judge(own: Failure | undefined, members: Failure[]): Failure | undefined {
+function combine(own: Failure | undefined, members: Failure[]): Failure | undefined {
   if (members.every((member) => member === UNKNOWN)) return own;
   const { kind } =
     own ?? members.find(isTransient) ?? members.find(({ kind }) => kind === 'other') ?? members[0]!;
-  const told = own?.kind === 'permanent' || own?.kind === 'server';
+  // Node gives the aggregate of failed connects its first member's code, and only the members tell the rest.
+  const told = own?.mayHaveHappened === true && kind !== 'socket-timeout' && kind !== 'connection-lost';
   return { kind, mayHaveHappened: told || members.some((member) => member.mayHaveHappened) };
 }

@@ -1,5 +1,5 @@
 import type { Rule } from '../options/rules.js';
-import { causes, read } from './causes.js';
+import { causes, read, unlessItThrows } from './causes.js';
 import { failureOf, isTransient } from './classify.js';
 import { JAVA_NAMES, javaTest } from './java-names.js';
 import { recognize } from './shapes.js';
@@ -27,6 +27,9 @@ export const errorMatchers: Rule<ErrorMatcher[]> = {
     return matchers.every((matcher) => matcher !== undefined) ? matchers : undefined;
   },
 };
+
+// A proxy can make up prototypes without end.
+const DEEPEST_CLASS = 100;
 
 type Test = (error: unknown) => boolean;
 
@@ -58,16 +61,12 @@ export class ErrorFilter {
    * `transient` and `Error` are too broad for that, and so is a match on what such an error wraps.
    */
   names(error: unknown): boolean {
-    for (const link of causes(error)) {
-      if (this.tests.some((test) => test(link))) return true;
-      if (recognize(link)) return false;
-    }
-    return false;
+    return causes(error, recognize).some((link) => this.tests.some((test) => test(link)));
   }
 }
 
 function testFor(matcher: ErrorMatcher): Test {
-  if (typeof matcher !== 'string') return (error) => error instanceof matcher;
+  if (typeof matcher !== 'string') return (error) => unlessItThrows(() => error instanceof matcher) === true;
   const java = javaTest(matcher);
   return (error) =>
     read(error, 'name') === matcher ||
@@ -82,8 +81,9 @@ function hasCode(error: unknown, wanted: string): boolean {
 }
 
 function hasClassNamed(error: unknown, name: string): boolean {
-  for (let link: unknown = error; link; link = Object.getPrototypeOf(link)) {
+  for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
     if (read(read(link, 'constructor'), 'name') === name) return true;
+    link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
   }
   return false;
 }

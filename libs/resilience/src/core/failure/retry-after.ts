@@ -1,4 +1,4 @@
-import { causes, read } from './causes.js';
+import { causes, read, unlessItThrows } from './causes.js';
 
 /** The first wait that the error or a cause asks for, in milliseconds. A `Response` is read the same way. */
 export function retryAfterOf(error: unknown): number | undefined {
@@ -13,7 +13,7 @@ export function retryAfterOf(error: unknown): number | undefined {
 function headerOf(error: unknown): unknown {
   const headers = read(error, 'headers') ?? read(read(error, 'response'), 'headers');
   return typeof read(headers, 'get') === 'function'
-    ? (headers as Headers).get('retry-after')
+    ? unlessItThrows(() => (headers as Headers).get('retry-after'))
     : (read(headers, 'retry-after') ?? read(headers, 'Retry-After'));
 }
 
@@ -22,6 +22,7 @@ function parse(header: unknown): number | undefined {
   const text = String(header).trim();
   if (/^\d+(\.\d+)?$/.test(text)) return Math.ceil(Number(text) * 1000);
   // An HTTP date begins with its weekday, and is in GMT even in the old form that does not say so.
-  const date = /^[a-z]{3}/i.test(text) ? Date.parse(text.endsWith('GMT') ? text : `${text} GMT`) : NaN;
+  if (!/^(mon|tue|wed|thu|fri|sat|sun)/i.test(text)) return undefined;
+  const date = Date.parse(text.endsWith('GMT') ? text : `${text} GMT`);
   return Number.isNaN(date) ? undefined : Math.max(date - Date.now(), 0);
 }

@@ -1,4 +1,4 @@
-import { inspect } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
 import type { Alias, Rule } from './rules.js';
 
 export type OptionRules = Readonly<Record<string, Rule<unknown> | Alias>>;
@@ -32,7 +32,7 @@ export function readOptions<Rules extends OptionRules>(
       throw new TypeError(`${owner}: ${key} must be ${rule.expected}, not ${inspect(given)}.`);
     }
     const main = (rule as Partial<Alias>).means ?? key;
-    if (spellings.has(main) && settings[main] !== value) {
+    if (spellings.has(main) && !isDeepStrictEqual(settings[main], value)) {
       throw new TypeError(`${owner}: ${spellings.get(main)} and ${key} are one option, and they disagree.`);
     }
     spellings.set(main, key);

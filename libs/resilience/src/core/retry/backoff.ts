@@ -19,7 +19,7 @@ export function backoff(settings: BackoffSettings, retry: number, draw: number):
   // A jitter in milliseconds grows with the wait and never shortens the first; a share spreads both ways.
   const isShare = typeof jitter === 'string';
   const spread = isShare
-    ? (base * parseFloat(jitter)) / 100
+    ? Math.floor((base * parseFloat(jitter)) / 100)
     : jitter * (first > 0 ? Math.floor(base / first) : 1);
   const least = isShare ? base - spread : Math.max(base - spread, first);
   const most = Math.min(base + spread, maxDelay);

@@ -1,4 +1,4 @@
-import { callSafely } from '../call-safely.js';
+import { callSafely, holds } from '../call-safely.js';
 import type { Attempt } from '../call/attempt.js';
 import type { Plan } from '../call/plan.js';
 import { MethodRetryEvent, publish } from '../events.js';
@@ -76,14 +76,14 @@ export class RetryPolicy extends Policy {
 
   private rejectsResult(value: unknown): boolean {
     const { whenResult } = this.settings;
-    return whenResult !== undefined && Boolean(callSafely(whenResult, value));
+    return whenResult !== undefined && holds(whenResult, value);
   }
 
   private retriesError(attempt: Attempt): boolean {
     const { when, retryExhausted } = this.settings;
     if (!this.retryable.has(attempt.value)) return false;
     if (!retryExhausted && innerRetryGaveUp(attempt)) return false;
-    return when === undefined || Boolean(callSafely(when, attempt.value));
+    return when === undefined || holds(when, attempt.value);
   }
 
   /** Undefined when attempts, time or budget have run out, or the app is shutting down. */
@@ -93,7 +93,8 @@ export class RetryPolicy extends Policy {
     if (attempt.attempt > settings.maxRetries || call.plan.tracker?.mayRetry === false) return undefined;
     const asked = retryAfterOf(attempt.value) ?? 0;
     if (asked > (settings.maxDelay ?? LONGEST_RETRY_AFTER)) return undefined;
-    const wait = Math.max(backoff(settings, attempt.attempt - 1, (settings.random ?? Math.random)()), asked);
+    const draw = callSafely(settings.random ?? Math.random, undefined) ?? 0;
+    const wait = Math.max(backoff(settings, attempt.attempt - 1, draw), asked);
     const now = attempt.now(this.clock);
     if (now + wait - call.startedAt > (settings.maxDuration ?? Infinity)) return undefined;
     return this.budget?.trySpend(now) === false ? undefined : wait;
