@@ -9,6 +9,8 @@ export default {
     '^nestjs-resilience-starter$': '<rootDir>/libs/resilience/src/index.ts',
     '^nestjs-resilience-starter/(core|jobs|testing)$': '<rootDir>/libs/resilience/src/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'],
+    // Fastify's middleware requires an ESM-only release, which jest cannot do before Node 24. Express's serves too.
+    '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp/dist/index.js',
   },
   // Tests that start real servers and processes need the time; the others never come near it.
   testTimeout: 60_000,

@@ -1,0 +1,56 @@
+export type Labels = Readonly<Record<string, string | number>>;
+
+export interface Sample {
+  readonly labels: Labels;
+  readonly value: number;
+  /** For the parts of a histogram. */
+  readonly metricName?: string;
+}
+
+export type Source = () => Iterable<Sample> | Promise<Iterable<Sample>>;
+
+/**
+ * A metric that prom-client reads at scrape time. Its own classes want a call for each event, which costs
+ * as much as a guarded call, and a histogram of theirs cannot be given its counts.
+ */
+export class Family {
+  readonly aggregator = 'sum';
+  /** By service, since two apps may publish into one registry. */
+  readonly sources = new Map<string, Source>();
+
+  constructor(
+    readonly name: string,
+    readonly help: string,
+    readonly type: 'counter' | 'gauge' | 'histogram',
+    readonly labelNames: readonly string[],
+  ) {}
+
+  async get(): Promise<{ name: string; help: string; type: string; aggregator: string; values: Sample[] }> {
+    const values: Sample[] = [];
+    for (const [service, source] of this.sources) {
+      for (const sample of await source()) values.push({ ...sample, labels: { ...sample.labels, service } });
+    }
+    return { name: this.name, help: this.help, type: this.type, aggregator: this.aggregator, values };
+  }
+
+  /** prom-client's `resetMetrics` calls this. The counts are the policies' own, and stay. */
+  reset(): void {}
+}
+
+/** `counts[i]` is how many values fit `bounds[i]` first. The last bound is Infinity. */
+export function* histogramSamples(
+  name: string,
+  labels: Labels,
+  bounds: readonly number[],
+  counts: ArrayLike<number>,
+  sum: number,
+): Iterable<Sample> {
+  let total = 0;
+  for (const [bucket, bound] of bounds.entries()) {
+    total += counts[bucket]!;
+    const le = bound < Infinity ? bound : '+Inf';
+    yield { metricName: `${name}_bucket`, labels: { ...labels, le }, value: total };
+  }
+  yield { metricName: `${name}_sum`, labels, value: sum };
+  yield { metricName: `${name}_count`, labels, value: total };
+}

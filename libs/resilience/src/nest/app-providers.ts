@@ -1,0 +1,42 @@
+import type { ModulesContainer } from '@nestjs/core';
+import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+
+/** What the app's container holds, as far as it has been built. */
+export class AppProviders {
+  constructor(private readonly modules: ModulesContainer) {}
+
+  /** What `useFactory` and `useValue` gave. */
+  products(): object[] {
+    return this.wrappers()
+      .filter((wrapper) => !isClass(wrapper))
+      .flatMap((wrapper) => [
+        wrapper.instance,
+        ...wrapper.getStaticTransientInstances().map((host) => host?.instance),
+      ])
+      .filter((instance): instance is object => typeof instance === 'object' && instance !== null);
+  }
+
+  /** The prototype of every provider, controller and enhancer, request-scoped classes too. */
+  prototypes(): Set<object> {
+    const ofClasses = this.wrappers()
+      .filter(isClass)
+      .map(({ metatype }) => metatype!.prototype);
+    return new Set([...ofClasses, ...this.products().map((product) => Object.getPrototypeOf(product))]);
+  }
+
+  /** Found by name, so that `@nestjs/config` need not be installed. */
+  configService(): { get(key: string): unknown } | undefined {
+    const services = this.wrappers().filter(({ name }) => name === 'ConfigService');
+    return services.find(({ instance }) => instance?.internalConfig)?.instance;
+  }
+
+  private wrappers(): InstanceWrapper[] {
+    return [...this.modules.values()].flatMap(({ providers, controllers, injectables, middlewares }) =>
+      [providers, controllers, injectables, middlewares].flatMap((group) => [...group.values()]),
+    );
+  }
+}
+
+function isClass({ metatype, inject }: InstanceWrapper): boolean {
+  return typeof metatype === 'function' && !inject;
+}

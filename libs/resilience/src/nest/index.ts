@@ -1,0 +1,11 @@
+export {
+  CircuitBreaker,
+  ConcurrencyLimit,
+  RateLimit,
+  Retryable,
+  TimeLimit,
+} from './decorators/policy.decorators.js';
+export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './module-options.js';
+export { CircuitBreakerRegistry, ResilienceRegistry } from './policies/registries.js';
+export { type ResilienceEvent, ResilienceEvents } from './resilience-events.js';
+export { ConcurrencyLimitInterceptor, RetryInterceptor } from './routes/route.interceptors.js';

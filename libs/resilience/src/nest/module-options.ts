@@ -1,0 +1,30 @@
+import type { IncomingMessage } from 'node:http';
+import type { FactoryProvider, ModuleMetadata } from '@nestjs/common';
+import type { ResilienceConfig } from '../config/index.js';
+import type { Clock } from '../core/index.js';
+
+/** A prom-client `Registry`, of any version. */
+interface MetricsRegistry {
+  metrics(): Promise<string>;
+  registerMetric(metric: never): void;
+}
+
+export interface ResilienceModuleOptions {
+  /** The config file, which must then exist. Default: `application.yaml`, if there is one. */
+  file?: string | URL;
+  /** The `resilience` subtree as an object. It wins over the files and loses to the environment. */
+  config?: ResilienceConfig;
+  /** Publishes the metrics into this prom-client registry. Default: one of the module's own. */
+  registry?: MetricsRegistry;
+  /** An undici dispatcher for each HTTP client that needs mTLS or a proxy, by the client's name. */
+  dispatchers?: Record<string, object>;
+  /** Decides who may use the jobs dashboard. */
+  authorize?(this: void, request: IncomingMessage): boolean | Promise<boolean>;
+  /** The clock of every policy. Tests pass a `ManualClock`. */
+  clock?: Clock;
+}
+
+export interface ResilienceModuleAsyncOptions extends Pick<ModuleMetadata, 'imports'> {
+  inject?: FactoryProvider['inject'];
+  useFactory: FactoryProvider<ResilienceModuleOptions>['useFactory'];
+}

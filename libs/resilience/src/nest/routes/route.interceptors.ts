@@ -1,0 +1,81 @@
+import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
+import { SSE_METADATA } from '@nestjs/common/constants.js';
+import { Observable } from 'rxjs';
+import type { Pipeline } from '../../core/index.js';
+import { guardStream } from '../decorators/guard-stream.js';
+import type { ProtectedRoutes } from './protected-routes.js';
+import { rawResponse } from './raw-response.js';
+
+/** Retries the GET and HEAD routes that `resilience.routes` gives a `retry`. `forRoot` registers it. */
+export class RetryInterceptor implements NestInterceptor {
+  /** @internal */
+  constructor(private readonly routes: ProtectedRoutes) {}
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const pipeline = this.routes.find(context, 'retry');
+    // An event stream has begun its response by the time that it can fail.
+    return pipeline && !isEventStream(context) ? guardHandler(pipeline, context, next) : next.handle();
+  }
+}
+
+/** Limits the routes that `resilience.routes` gives a `concurrency-limit`. `forRoot` registers it. */
+export class ConcurrencyLimitInterceptor implements NestInterceptor {
+  /** @internal */
+  constructor(private readonly routes: ProtectedRoutes) {}
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const pipeline = this.routes.find(context, 'concurrencyLimit');
+    if (!pipeline) return next.handle();
+    // An event stream never settles by itself: it ends when its client goes.
+    return isEventStream(context)
+      ? guardStream(pipeline, () => next.handle())
+      : guardHandler(pipeline, context, next);
+  }
+}
+
+function isEventStream(context: ExecutionContext): boolean {
+  return Reflect.getMetadata(SSE_METADATA, context.getHandler()) === true;
+}
+
+/** A client that disconnects ends a wait, but never a running handler, which may be halfway through a write. */
+function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallHandler): Observable<unknown> {
+  return new Observable((subscriber) => {
+    const response = rawResponse(context);
+    const stop = new AbortController();
+    let running = false;
+    let gone = false;
+    const onClose = (): void => {
+      gone = true;
+      if (!running) stop.abort(CLIENT_GONE);
+    };
+    const runHandler = (): Promise<void> =>
+      new Promise((resolve, reject) => {
+        running = true;
+        next.handle().subscribe({
+          next: (value) => subscriber.next(value),
+          complete: resolve,
+          error(error: unknown) {
+            running = false;
+            if (gone || response.headersSent) stop.abort(error);
+            reject(error);
+          },
+        });
+      });
+
+    if (response.destroyed) onClose();
+    else response.once('close', onClose);
+    pipeline.execute(runHandler, { signal: stop.signal }).then(
+      () => {
+        response.off('close', onClose);
+        subscriber.complete();
+      },
+      (error: unknown) => {
+        response.off('close', onClose);
+        subscriber.error(error);
+      },
+    );
+  });
+}
+
+/** Nobody will read this answer. As an `HttpException` it stays out of the error log; 499 is nginx's code for it. */
+const CLIENT_GONE = new HttpException('The client closed the request.', 499);

@@ -1,0 +1,49 @@
+import { afterEach } from '@jest/globals';
+import { Logger, Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { ResilienceModule } from 'nestjs-resilience-starter';
+
+const open: { close(): Promise<void> }[] = [];
+
+afterEach(async () => {
+  for (const app of open.splice(0)) await app.close();
+});
+
+/** Sends Nest's log to the array that it returns, as `level: message` lines. */
+export function captureLogs() {
+  const logs: string[] = [];
+  const levels = ['log', 'warn', 'error', 'debug', 'verbose'];
+  const write = (level) => (message) => void logs.push(`${level}: ${message}`);
+  const logger: any = Object.fromEntries(levels.map((level) => [level, write(level)]));
+  Logger.overrideLogger(logger);
+  return { logs, logger };
+}
+
+/**
+ * Boots an app on a free loopback port, and closes it after the test.
+ * `resilience` stands in for `forRoot({ config, ...options })`, and `setup` sees the app before it starts.
+ */
+export async function bootApp(given: any = {}) {
+  const { config, options, providers, controllers, imports = [], adapter = 'express', setup } = given;
+  const resilience = given.resilience ?? ResilienceModule.forRoot({ config, ...options });
+  @Module({ imports: [resilience, ...imports], providers, controllers })
+  class AppModule {}
+
+  const { logs, logger } = captureLogs();
+  const app: any = await create(AppModule, adapter, { logger, abortOnError: false });
+  const close = app.close.bind(app);
+  let closing;
+  app.close = () => (closing ??= close());
+  open.push(app);
+  await setup?.(app);
+  if (adapter === 'none') return { app, url: '', logs };
+  await app.listen(0, '127.0.0.1');
+  return { app, url: (await app.getUrl()) as string, logs };
+}
+
+async function create(module, adapter, options) {
+  if (adapter === 'none') return NestFactory.createApplicationContext(module, options);
+  if (adapter === 'express') return NestFactory.create(module, options);
+  const { FastifyAdapter } = await import('@nestjs/platform-fastify');
+  return NestFactory.create(module, new FastifyAdapter(), options);
+}
