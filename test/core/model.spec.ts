@@ -1,0 +1,91 @@
+import { expect, it } from '@jest/globals';
+import fc from 'fast-check';
+import { settle } from '../support/harness.js';
+import { RESULTS, World } from './world.js';
+
+// For a deeper search: MODEL_RUNS=2000 MODEL_SEED=7 npm test -- test/core/model
+const search = { numRuns: Number(process.env.MODEL_RUNS ?? 60), seed: Number(process.env.MODEL_SEED ?? 1) };
+
+const between = (min, max) => fc.integer({ min, max });
+const POLICIES = {
+  retry: fc.record({
+    maxRetries: between(0, 3),
+    delay: fc.constantFrom(0, 100, 250),
+    multiplier: between(1, 2),
+    budget: fc.constantFrom(undefined, { ratio: 0.2, minPerSecond: 0.2 }),
+  }),
+  rateLimit: fc.record({
+    limit: between(1, 4),
+    period: fc.constantFrom(100, 1000),
+    maxWait: fc.constantFrom(0, 500, 5000),
+  }),
+  concurrencyLimit: fc.record({
+    limit: between(1, 3),
+    maxQueue: fc.constantFrom(100, 2, 0),
+    maxWait: fc.constantFrom(undefined, undefined, 300),
+  }),
+  circuitBreaker: fc.record({
+    minimumNumberOfCalls: between(1, 3),
+    slidingWindowType: fc.constantFrom('TIME_BASED', 'COUNT_BASED'),
+    slidingWindowSize: between(2, 4),
+    slowCallDurationThreshold: fc.constantFrom(200, 2000),
+    waitDurationInOpenState: fc.constantFrom(0, 100, 1000),
+    permittedNumberOfCallsInHalfOpenState: between(1, 3),
+    maxWaitDurationInHalfOpenState: fc.constantFrom(500, 60_000),
+  }),
+  timeLimit: fc.record({ duration: fc.constantFrom(100, 350, 10_000) }),
+};
+const combinations = Object.keys(POLICIES).reduce<string[][]>(
+  (all, key) => [...all, ...all.map((keys) => [...keys, key])],
+  [[]],
+);
+
+const pick = (list, n) => list[n % list.length];
+const STEPS = {
+  call: (world, { signal }) => world.call({ signal }),
+  instantCall: (world, { signal, result }) => world.call({ signal, instant: result }),
+  nestedCall: (world, { signal, n }) => world.call({ signal, parent: pick(world.running, n) }),
+  end: (world, { n, result }) => world.running.length > 0 && world.end(pick(world.running, n), result),
+  abort: (world, { n }) => pick(world.controllers, n).abort(),
+  wait: (world, { n }) => world.system.clock.advance(pick([1, 50, 100, 100, 250, 1000, 5000], n)),
+  operate: (world, { n }) => world.system.circuitBreaker?.[pick(['reset', 'reset', 'forceOpen'], n)](),
+};
+const weights = { call: 6, instantCall: 2, nestedCall: 4, end: 7, abort: 3, wait: 6, operate: 1 };
+const step = fc.record({
+  kind: fc.constantFrom(...Object.entries(weights).flatMap(([kind, weight]) => Array(weight).fill(kind))),
+  n: fc.nat(1000),
+  signal: fc.constantFrom('none', 'own', 'own', 'shared'),
+  result: fc.constantFrom('transient', ...Object.keys(RESULTS)),
+  /** The next step comes in the same tick, before any promise has settled. */
+  hurried: fc.boolean(),
+});
+
+it.each(combinations.map((keys) => [keys.join(' + ') || 'no policy', keys] as const))(
+  'any interleaving of calls, results, aborts and time keeps the promises of %s',
+  async (_title, keys) => {
+    const options = fc.record(Object.fromEntries(keys.map((key) => [key, POLICIES[key]])));
+    let runs = 0;
+    const property = fc.asyncProperty(
+      options,
+      fc.array(step, { maxLength: 50, size: 'max' }),
+      async (options, steps) => {
+        const world = new World(options);
+        for (const step of steps) {
+          const waiting = STEPS[step.kind](world, step);
+          if (step.kind === 'wait') await waiting;
+          else if (step.hurried) continue;
+          await settle();
+          world.check();
+        }
+        await settle();
+        await world.finish();
+        runs += world.runs.length;
+        await world.recover();
+      },
+    );
+    await fc.assert(property, { ...search, includeErrorInReport: true });
+    // Steps that reached no work would prove nothing.
+    expect(runs).toBeGreaterThan(search.numRuns);
+  },
+  600_000,
+);
