@@ -39,6 +39,12 @@ describe('ManualClock', () => {
     expect(fired).toEqual([1, 2]);
   });
 
+  it('holds the timers of 100,000 sleeping callers', () => {
+    const clock = new ManualClock();
+    for (let n = 0; n < 100_000; n++) clock.setTimer(() => {}, 1000);
+    expect(clock.pendingTimers).toBe(100_000);
+  });
+
   it.each([-1, NaN, Infinity, undefined, '5'])('refuses to advance by %p', async (ms: any) => {
     await expect(new ManualClock().advance(ms)).rejects.toThrow('advance() takes milliseconds, 0 or more');
   });

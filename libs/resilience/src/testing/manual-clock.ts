@@ -11,7 +11,7 @@ interface Scheduled {
 /** A clock that starts at 0 and moves only when told to. */
 export class ManualClock implements Clock {
   private time = 0;
-  /** Latest first, so that the next one due comes off the end. */
+  /** Soonest first. A new timer is mostly the latest, so its place is sought from the end. */
   private readonly timers: Scheduled[] = [];
 
   /** The timers that would keep a real process alive. */
@@ -25,10 +25,10 @@ export class ManualClock implements Clock {
 
   setTimer(callback: () => void, delayMs: number): Timer {
     const timer = { dueAt: this.time + Math.max(delayMs, 0), callback, keepsAlive: true };
-    this.timers.splice(this.timers.findLastIndex(({ dueAt }) => dueAt > timer.dueAt) + 1, 0, timer);
+    this.timers.splice(this.timers.findLastIndex(({ dueAt }) => dueAt <= timer.dueAt) + 1, 0, timer);
     return {
       cancel: () => {
-        const index = this.timers.lastIndexOf(timer);
+        const index = this.timers.indexOf(timer);
         if (index >= 0) this.timers.splice(index, 1);
       },
       keepAlive: (keep) => {
@@ -43,8 +43,8 @@ export class ManualClock implements Clock {
       throw new RangeError(`advance() takes milliseconds, 0 or more, not ${inspect(ms)}.`);
     const end = this.time + ms;
     await settle();
-    for (let next = this.timers.at(-1); next && next.dueAt <= end; next = this.timers.at(-1)) {
-      this.timers.pop();
+    for (let next = this.timers[0]; next && next.dueAt <= end; next = this.timers[0]) {
+      this.timers.shift();
       this.time = Math.max(this.time, next.dueAt);
       next.callback();
       await settle();

@@ -2,6 +2,18 @@ export interface Abortable {
   abort(reason: unknown): void;
 }
 
+const cascade: [calls: Iterable<Abortable>, reason: unknown][] = [];
+
+/** Aborts nested calls, and theirs, in a loop: a recursive method can nest deeper than the stack goes. */
+export function abortAll(calls: Iterable<Abortable>, reason: unknown): void {
+  if (cascade.push([calls, reason]) > 1) return;
+  try {
+    for (const [level, why] of cascade) for (const call of level) call.abort(why);
+  } finally {
+    cascade.length = 0;
+  }
+}
+
 /** One listener for all the calls under a signal: adding or removing one takes time in proportion to the others. */
 class Watch extends Set<Abortable> {
   handleEvent({ target }: Event): void {

@@ -1,5 +1,5 @@
 import type { Clock } from '../time/clock.js';
-import type { Abortable } from './abort-watch.js';
+import { type Abortable, abortAll } from './abort-watch.js';
 import type { Call } from './call.js';
 import { type AttemptContext, attemptStorage, detached } from './context.js';
 import type { Pass } from './guard.js';
@@ -132,7 +132,7 @@ export class Attempt implements AttemptContext {
     this.outcome = outcome;
     this.value = value;
     this.timeSource = undefined;
-    if (this.nested) for (const call of this.nested) call.abort(value);
+    if (this.nested) abortAll(this.nested, value);
     for (let pass = this.pass; pass; pass = pass.outer) pass.answered();
     this.call.conclude(this);
     if (!this.working) this.release();

@@ -179,6 +179,21 @@ describe('a nested call', () => {
     expect(nested.state).toBe('pending');
   });
 
+  it('is aborted however deep a recursion has nested it', async () => {
+    const { pipeline, hold } = harness();
+    let deepest;
+    const descend = async (depth) => {
+      await Promise.resolve();
+      if (depth > 0) return pipeline.execute(() => descend(depth - 1));
+      deepest = hold();
+      return never();
+    };
+    const outermost = hold(() => descend(20_000).catch(() => {}));
+    await settle();
+    await outermost.abort('gone');
+    expect([outermost.value, deepest.value]).toEqual(['gone', 'gone']);
+  });
+
   it('is left alone when detached', async () => {
     let nested;
     await harness()
