@@ -15,9 +15,17 @@ export const jobsSection = optionalSection(
   {
     enabled: setting(flag, 'False turns jobs off though the section is there.', { default: true }),
     url: setting(storeUrl, 'The store. Required.'),
+    queue: setting(text, 'Apps with the same queue share their jobs. Default: the service name.'),
     dataDir: setting(text, "The embedded store's folder.", { default: '.data/jobs' }),
-    giveUpAfter: setting(positiveDuration, 'A job that is still being postponed after this long is Failed.', {
-      default: '24h',
+    giveUpAfter: setting(
+      positiveDuration,
+      'A job still postponed this long after the first time is Failed.',
+      {
+        default: '24h',
+      },
+    ),
+    keepSucceeded: setting(positiveDuration, 'A job is removed this long after it succeeded.', {
+      default: '36h',
     }),
     worker: section('The worker in this process.', {
       enabled: setting(flag, 'False makes this instance enqueue only.', { default: true }),
