@@ -1,1 +1,1 @@
-export {};
+export { WarmupRegistry, type WarmupTarget } from './warmup.registry.js';
