@@ -1,1 +1,3 @@
-export {};
+export { HttpClient } from './http-client.js';
+export { HttpStatusError } from './http-status.error.js';
+export { getHttpClientToken, InjectHttpClient } from './inject-http-client.decorator.js';
