@@ -12,18 +12,22 @@ interface Bound {
 /** Every app of this process, from its first provider until it is closed. */
 const running = new Set<MethodBinder>();
 
+/** The binder is a property, so that a proxy around the object finds it too; these objects take none. */
+const frozen = new WeakMap<object, MethodBinder>();
+
 export function anAppIsRunning(): boolean {
   return running.size > 0;
 }
 
 export function bind(instance: object, binder: MethodBinder): void {
-  Reflect.defineProperty(instance, BINDER, { value: binder, configurable: true });
+  if (!Reflect.defineProperty(instance, BINDER, { value: binder, configurable: true }))
+    frozen.set(instance, binder);
 }
 
 export function binderOf(instance: Bound): MethodBinder | undefined {
   // A factory's product may be called before the start has come round to it.
   if (!instance[BINDER]) for (const binder of running) if (!binder.started) binder.bindProducts();
-  return instance[BINDER];
+  return instance[BINDER] ?? frozen.get(instance);
 }
 
 /** Ties one app's objects to that app's pipelines. */

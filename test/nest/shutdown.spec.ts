@@ -1,0 +1,94 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { describe, expect, it } from '@jest/globals';
+import { Controller, Get } from '@nestjs/common';
+import { ConcurrencyLimit, currentAttempt, Retryable } from 'nestjs-resilience-starter';
+import { bootApp } from '../support/boot.js';
+import { eventually } from '../support/servers.mjs';
+
+@Controller()
+class Desk {
+  calls = 0;
+
+  @Get('ping')
+  ping() {
+    return 'pong';
+  }
+
+  @Get('hang')
+  hang() {
+    this.calls++;
+    return new Promise(() => {});
+  }
+
+  @Retryable({ delay: '1m' })
+  @ConcurrencyLimit(1)
+  async call(work) {
+    this.calls++;
+    return work();
+  }
+}
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const boot = async (shutdown, adapter = 'express') => {
+  const booted = await bootApp({ adapter, config: { shutdown }, controllers: [Desk] });
+  return { ...booted, desk: booted.app.get(Desk) };
+};
+
+describe('a shutdown', () => {
+  it.each(['express', 'fastify'])(
+    'fails readiness, and serves traffic for its delay, on %s',
+    async (adapter) => {
+      const { app, url } = await boot({ delay: '2s' }, adapter);
+      const closing = app.close();
+      await eventually(async () => expect((await fetch(`${url}/health/ready`)).status).toBe(503));
+      expect(await (await fetch(`${url}/ping`)).text()).toBe('pong');
+      await closing;
+      await expect(fetch(`${url}/ping`)).rejects.toThrow('fetch failed');
+    },
+  );
+
+  it('lets running and queued calls finish, but retries none', async () => {
+    const { app, desk } = await boot({});
+    const results: unknown[] = [];
+    desk.call(() => pause(100).then(() => 'finished')).then((result) => results.push(result));
+    desk.call(() => Promise.reject(new Error('failed once'))).catch((error) => results.push(error.message));
+    await app.close();
+    expect([results, desk.calls]).toEqual([['finished', 'failed once'], 2]);
+  });
+
+  it('aborts what outlasts the grace, and closes connections that would hold the server', async () => {
+    const { app, url, desk, logs } = await boot({ grace: 100 });
+    const hanging = fetch(`${url}/hang`).catch((error) => error.message);
+    await eventually(() => expect(desk.calls).toBe(1));
+    let signal;
+    const never = () => new Promise(() => (signal = currentAttempt()!.signal));
+    const calls = Promise.allSettled([desk.call(never), desk.call(never)]);
+    await app.close();
+    const aborted = {
+      status: 'rejected',
+      reason: expect.objectContaining({ message: 'The service is shutting down.' }),
+    };
+    expect([await calls, signal.aborted, await hanging]).toEqual([[aborted, aborted], true, 'fetch failed']);
+    expect(logs).toContain('warn: shutdown.grace is over: aborting 2 unfinished call(s)');
+  });
+
+  it.each(['close', 'SIGTERM'])(
+    'by %s rejects a call in a 60 s backoff, and the process exits within a second',
+    async (how) => {
+      const child = spawn(process.execPath, ['test/nest/fixtures/closing-app.mjs', how], {
+        timeout: 30_000,
+        killSignal: 'SIGKILL',
+      });
+      let output = '';
+      child.stdout.on('data', (chunk) => (output += chunk));
+      const closed = once(child, 'close');
+      await once(child.stdout, 'data');
+      const began = performance.now();
+      if (how === 'SIGTERM') child.kill(how);
+      expect(await closed).toEqual(how === 'close' ? [0, null] : [null, 'SIGTERM']);
+      expect(performance.now() - began).toBeLessThan(1000);
+      expect(output).toBe('sleeping\nthe last error\n');
+    },
+  );
+});
