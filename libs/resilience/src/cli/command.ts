@@ -56,6 +56,9 @@ function check(file: string | undefined, env: Environment, json: boolean): Outco
     if (files.length === 0)
       refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
     const settings = effectiveSettings(config);
+    if (settings.every(({ source }) => source === 'default' || source === 'package.json')) {
+      warnings.push('Nothing is set under resilience.');
+    }
     if (json) return asJson(0, { valid: true, files, profiles, settings, warnings, problems: [] });
     const heading = `Valid: ${files.join(', ')} (profiles: ${profiles.join(', ')})`;
     return {

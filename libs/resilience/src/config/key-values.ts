@@ -10,6 +10,7 @@ const LARGEST_EXPANSION = 10_000_000;
 interface Resolution {
   readonly entry: Entry;
   value?: unknown;
+  error?: unknown;
   /** The variables and lines that they read. */
   readonly sources: Set<string>;
   /** Some of the value came from a key that is named as secrets are. */
@@ -55,7 +56,9 @@ export class KeyValues {
   valueOf(entry: Entry): unknown {
     const { value, children, isVariable } = entry;
     if (!children && (isVariable || typeof value !== 'string' || !value.includes('${'))) return value;
-    return (this.resolutions.get(entry) ?? this.resolve(entry)).value;
+    const resolution = this.resolutions.get(entry) ?? this.resolve(entry);
+    if (resolution.error) throw resolution.error;
+    return resolution.value;
   }
 
   resolutionOf(entry: Entry): Readonly<Resolution> | undefined {
@@ -79,9 +82,10 @@ export class KeyValues {
         resolution.value = resolvePlaceholders(entry.value as string, (key) =>
           this.substitute(key, resolution),
         );
-    } finally {
-      this.chain.pop();
+    } catch (error) {
+      resolution.error = error;
     }
+    this.chain.pop();
     this.resolutions.set(entry, resolution);
     return resolution;
   }

@@ -20,8 +20,7 @@ export function maskCredentials(text: string): string {
 
 /** A value as a message may quote it: short, on one line, and without credentials. */
 export function quote(value: unknown): string {
-  if (value === null || value === '') return 'empty';
-  if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'a section';
+  if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'a list' : 'a section';
   if (typeof value === 'function') return 'a function';
   if (typeof value !== 'string') return String(value as number);
   const text = maskCredentials(value);

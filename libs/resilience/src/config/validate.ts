@@ -19,8 +19,9 @@ export function validate(layers: Layers, values: KeyValues): unknown {
 
   function inputOf(slot: Slot): unknown {
     const input = ownInputOf(slot);
+    const meaning = slot.rivals.length > 0 && meaningOf(slot, input);
     for (const rival of slot.rivals) {
-      if (isDeepStrictEqual(meaningOf(slot, input), meaningOf(rival, ownInputOf(rival)))) continue;
+      if (isDeepStrictEqual(meaning, meaningOf(rival, ownInputOf(rival)))) continue;
       const other = `${slot.path} (${slot.entry.source})`;
       layers.report(rival.entry, `${rival.path} and ${other} are one setting, and they disagree. Keep one.`);
     }
@@ -65,8 +66,8 @@ function valueOf({ entry }: Slot, { rule, isList }: SettingNode, values: KeyValu
   const value = values.valueOf(entry);
   // What YAML took for a number may be a name, a password or an error's code.
   const text = entry.typed ?? (typeof value === 'number' ? String(value) : value);
-  if (!isList) return rule.read(text) === undefined ? value : text;
-  return [text ?? []]
+  if (!isList || value === null) return rule.read(text) === undefined ? value : text;
+  return [text]
     .flat()
     .flatMap((item: unknown) =>
       typeof item === 'string' ? item.split(',').filter((part) => part.trim()) : [item],
@@ -80,9 +81,12 @@ function badValue(
   input: unknown,
   values: KeyValues,
 ): string {
+  if (slot.entry.value === null)
+    return `has no value. Give it ${isList ? 'a list' : expected}, or remove the key.`;
+  if (input === '') return `is empty, but must be ${expected}.`;
   // A URL that we could not read may hold its password anywhere.
   const isHidden = secret || /url$/i.test(slot.key) || values.resolutionOf(slot.entry)?.holdsSecret;
-  const shown = isHidden && input !== '' && input !== null ? undefined : quote(input);
+  const shown = isHidden ? undefined : quote(input);
   if (isList) return `has ${shown ?? 'an entry'}, which would never match. Each entry must be ${expected}.`;
   return `must be ${expected}${shown ? `, not ${shown}` : ''}.`;
 }

@@ -1,4 +1,5 @@
 import { refuse } from '../config.error.js';
+import { isSameName } from '../spelling.js';
 import { type Entry, type Environment, leaves } from './entry.js';
 
 const CONDITION = 'spring.config.activate.onprofile';
@@ -29,6 +30,6 @@ export function profileCondition(document: Entry[]): ((active: readonly string[]
   }
   return (active) =>
     alternatives.some((terms) =>
-      terms.every((term) => (term.startsWith('!') ? !active.includes(term.slice(1)) : active.includes(term))),
+      terms.every((term) => active.some((name) => isSameName(name, term)) !== term.startsWith('!')),
     );
 }

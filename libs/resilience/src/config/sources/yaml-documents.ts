@@ -1,53 +1,17 @@
-import {
-  type Alias,
-  type ErrorCode,
-  isAlias,
-  isMap,
-  isScalar,
-  isSeq,
-  LineCounter,
-  type Node,
-  type Pair,
-  parseAllDocuments,
-} from 'yaml';
-import { refuse, ResilienceConfigError } from '../config.error.js';
+import { type Alias, isAlias, isMap, isScalar, isSeq, type Node, type Pair } from 'yaml';
+import { refuse } from '../config.error.js';
 import { plainName } from '../spelling.js';
 import { checkPath, type Entry } from './entry.js';
-
-// The parser's own messages quote the source, where a password may stand.
-const INDENT = 'Check the indentation, that each key ends in ": ", and that text which holds ": " is quoted.';
-const ADVICE: Partial<Record<ErrorCode, string>> = {
-  TAB_AS_INDENT: 'It is indented with a tab: use spaces.',
-  BAD_DQ_ESCAPE: 'Between double quotes a backslash begins an escape: use single quotes.',
-  BAD_SCALAR_START: 'Quote a value that begins with @, % or `.',
-  MISSING_CHAR: `A quote or a bracket is not closed, or a colon, comma or space is missing. ${INDENT}`,
-  RESOURCE_EXHAUSTION: 'It is nested too deeply.',
-};
+import { parseYaml } from './yaml-syntax.js';
 
 /** What aliases may add to a file, counted in characters and 20 for each entry. */
 const LARGEST_EXPANSION = 5_000_000;
 
 /** The top-level entries of each document in a YAML text. */
 export function parseDocuments(text: string, file: string): Entry[][] {
-  const lineCounter = new LineCounter();
-  const lineAt = (offset = 0): number => lineCounter.linePos(offset).line;
-  // Repeated keys are judged later, with the other spellings; the parser's check is quadratic.
-  const documents = parseAllDocuments(text, { lineCounter, prettyErrors: false, uniqueKeys: false });
-  // One slip makes the parser stumble over what follows, so only each document's first is real.
-  const problems = documents.flatMap(({ errors }) =>
-    errors.slice(0, 1).map(({ code, pos }) => {
-      const line = lineAt(pos[0]);
-      const written = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
-      const advice = /(^|[^$])[[{].*[^"']\$\{|\[\$\{/.test(written.slice(0, 500))
-        ? 'Inside { } or [ ], quote a placeholder: "${NAME:default}".'
-        : (ADVICE[code] ?? INDENT);
-      return { source: `${file}:${line}`, message: `is not valid YAML. ${advice}` };
-    }),
-  );
-  if (problems.length > 0) throw new ResilienceConfigError(problems);
-
-  const reader = new EntryReader((node) => `${file}:${lineAt(node?.range?.[0])}`);
-  return documents.map(({ contents }) => reader.document(contents));
+  const { roots, sourceAt } = parseYaml(text, file);
+  const reader = new EntryReader((node) => sourceAt(node?.range?.[0]));
+  return roots.map((root) => reader.document(root));
 }
 
 /** Follows aliases and merge keys itself, because `toJS` would lose the lines. */
