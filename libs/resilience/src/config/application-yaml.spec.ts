@@ -1,0 +1,60 @@
+import { expect, it } from '@jest/globals';
+import { ConfigModule, ConfigService } from '@nestjs/config';
+import { Test } from '@nestjs/testing';
+import { inEmptyFolder, sample, writeFiles } from '../../../../test/support/config-files.js';
+import { applicationYaml } from './index.js';
+
+inEmptyFolder();
+
+function read(yaml: string, env = {}) {
+  writeFiles({ 'application.yaml': yaml });
+  return applicationYaml({ env })();
+}
+
+it('puts the whole file into ConfigService, with .env as its environment', async () => {
+  writeFiles({ 'application.yaml': sample('profiles'), '.env': 'LEDGER_HOST=db\nRESILIENCE_PROFILES=prod' });
+  try {
+    const imports = [ConfigModule.forRoot({ load: [applicationYaml()] })];
+    const config = (await Test.createTestingModule({ imports }).compile()).get(ConfigService);
+    expect(config.get('spring.application.name')).toBe('ledger');
+    expect(config.get('spring.datasource.url')).toBe('jdbc:postgresql://db:5432/ledger');
+    expect(config.get('spring.datasource.password')).toBeUndefined();
+    expect(config.get('resilience.circuit-breaker.failure-rate-threshold')).toBe(25);
+  } finally {
+    delete process.env.LEDGER_HOST;
+    delete process.env.RESILIENCE_PROFILES;
+  }
+});
+
+it('merges sections across documents, replaces lists, and keeps what an empty section follows', () => {
+  const yaml =
+    'app: { a: 1, list: [1, 2], b: { c: 1 } }\n---\napp.list: [{ d.e: "${app.a}" }]\napp.b:\napp.f:';
+  expect(read(yaml)).toEqual({ app: { a: 1, list: [{ d: { e: 1 } }], b: { c: 1 }, f: null } });
+});
+
+it("keeps the dots in an instance's name", () => {
+  expect(read('resilience.retry.instances: { Sms.send: { delay: 1 } }')).toEqual({
+    resilience: { retry: { instances: { 'Sms.send': { delay: 1 } } } },
+  });
+});
+
+it("lets a variable replace our keys, but not the app's", () => {
+  const env = { RESILIENCE_RETRY_MAX_ATTEMPTS: '5', REDIS_PORT: 'tcp://10.0.0.1:6379' };
+  expect(read('resilience.retry.max-attempts: 3\nredis.port: 6379', env)).toEqual({
+    resilience: { retry: { 'max-attempts': '5' } },
+    redis: { port: 6379 },
+  });
+});
+
+it('leaves text with an open ${ as it is, and refuses a cycle', () => {
+  expect(read('a: x${y')).toEqual({ a: 'x${y' });
+  expect(() => read('a: ${b}\nb: ${a}')).toThrow('application.yaml:1 a has placeholders that form a cycle');
+});
+
+it('lets no key reach Object.prototype', () => {
+  expect(JSON.stringify(read('constructor.prototype.polluted: 1'))).toBe(
+    '{"constructor":{"prototype":{"polluted":1}}}',
+  );
+  expect(() => read('a: { __proto__: { polluted: 1 } }')).toThrow('__proto__');
+  expect({}).not.toHaveProperty('polluted');
+});
