@@ -4,7 +4,7 @@ import { settle } from '../support/harness.js';
 import { RESULTS, World } from './world.js';
 
 // For a deeper search: MODEL_RUNS=2000 MODEL_SEED=7 npm test -- test/core/model
-const search = { numRuns: Number(process.env.MODEL_RUNS ?? 60), seed: Number(process.env.MODEL_SEED ?? 1) };
+const search = { numRuns: Number(process.env.MODEL_RUNS ?? 200), seed: Number(process.env.MODEL_SEED ?? 1) };
 
 const between = (min, max) => fc.integer({ min, max });
 const POLICIES = {
@@ -46,11 +46,21 @@ const STEPS = {
   instantCall: (world, { signal, result }) => world.call({ signal, instant: result }),
   nestedCall: (world, { signal, n }) => world.call({ signal, parent: pick(world.running, n) }),
   end: (world, { n, result }) => world.running.length > 0 && world.end(pick(world.running, n), result),
-  abort: (world, { n }) => pick(world.controllers, n).abort(),
+  abort: (world, { n }) => pick(world.calls, n)?.controller?.abort(),
+  abortRunning: (world, { n }) => pick(world.running, n)?.call.controller?.abort(),
   wait: (world, { n }) => world.system.clock.advance(pick([1, 50, 100, 100, 250, 1000, 5000], n)),
   operate: (world, { n }) => world.system.circuitBreaker?.[pick(['reset', 'reset', 'forceOpen'], n)](),
 };
-const weights = { call: 6, instantCall: 2, nestedCall: 4, end: 7, abort: 3, wait: 6, operate: 1 };
+const weights = {
+  call: 6,
+  instantCall: 2,
+  nestedCall: 4,
+  end: 7,
+  abort: 2,
+  abortRunning: 2,
+  wait: 6,
+  operate: 1,
+};
 const step = fc.record({
   kind: fc.constantFrom(...Object.entries(weights).flatMap(([kind, weight]) => Array(weight).fill(kind))),
   n: fc.nat(1000),

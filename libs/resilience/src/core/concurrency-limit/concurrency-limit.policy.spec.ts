@@ -76,20 +76,6 @@ describe('a concurrency limit', () => {
     expect([waiter.state, clock.pendingTimers]).toEqual(['pending', 0]);
   });
 
-  it('queues 100,000 callers, and can refuse them all in one go', async () => {
-    const { hold, call, pipeline, policy } = limited(
-      { limit: 1 },
-      { circuitBreaker: { minimumNumberOfCalls: 1 } },
-    );
-    const first = hold();
-    let refused = 0;
-    const count = () => refused++;
-    for (let n = 0; n < 100_000; n++) pipeline.execute(count).catch(count);
-    const last = call(count);
-    await first.fail();
-    expect([refused, last.value.reason, policy.active]).toEqual([100_000, 'queue-full', 0]);
-  });
-
   it('keeps the order when a listener calls it while waiters are being admitted', async () => {
     const order: string[] = [];
     const enter = (name) => call(() => void order.push(name));

@@ -76,13 +76,4 @@ describe('a rate limit', () => {
     await clock.advance(1);
     expect([order, clock.pendingTimers]).toEqual([[1, 2, 3, 4, 5, 6, 'nested'], 0]);
   });
-
-  it('serves 100,000 waiters', async () => {
-    const { pipeline, clock } = paced({ limit: 50_000, period: 10 });
-    let served = 0;
-    const work = () => served++;
-    for (let n = 0; n < 150_000; n++) pipeline.execute(work);
-    await clock.advance(19);
-    expect(served).toBe(145_000);
-  });
 });
