@@ -52,7 +52,9 @@ describe('a time limit', () => {
   it('keeps the process alive only while a call is pending', async () => {
     const { hold, clock } = limited();
     for (const pause of [10, 200, 0]) {
-      const [first, second] = [hold(), hold()];
+      const first = hold();
+      expect(clock.pendingTimers).toBe(1);
+      const second = hold();
       await first.succeed();
       expect(clock.pendingTimers).toBe(1);
       await second.succeed();
