@@ -1,8 +1,9 @@
 import { Observable, type Observer, type Operator, Subject, Subscription } from 'rxjs';
 import { callSafely } from '../core/call-safely.js';
 import type { PolicyEvent } from '../core/index.js';
+import type { JobFailedEvent } from './job-tokens.js';
 
-export type ResilienceEvent = PolicyEvent | { readonly type: 'job-failed' };
+export type ResilienceEvent = PolicyEvent | JobFailedEvent;
 
 /** rxjs rethrows a subscriber's error as an uncaught exception; a faulty listener must not end the process. */
 class SafeObservable<T> extends Observable<T> {
