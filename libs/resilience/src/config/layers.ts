@@ -44,11 +44,8 @@ export class Layers {
       if (['constructor', 'prototype'].includes(step.key)) {
         return this.report(entry, `${slot.path}.${step.key} has a reserved name. Choose another.`);
       }
-      slot = slot.open(
-        step,
-        step.node === node ? entry : { key: step.key, source: entry.source },
-        this.layer,
-      );
+      const own = step.node === node ? entry : { key: step.key, source: entry.source };
+      slot = slot.open(step, own, this.layer);
     }
     if (node.kind === 'setting' || entry.value === null) return;
     if (entry.children && (Boolean(entry.isList) === (node.kind === 'list') || entry.children.length === 0)) {

@@ -37,7 +37,7 @@ export function loadConfig({
   config,
 }: LoadConfigOptions & { config?: ResilienceConfig | undefined } = {}): LoadedConfig {
   const profiles = activeProfiles(env);
-  const { paths, documents } = readFiles(file, profiles);
+  const { paths: files, documents } = readFiles(file, profiles);
   if (config) documents.push([entryFromObject('resilience', config, 'forRoot({ config })')]);
 
   const values = new KeyValues(env, documents);
@@ -47,23 +47,14 @@ export function loadConfig({
   addFallbacks(layers, values);
   const settings = validate(layers, values) as ResilienceSettings;
 
-  const { problems, warnings, root } = layers;
+  const { problems, warnings, root: written } = layers;
   if (problems.length > 0) {
     const { compare } = new Intl.Collator('en', { numeric: true });
     throw new ResilienceConfigError(problems.sort((one, other) => compare(one.source, other.source)));
   }
   const foreign = documents.flat().find(({ key }) => /^resilience4j(\.|$)/i.test(key));
-  if (foreign)
-    warnings.push(`${foreign.source} resilience4j is not read. Move its settings under resilience.`);
-  return {
-    settings,
-    warnings,
-    lookup: (key) => values.lookup(key),
-    profiles,
-    files: paths,
-    written: root,
-    values,
-  };
+  if (foreign) warnings.push(`${foreign.source} resilience4j is not read. Use resilience instead.`);
+  return { settings, warnings, lookup: (key) => values.lookup(key), profiles, files, written, values };
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { SchemaNode, Step } from './schema-node.js';
 import type { Entry } from './sources/entry.js';
-import { kebabCase } from './spelling.js';
+import { kebabCase, plainName } from './spelling.js';
 
 /** A place in the schema that something was written to. Slots form the tree of all the layers, merged. */
 export class Slot {
@@ -8,6 +8,7 @@ export class Slot {
   readonly children = new Map<string, Slot>();
   /** The other entries that set it in the same layer, which must agree. */
   readonly rivals: Slot[] = [];
+  private readonly byPlainName = new Map<string, string[]>();
   private sorted?: Slot[];
 
   constructor(
@@ -21,23 +22,27 @@ export class Slot {
   ) {}
 
   /** The slot one step down. A later layer replaces a value or a list, and adds to a section. */
-  open(step: Step, entry: Entry, layer: number): Slot {
-    const { node, key } = step;
-    const main = mainKey(step);
+  open({ node, key }: Step, entry: Entry, layer: number): Slot {
+    const main = (node.kind === 'setting' && node.means) || key;
     const known = this.children.get(main);
     const isWhole = node.kind === 'setting' || (node.kind === 'list' && entry.isList);
     if (known && !isWhole && (node.kind !== 'list' || known.layer === layer)) return known;
     const slot = new Slot(node, key, pathTo(this.node, this.path, key), entry, layer);
     if (known?.layer === layer) known.rivals.push(slot);
     else this.children.set(main, slot);
+    if (this.node.kind === 'instances') this.byPlainName.set(plainName(key), [...this.namesLike(key), key]);
     return slot;
+  }
+
+  /** The instances whose names differ from this one in case and punctuation at most. */
+  namesLike(name: string): string[] {
+    return this.byPlainName.get(plainName(name)) ?? [];
   }
 
   /** A list's children, by index. For when all layers are in. */
   items(): Slot[] {
-    return (this.sorted ??= [...this.children.values()].sort(
-      (one, other) => Number(one.key) - Number(other.key),
-    ));
+    this.sorted ??= [...this.children.values()].sort((one, other) => Number(one.key) - Number(other.key));
+    return this.sorted;
   }
 }
 
@@ -45,8 +50,4 @@ export class Slot {
 export function pathTo(node: SchemaNode, above: string, key: string): string {
   if (node.kind === 'list') return `${above}[${key}]`;
   return `${above}.${node.kind === 'section' ? kebabCase(key) : key}`;
-}
-
-function mainKey({ key, node }: Step): string {
-  return (node.kind === 'setting' && node.means) || key;
 }

@@ -22,22 +22,14 @@ export function unknownKeyAdvice(from: Slot, steps: readonly Step[], rest: strin
 }
 
 function adviceFor(node: SchemaNode, dotted: string, { children = [] }: Entry): string {
-  if (node.kind !== 'section')
-    return `The key before it takes ${node.kind === 'list' ? 'a list' : 'a value'}.`;
-  const [key = '', next] = dotted.split('.');
-  const steps = [...node.keys.values()];
-  const holdsSettings = [next, ...children.map((child) => child.key)].some(
-    (below) => below && stepInto(node, below),
-  );
-  const nearest = nearestKey(
-    key,
-    steps.map((step) => step.key),
-  );
-  if (nearest && !holdsSettings) return `Did you mean ${kebabCase(nearest)}?`;
-  if (holdsSettings && node.keys.has('instances'))
-    return `To set one name, put it under instances: instances.${key}.`;
-  const homes = steps.filter((step) => step.node.kind === 'section' && stepInto(step.node, key));
-  if (homes.length > 0)
-    return `Should it be indented under ${homes.map((home) => kebabCase(home.key)).join(' or ')}?`;
-  return `Choose from ${steps.map((step) => kebabCase(step.key)).join(', ')}.`;
+  if (node.kind !== 'section') return `What is before it takes a ${node.kind === 'list' ? 'list' : 'value'}.`;
+  const [key = '', next = children[0]?.key] = dotted.split('.');
+  const looksLikeInstance = node.keys.has('instances') && next && stepInto(node, next);
+  if (looksLikeInstance) return `To set one name, put it under instances: instances.${key}.`;
+  const keys = [...node.keys.values()].map((step) => kebabCase(step.key));
+  const nearest = nearestKey(key, keys);
+  if (nearest) return `Did you mean ${nearest}?`;
+  const sections = keys.filter((name) => stepInto(node, name)?.node.kind === 'section');
+  const homes = sections.filter((name) => stepInto(stepInto(node, name)!.node, key));
+  return homes[0] ? `Should it be indented under ${homes.join(' or ')}?` : `Choose from ${keys.join(', ')}.`;
 }

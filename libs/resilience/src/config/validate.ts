@@ -46,18 +46,13 @@ export function validate(layers: Layers, values: KeyValues): unknown {
   }
 
   const { output, issues = [] } = v.safeParse(layers.root.node.validator, inputOf(layers.root));
-  for (const { path = [], message, input } of issues) {
-    const keys = path.map(({ key }) => key as string | number);
+  for (const issue of issues) {
+    const keys = (issue.path ?? []).map(({ key }) => key as string | number);
     const [slot, missing] = slotAt(layers.root, keys);
     if (unresolved.has(slot)) continue;
-    if (slot.node.kind === 'setting') {
-      layers.report(slot.entry, `${slot.path} ${badValue(slot, slot.node, message, input, values)}`);
-    } else {
-      layers.report(
-        slot.entry,
-        missing ? `${pathTo(slot.node, slot.path, missing)} is required.` : `${slot.path} ${message}`,
-      );
-    }
+    const problem = slot.node.kind === 'setting' ? badValue(slot, slot.node, issue, values) : issue.message;
+    const path = missing ? pathTo(slot.node, slot.path, missing) : slot.path;
+    layers.report(slot.entry, `${path} ${missing ? 'is required.' : problem}`);
   }
   return output;
 }
@@ -74,13 +69,9 @@ function valueOf({ entry }: Slot, { rule, isList }: SettingNode, values: KeyValu
     );
 }
 
-function badValue(
-  slot: Slot,
-  { secret, isList }: SettingNode,
-  expected: string,
-  input: unknown,
-  values: KeyValues,
-): string {
+function badValue(slot: Slot, node: SettingNode, issue: v.GenericIssue, values: KeyValues): string {
+  const { secret, isList } = node;
+  const { message: expected, input } = issue;
   if (slot.entry.value === null)
     return `has no value. Give it ${isList ? 'a list' : expected}, or remove the key.`;
   if (input === '') return `is empty, but must be ${expected}.`;

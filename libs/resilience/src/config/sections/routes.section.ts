@@ -19,8 +19,14 @@ export const routesSection = list(
       concurrencyLimit: setting(text, 'The name of a concurrency limit instance.'),
     },
     {
-      check: ({ retry, concurrencyLimit }) =>
-        (retry ?? concurrencyLimit) ? undefined : 'protects nothing. Give it a retry or a concurrency-limit.',
+      check({ match, retry, concurrencyLimit }) {
+        if (!retry)
+          return concurrencyLimit ? undefined : 'protects nothing. Add a retry or concurrency-limit.';
+        const isSafe = /^(GET|HEAD)\s/i.test(match);
+        return isSafe
+          ? undefined
+          : `(${match}) cannot have a retry: only GET and HEAD are safe to run twice.`;
+      },
     },
   ),
 );

@@ -8,16 +8,14 @@ import { parseDocuments } from './yaml-documents.js';
 
 const LARGEST_FILE = 1024 * 1024;
 
-export interface ConfigFiles {
-  readonly paths: string[];
-  /** The documents that apply, each a layer; later ones win. */
-  readonly documents: Entry[][];
-}
-
-export function readFiles(file: string | URL | undefined, profiles: readonly string[]): ConfigFiles {
+/** The files that there are, and the documents of theirs that apply. Each is a layer, and later ones win. */
+export function readFiles(
+  file: string | URL | undefined,
+  profiles: string[],
+): { paths: string[]; documents: Entry[][] } {
   const named = file === undefined ? undefined : pathOf(file);
   const stems = named
-    ? [named.slice(0, named.length - extname(named).length)]
+    ? [named.slice(0, -extname(named).length || undefined)]
     : ['application', 'config/application'];
   const base = named ? [named] : stems.flatMap(findYaml);
   const forProfiles = profiles.flatMap((profile) => stems.flatMap((stem) => findYaml(`${stem}-${profile}`)));
@@ -46,10 +44,8 @@ function findYaml(stem: string): string[] {
 function documentsFor(profiles: readonly string[], paths: string[]): Entry[][] {
   const documents = paths.flatMap((path) => parseDocuments(readText(path), path));
   const conditions = documents.map(profileCondition);
-  return [
-    ...documents.filter((_, index) => !conditions[index]),
-    ...documents.filter((_, index) => conditions[index]?.(profiles)),
-  ];
+  const forAll = documents.filter((_, index) => !conditions[index]);
+  return forAll.concat(documents.filter((_, index) => conditions[index]?.(profiles)));
 }
 
 function readText(path: string): string {
@@ -61,7 +57,7 @@ function readText(path: string): string {
     const { code } = error as NodeJS.ErrnoException;
     refuse(
       path,
-      code === 'ENOENT' ? `does not exist (looking from ${process.cwd()}).` : `cannot be read (${code}).`,
+      code === 'ENOENT' ? `does not exist, seen from ${process.cwd()}.` : `cannot be read (${code}).`,
     );
   }
   if (text === undefined) refuse(path, 'must be a regular file of at most 1 MB.');

@@ -2,7 +2,7 @@ import type { Layers } from '../layers.js';
 import { readings, stepInto } from '../locate.js';
 import type { SchemaNode, Step } from '../schema-node.js';
 import type { Slot } from '../slot.js';
-import { kebabCase, nearestKey, plainName } from '../spelling.js';
+import { kebabCase, nearestKey } from '../spelling.js';
 import type { Environment } from './entry.js';
 
 const PREFIX = 'RESILIENCE_';
@@ -13,64 +13,35 @@ const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_(TCP|UDP|SCTP)
 
 /** Adds the `RESILIENCE_*` variables as a layer. */
 export function addVariables(layers: Layers, env: Environment): void {
-  const schema = layers.root.node;
+  const { root, warnings } = layers;
   const ignored: string[] = [];
-  const instances = new InstanceNames(layers.root);
+  const names = Object.keys(env).filter((name) => name.startsWith(PREFIX) && env[name] !== undefined);
   layers.beginLayer();
-  for (const name of Object.keys(env)
-    .filter((name) => name.startsWith(PREFIX))
-    .sort()) {
-    if (name === 'RESILIENCE_PROFILES' || env[name] === undefined) continue;
+  for (const name of names.filter((name) => name !== 'RESILIENCE_PROFILES').sort()) {
     const entry = { key: name, source: name, value: env[name], isVariable: true };
     const words = name.slice(PREFIX.length).toLowerCase().split('_').filter(Boolean).slice(0, MOST_WORDS);
-    const all = [...readings(schema, words, '-')];
-    const known = all.flatMap((steps) => instances.respell(steps));
-    const steps = known[0] ?? all[0];
-    if (known.length > 1) {
-      const names = known.map((steps) => steps[2]?.key).join(' and ');
-      layers.report(entry, `fits the instances ${names} alike. Rename one, or set this in a file.`);
-    } else if (steps) {
-      if (known.length === 0) instances.declare(steps);
-      layers.write(layers.root, steps, entry);
-    } else if (SERVICE_LINK.test(name) || !firstStep(schema, words)) {
+    const all = [...readings(root.node, words, '-')];
+    const declared = all.flatMap((steps) => withDeclaredName(root, steps));
+    if (declared.length > 1) {
+      const rivals = declared.map((steps) => steps[2]?.key).join(' and ');
+      layers.report(entry, `fits the instances ${rivals} alike. Rename one, or set this in a file.`);
+    } else if (all[0]) {
+      layers.write(root, declared[0] ?? all[0], entry);
+    } else if (SERVICE_LINK.test(name) || !firstStep(root.node, words)) {
       ignored.push(name);
     } else {
-      layers.report(entry, `is not a setting. ${adviceFor(schema, words, 'RESILIENCE')}`);
+      layers.report(entry, `is not a setting. ${adviceFor(root.node, words, 'RESILIENCE')}`);
     }
   }
-  if (ignored.length > 0)
-    layers.warnings.push(`These variables are no settings, and are ignored: ${ignored.join(', ')}.`);
+  if (ignored.length > 0) warnings.push(`These variables name no setting: ${ignored.join(', ')}.`);
 }
 
-/** The instances that have been declared so far. */
-class InstanceNames {
-  private readonly names = new Map<string, string[]>();
-
-  constructor(root: Slot) {
-    for (const [section, slot] of root.children) {
-      for (const name of slot.children.get('instances')?.children.keys() ?? [])
-        this.like(section, name).push(name);
-    }
-  }
-
-  /** The same steps once for each declared instance that they fit, with its name as it was declared. */
-  respell(steps: Step[]): Step[][] {
-    const [section, instances, instance] = steps as [Step, Step?, Step?];
-    if (!instance || instances?.node.kind !== 'instances') return [];
-    return this.like(section.key, instance.key).map((key) => steps.with(2, { ...instance, key }));
-  }
-
-  /** Notes the new instance that the steps name, if any, so that other variables find it. */
-  declare([section, instances, instance]: Step[]): void {
-    if (instance && instances?.node.kind === 'instances')
-      this.like(section!.key, instance.key).push(instance.key);
-  }
-
-  private like(section: string, name: string): string[] {
-    const id = `${section}.${plainName(name)}`;
-    if (!this.names.has(id)) this.names.set(id, []);
-    return this.names.get(id)!;
-  }
+/** The steps once for each instance so far that they fit, with its name as it was declared. */
+function withDeclaredName(root: Slot, steps: Step[]): Step[][] {
+  const [section, , instance] = steps;
+  if (steps[1]?.node.kind !== 'instances') return [];
+  const names = root.children.get(section!.key)?.children.get('instances')?.namesLike(instance!.key) ?? [];
+  return names.map((key) => steps.with(2, { ...instance!, key }));
 }
 
 /** The section or list that the first words name, and the words after them. */
