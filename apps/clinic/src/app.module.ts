@@ -1,0 +1,21 @@
+import { fileURLToPath } from 'node:url';
+import { Module, StandardSchemaValidationPipe } from '@nestjs/common';
+import { ConfigModule } from '@nestjs/config';
+import { APP_PIPE } from '@nestjs/core';
+import { applicationYaml, ResilienceModule } from 'nestjs-resilience-starter';
+import { AppointmentsModule } from './appointments/appointments.module.js';
+import { FrontDeskModule } from './front-desk/front-desk.module.js';
+
+// A service that starts in its own folder can leave `file` out.
+const file = fileURLToPath(new URL('../application.yaml', import.meta.url));
+
+@Module({
+  imports: [
+    ConfigModule.forRoot({ isGlobal: true, load: [applicationYaml({ file })] }),
+    ResilienceModule.forRoot({ file }),
+    AppointmentsModule,
+    FrontDeskModule,
+  ],
+  providers: [{ provide: APP_PIPE, useClass: StandardSchemaValidationPipe }],
+})
+export class AppModule {}

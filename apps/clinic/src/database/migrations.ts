@@ -1,0 +1,32 @@
+import type { Store } from './store.js';
+
+/** Append only: a database remembers how many of these it has run. */
+const MIGRATIONS = [
+  `CREATE TABLE appointments (
+     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+     patient_name text NOT NULL,
+     patient_phone text NOT NULL,
+     starts_at timestamptz NOT NULL,
+     booked_at timestamptz NOT NULL DEFAULT now()
+   )`,
+  `CREATE INDEX ON appointments (booked_at)`,
+  `CREATE TABLE reminders (
+     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+     appointment_id uuid NOT NULL UNIQUE REFERENCES appointments,
+     state text NOT NULL DEFAULT 'new' CHECK (state IN ('new', 'queued', 'refused', 'sent'))
+   )`,
+];
+
+export function migrate(store: Store): Promise<void> {
+  return store.transaction(async (transaction) => {
+    // Of two clinics that start at once, the second waits here and then finds nothing left to do.
+    await transaction.query(`SELECT pg_advisory_xact_lock(hashtext('clinic migrations'))`);
+    await transaction.query('CREATE TABLE IF NOT EXISTS clinic_migrations (version integer PRIMARY KEY)');
+    const { rows: done } = await transaction.query('SELECT version FROM clinic_migrations');
+    for (const [index, sql] of MIGRATIONS.entries()) {
+      if (index < done.length) continue;
+      await transaction.query(sql);
+      await transaction.query('INSERT INTO clinic_migrations VALUES ($1)', [index + 1]);
+    }
+  });
+}

@@ -1,0 +1,94 @@
+// The same reminders through lost replies, an outage and a crash, sent in each of the clinic's modes.
+import { cpSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Clinic, runScript, startClinic, startProvider, tally } from './clinic/rig.mjs';
+
+const REMINDERS = 50;
+const LANES = [
+  { label: 'direct', mode: 'direct', honoursKey: true },
+  { label: 'retry', mode: 'retry', honoursKey: true },
+  { label: 'durable', mode: 'durable', honoursKey: true },
+  { label: 'durable, key ignored', mode: 'durable', honoursKey: false },
+];
+
+const say = (text) => console.log(`${process.uptime().toFixed(0).padStart(4)} s  ${text}`);
+
+/** Making an embedded database is slow and copying one is not, so the appointments are booked once. */
+async function openLanes() {
+  const first = await startClinic(await startProvider());
+  const appointments = await first.bookMany(REMINDERS);
+  await first.process.end('SIGTERM');
+  const open = async (lane) => {
+    const provider = await startProvider();
+    const clinic = await Clinic.create(provider);
+    cpSync(first.env.DATA_DIR, clinic.env.DATA_DIR, { recursive: true });
+    return { ...lane, provider, clinic: await clinic.start() };
+  };
+  return { appointments, lanes: await Promise.all(LANES.map(open)) };
+}
+
+await runScript(async () => {
+  say(`Booking ${REMINDERS} appointments, and starting a clinic and a provider for each mode.`);
+  const { appointments, lanes } = await openLanes();
+  const unasked = [...appointments];
+  const inEachLane = (work) => Promise.all(lanes.map(work));
+  const switchProviders = (fault) => {
+    for (const { provider, honoursKey } of lanes) provider.switchTo({ ...fault, honoursKey });
+  };
+
+  /** Asks once for each of the next reminders, as a front desk would. */
+  async function ask(count, pauseMs) {
+    const answers = [];
+    for (const appointment of unasked.splice(0, count)) {
+      // A crash cuts off the requests that are still waiting.
+      answers.push(inEachLane(({ clinic, mode }) => clinic.remind(appointment, mode).catch(() => {})));
+      await sleep(pauseMs);
+    }
+    return answers;
+  }
+
+  say('20 reminders while all is well.');
+  await Promise.all(await ask(20, 50));
+
+  say('10 reminders; the provider delivers 4 of them but loses the reply.');
+  await sleep(500);
+  switchProviders({ mode: 'lost-reply', times: 4 });
+  await Promise.all(await ask(10, 50));
+  await sleep(500);
+
+  say('The provider goes down. 15 reminders.');
+  switchProviders({ mode: 'down' });
+  const cutOff = await ask(15, 200);
+  await sleep(1000);
+
+  say('kill -9 on every clinic, and a restart.');
+  await inEachLane(({ clinic }) => clinic.crashAndRestart());
+  await Promise.all(cutOff);
+
+  say('5 reminders in the last second of the outage.');
+  const lastAnswers = await ask(5, 200);
+  switchProviders({ mode: 'up' });
+  say('The provider is back.');
+  await Promise.all(lastAnswers);
+
+  const progress = setInterval(() => {
+    const counts = lanes.map(({ label, provider }) => `${label} ${tally(provider, appointments).delivered}`);
+    say(`Delivered so far: ${counts.join('; ')}.`);
+  }, 5000).unref();
+  await inEachLane(({ clinic, mode }) => mode === 'durable' && clinic.settled(300_000));
+  clearInterval(progress);
+
+  const printRow = (label, ...cells) =>
+    console.log(label.padEnd(22) + cells.map((cell) => String(cell).padStart(14)).join(''));
+  console.log(`\nOf ${REMINDERS} reminders, counted at the provider:\n`);
+  printRow('Mode', 'Delivered', 'Lost', 'Texted twice');
+  for (const { label, mode, honoursKey, provider } of lanes) {
+    const { delivered, lost, textedTwice } = tally(provider, appointments);
+    printRow(label, delivered, lost, textedTwice);
+    if ((mode === 'durable' && lost > 0) || (honoursKey && textedTwice > 0)) process.exitCode = 1;
+  }
+  console.log(`
+Lost: never texted, unless someone notices the error and asks again.
+A lost reply looks like a failure, so the text is sent again. Only the provider can tell that it is a
+repeat: one that ignores the idempotency key texts the patient twice.`);
+});

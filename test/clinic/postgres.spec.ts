@@ -1,0 +1,113 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterEach, beforeEach, expect, it } from '@jest/globals';
+import { Client } from 'pg';
+import { Clinic, ClinicApi, startClinic, startProvider, tally, tearDown } from '../../scripts/clinic/rig.mjs';
+import { describeWith } from '../support/needs.js';
+import { eventually, startPostgres } from '../support/servers.mjs';
+import { startBalancer } from './balancer.mjs';
+
+describeWith('postgres', 'the clinic on PostgreSQL', () => {
+  let postgres;
+  let provider;
+  let env;
+  beforeEach(async () => {
+    [provider, postgres] = await Promise.all([startProvider(), startPostgres()]);
+    env = { DATABASE_URL: postgres.url };
+  });
+  afterEach(async () => {
+    await tearDown();
+    await postgres.close();
+  });
+
+  async function query(sql) {
+    const client = new Client(postgres.url);
+    await client.connect();
+    return (await client.query(sql).finally(() => client.end())).rows;
+  }
+
+  it('is live but not ready until its database starts, and then has warm connections', async () => {
+    await postgres.stop();
+    const clinic = await (await Clinic.create(provider, env)).start('/health/live');
+    await eventually(async () => {
+      const { status, body } = await clinic.get('/health/ready');
+      expect([status, JSON.stringify(body)]).toEqual([503, expect.stringContaining('ECONNREFUSED')]);
+    });
+    expect(await clinic.get('/appointments')).toMatchObject({
+      status: 503,
+      body: { message: 'The database is unavailable.' },
+    });
+
+    await postgres.start();
+    await eventually(async () => (await clinic.get('/health/ready')).status === 200, 40_000);
+    const connections = () => query(`SELECT pid FROM pg_stat_activity WHERE application_name = 'clinic' ORDER BY 1`);
+    const warm = await connections();
+    expect(warm.length).toBeGreaterThanOrEqual(5);
+    const appointments = await Promise.all(Array.from({ length: 5 }, () => clinic.book()));
+    expect(await connections()).toEqual(warm);
+
+    expect((await clinic.remind(appointments[0]!)).status).toBe(202);
+    await eventually(async () => (await clinic.statusOf(appointments[0]!)) === 'sent');
+    expect(clinic.process.log).not.toContain(new URL(postgres.url).password);
+  }, 120_000);
+
+  it('keeps neither the job nor the reminder’s new state when their commit fails', async () => {
+    const clinic = await startClinic(provider, env);
+    const appointment = await clinic.book();
+    await query(`
+      CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
+      CREATE CONSTRAINT TRIGGER refuse AFTER UPDATE ON reminders INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION refuse()`);
+
+    expect((await clinic.remind(appointment)).status).toBe(500);
+    expect(await query('SELECT state FROM reminders')).toEqual([{ state: 'new' }]);
+    expect([await clinic.metric('resilience_jobs'), provider.calls]).toEqual([0, 0]);
+  });
+
+  it('loses no request and no job in a rolling restart of two clinics', async () => {
+    // They start at once on an empty database, so both run for the migrations.
+    const clinics = await Promise.all(
+      [1, 2].map(() => startClinic(provider, { ...env, RESILIENCE_SHUTDOWN_DELAY: '2s' })),
+    );
+    const balancer = await startBalancer(clinics.map(({ url }) => url));
+    const front = new ClinicApi(balancer.url);
+    await eventually(() => balancer.ready.size === 2);
+    // Slow enough that each shutdown finds calls and jobs under way.
+    provider.switchTo({ mode: 'slow', delayMs: 200, honoursKey: false });
+
+    const appointments: any[] = [];
+    const failures: unknown[] = [];
+    let loading = true;
+    async function load(mode) {
+      while (loading) {
+        try {
+          const appointment = await front.book();
+          appointments.push(appointment);
+          const { status, body } = await front.remind(appointment, mode);
+          if (status >= 300) failures.push(body);
+        } catch (error) {
+          failures.push(error);
+        }
+        await sleep(50);
+      }
+    }
+    const users = ['direct', 'retry', 'durable', 'durable'].map(load);
+    const servesTraffic = ({ url }, from = balancer.served[url]) => eventually(() => balancer.served[url] > from + 10);
+
+    try {
+      for (const clinic of clinics) {
+        await servesTraffic(clinic);
+        // Nest raises the signal again once it has shut down.
+        expect(await clinic.process.end('SIGTERM')).toEqual({ code: null, signal: 'SIGTERM' });
+        expect(clinic.process.log).toContain('Shutting down');
+        await servesTraffic(await clinic.start());
+      }
+    } finally {
+      loading = false;
+      await Promise.all(users);
+    }
+
+    expect(failures).toEqual([]);
+    expect(await front.settled(30_000)).toEqual({ sent: appointments.length, pending: 0, failed: 0 });
+    expect(tally(provider, appointments)).toEqual({ delivered: appointments.length, lost: 0, textedTwice: 0 });
+  }, 180_000);
+});
