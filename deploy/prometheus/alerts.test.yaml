@@ -1,0 +1,269 @@
+# promtool test rules deploy/prometheus/alerts.test.yaml
+rule_files: [alerts.yaml]
+
+tests:
+  - name: Failed jobs fire once for all instances, and a requeue clears them
+    interval: 1m
+    input_series:
+      - series: resilience_jobs{service="clinic", instance="a", name="clinic", state="failed"}
+        values: 0 2 2 0
+      - series: resilience_jobs{service="clinic", instance="b", name="clinic", state="failed"}
+        values: 0 2 2 0
+    alert_rule_test:
+      - alertname: ResilienceJobsFailed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic, severity: critical }
+            exp_annotations:
+              summary: 'clinic: 2 job(s) in queue clinic are Failed'
+              runbook_url: docs/runbook.md#resiliencejobsfailed
+      - alertname: ResilienceJobsFailed
+        eval_time: 3m
+        exp_alerts: []
+
+  - name: jobs that wait for another attempt stay quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs{service="clinic", instance="a", name="clinic", state="delayed"}
+        values: 50x20
+      - series: resilience_jobs{service="clinic", instance="a", name="clinic", state="failed"}
+        values: 0x20
+    alert_rule_test:
+      - alertname: ResilienceJobsFailed
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: a backlog that grows old fires
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_oldest_waiting_age_seconds{service="clinic", instance="a", name="clinic"}
+        values: 0+60x30
+    alert_rule_test:
+      - alertname: ResilienceJobBacklogOld
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: a job in queue clinic has been due for 25m 0s'
+              runbook_url: docs/runbook.md#resiliencejobbacklogold
+
+  - name: a backlog that drains after a quarter of an hour stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_oldest_waiting_age_seconds{service="clinic", instance="a", name="clinic"}
+        values: 0+60x17 0x10
+    alert_rule_test:
+      - alertname: ResilienceJobBacklogOld
+        eval_time: 17m
+        exp_alerts: []
+      - alertname: ResilienceJobBacklogOld
+        eval_time: 25m
+        exp_alerts: []
+
+  - name: a store that stays down fires
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_store_up{service="clinic", instance="a", name="clinic"}
+        values: 1 0x10
+    alert_rule_test:
+      - alertname: ResilienceJobStoreDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic, severity: critical }
+            exp_annotations:
+              summary: 'clinic: the store of queue clinic does not answer'
+              runbook_url: docs/runbook.md#resiliencejobstoredown
+
+  - name: a store that restarts stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_store_up{service="clinic", instance="a", name="clinic"}
+        values: 1 0 0 1x7
+    alert_rule_test:
+      - alertname: ResilienceJobStoreDown
+        eval_time: 2m
+        exp_alerts: []
+      - alertname: ResilienceJobStoreDown
+        eval_time: 7m
+        exp_alerts: []
+
+  - name: a circuit that stays open fires, through its half-open probes
+    interval: 1m
+    input_series:
+      - series: resilience_circuit_breaker_state{service="clinic", instance="a", name="sms"}
+        values: 1 1 2 1 1 2 1 1 2 1
+      - series: resilience_circuit_breaker_calls_total{service="clinic", instance="a", name="sms", outcome="refused"}
+        values: 0+100x9
+    alert_rule_test:
+      - alertname: ResilienceCircuitOpen
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: sms, severity: critical }
+            exp_annotations:
+              summary: 'clinic: circuit breaker sms stays open'
+              runbook_url: docs/runbook.md#resiliencecircuitopen
+
+  - name: a circuit that closes after three minutes stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_circuit_breaker_state{service="clinic", instance="a", name="sms"}
+        values: 1 1 1 1 0x6
+      - series: resilience_circuit_breaker_calls_total{service="clinic", instance="a", name="sms", outcome="refused"}
+        values: 0 100 200 300x7
+    alert_rule_test:
+      - alertname: ResilienceCircuitOpen
+        eval_time: 3m
+        exp_alerts: []
+      - alertname: ResilienceCircuitOpen
+        eval_time: 6m
+        exp_alerts: []
+
+  - name: an open circuit that nobody calls stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_circuit_breaker_state{service="clinic", instance="a", name="sms"}
+        values: 1x20
+      - series: resilience_circuit_breaker_calls_total{service="clinic", instance="a", name="sms", outcome="refused"}
+        values: 0 10x19
+    alert_rule_test:
+      - alertname: ResilienceCircuitOpen
+        eval_time: 6m
+        exp_alerts: []
+      - alertname: ResilienceCircuitOpen
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: a tenth of calls running out of retries fires
+    interval: 1m
+    input_series:
+      - series: resilience_retry_attempts_total{service="clinic", instance="a", method="send", outcome="success"}
+        values: 0+90x20
+      - series: resilience_retry_attempts_total{service="clinic", instance="a", method="send", outcome="retried"}
+        values: 0+300x20
+      - series: resilience_retry_attempts_total{service="clinic", instance="a", method="send", outcome="exhausted"}
+        values: 0+10x20
+    alert_rule_test:
+      - alertname: ResilienceRetriesExhausted
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { service: clinic, method: send, severity: warning }
+            exp_annotations:
+              summary: 'clinic: 10% of calls to send run out of retries'
+              runbook_url: docs/runbook.md#resilienceretriesexhausted
+
+  - name: retries that nearly always succeed stay quiet
+    interval: 1m
+    input_series:
+      - series: resilience_retry_attempts_total{service="clinic", instance="a", method="send", outcome="success"}
+        values: 0+99x20
+      - series: resilience_retry_attempts_total{service="clinic", instance="a", method="send", outcome="retried"}
+        values: 0+100x20
+      - series: resilience_retry_attempts_total{service="clinic", instance="a", method="send", outcome="exhausted"}
+        values: 0+1x20
+    alert_rule_test:
+      - alertname: ResilienceRetriesExhausted
+        eval_time: 15m
+        exp_alerts: []
+
+  - name: a concurrency limit that keeps refusing fires
+    interval: 1m
+    input_series:
+      - series: resilience_concurrency_limit_refused_total{service="clinic", instance="a", name="sms"}
+        values: 0+5x10
+    alert_rule_test:
+      - alertname: ResilienceLimitRefusing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: sms, severity: warning }
+            exp_annotations:
+              summary: 'clinic: limit sms keeps refusing callers'
+              runbook_url: docs/runbook.md#resiliencelimitrefusing
+
+  - name: a rate limit that keeps refusing fires
+    interval: 1m
+    input_series:
+      - series: resilience_concurrency_limit_refused_total{service="clinic", instance="a", name="sms"}
+        values: 0x10
+      - series: resilience_rate_limit_refused_total{service="clinic", instance="a", name="sms"}
+        values: 0+5x10
+    alert_rule_test:
+      - alertname: ResilienceLimitRefusing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: sms, severity: warning }
+            exp_annotations:
+              summary: 'clinic: limit sms keeps refusing callers'
+              runbook_url: docs/runbook.md#resiliencelimitrefusing
+
+  - name: one burst of refusals stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_concurrency_limit_refused_total{service="clinic", instance="a", name="sms"}
+        values: 0 500x10
+    alert_rule_test:
+      - alertname: ResilienceLimitRefusing
+        eval_time: 2m
+        exp_alerts: []
+      - alertname: ResilienceLimitRefusing
+        eval_time: 6m
+        exp_alerts: []
+
+  - name: abandoned calls that hold most slots fire
+    interval: 1m
+    input_series:
+      - series: resilience_concurrency_limit_slots{service="clinic", instance="a", name="sms"}
+        values: 10x10
+      - series: resilience_concurrency_limit_abandoned{service="clinic", instance="a", name="sms"}
+        values: 8x10
+    alert_rule_test:
+      - alertname: ResilienceLimitHeldByAbandonedCalls
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: sms, instance: a, severity: critical }
+            exp_annotations:
+              summary: 'clinic: abandoned calls hold 80% of limit sms on a'
+              runbook_url: docs/runbook.md#resiliencelimitheldbyabandonedcalls
+
+  - name: abandoned calls that end, or hold few slots, stay quiet
+    interval: 1m
+    input_series:
+      - series: resilience_concurrency_limit_slots{service="clinic", instance="a", name="sms"}
+        values: 10x10
+      - series: resilience_concurrency_limit_abandoned{service="clinic", instance="a", name="sms"}
+        values: 10 10 1x8
+    alert_rule_test:
+      - alertname: ResilienceLimitHeldByAbandonedCalls
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: ResilienceLimitHeldByAbandonedCalls
+        eval_time: 8m
+        exp_alerts: []
+
+  - name: a pool that stays cold on one instance fires
+    interval: 1m
+    input_series:
+      - series: db_warmup_ready{service="clinic", instance="a", pool="main"}
+        values: 1x10
+      - series: db_warmup_ready{service="clinic", instance="b", pool="main"}
+        values: 0x10
+    alert_rule_test:
+      - alertname: ResiliencePoolNotWarm
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { service: clinic, pool: main, severity: critical }
+            exp_annotations:
+              summary: 'clinic: pool main does not warm'
+              runbook_url: docs/runbook.md#resiliencepoolnotwarm
+
+  - name: a pool that warms after two minutes stays quiet
+    interval: 1m
+    input_series:
+      - series: db_warmup_ready{service="clinic", instance="a", pool="main"}
+        values: 0 0 1x8
+    alert_rule_test:
+      - alertname: ResiliencePoolNotWarm
+        eval_time: 1m
+        exp_alerts: []
+      - alertname: ResiliencePoolNotWarm
+        eval_time: 6m
+        exp_alerts: []

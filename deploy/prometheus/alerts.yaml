@@ -1,0 +1,92 @@
+# Alerts for every service that uses nestjs-resilience-starter.
+# Put the address where you host the runbook in front of each runbook_url.
+groups:
+  - name: resilience
+    rules:
+      # Every instance reads the job gauges from the same store, hence max and not sum.
+      # A Failed job stays Failed, so there is nothing to wait for.
+      - alert: ResilienceJobsFailed
+        expr: max by (service, name) (resilience_jobs{state="failed"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: {{ $value }} job(s) in queue {{ $labels.name }} are Failed'
+          runbook_url: docs/runbook.md#resiliencejobsfailed
+
+      - alert: ResilienceJobBacklogOld
+        expr: max by (service, name) (resilience_jobs_oldest_waiting_age_seconds) > 900
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: a job in queue {{ $labels.name }} has been due for {{ $value | humanizeDuration }}'
+          runbook_url: docs/runbook.md#resiliencejobbacklogold
+
+      # While the store is down the two alerts above see only its last answer.
+      - alert: ResilienceJobStoreDown
+        expr: min by (service, name) (resilience_jobs_store_up) == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: the store of queue {{ $labels.name }} does not answer'
+          runbook_url: docs/runbook.md#resiliencejobstoredown
+
+      # Half-open counts, or each round of probes would restart the clock. A breaker that nobody calls
+      # stays open until its next call and harms nobody, so it must also be turning calls away.
+      - alert: ResilienceCircuitOpen
+        expr: |
+          max by (service, name) (resilience_circuit_breaker_state) > 0
+          and
+          sum by (service, name) (rate(resilience_circuit_breaker_calls_total{outcome=~"refused|failure"}[3m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: circuit breaker {{ $labels.name }} stays open'
+          runbook_url: docs/runbook.md#resiliencecircuitopen
+
+      # Each call ends with one attempt that is not "retried".
+      - alert: ResilienceRetriesExhausted
+        expr: |
+          sum by (service, method) (rate(resilience_retry_attempts_total{outcome="exhausted"}[5m]))
+          /
+          sum by (service, method) (rate(resilience_retry_attempts_total{outcome!="retried"}[5m]))
+          > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: {{ $value | humanizePercentage }} of calls to {{ $labels.method }} run out of retries'
+          runbook_url: docs/runbook.md#resilienceretriesexhausted
+
+      - alert: ResilienceLimitRefusing
+        expr: |
+          sum by (service, name) (rate(resilience_concurrency_limit_refused_total[3m])) > 0
+          or
+          sum by (service, name) (rate(resilience_rate_limit_refused_total[3m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: limit {{ $labels.name }} keeps refusing callers'
+          runbook_url: docs/runbook.md#resiliencelimitrefusing
+
+      # By instance, since the remedy may be to restart that one.
+      - alert: ResilienceLimitHeldByAbandonedCalls
+        expr: resilience_concurrency_limit_abandoned / resilience_concurrency_limit_slots >= 0.5
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: abandoned calls hold {{ $value | humanizePercentage }} of limit {{ $labels.name }} on {{ $labels.instance }}'
+          runbook_url: docs/runbook.md#resiliencelimitheldbyabandonedcalls
+
+      - alert: ResiliencePoolNotWarm
+        expr: min by (service, pool) (db_warmup_ready) == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: pool {{ $labels.pool }} does not warm'
+          runbook_url: docs/runbook.md#resiliencepoolnotwarm
