@@ -5,7 +5,7 @@ const LIMIT = 6000;
 const SOURCE = 'libs/resilience/src';
 
 const byFolder = {};
-for (const file of readdirSync(SOURCE, { recursive: true })) {
+for (const file of readdirSync(SOURCE, { recursive: true, encoding: 'utf8' })) {
   if (!file.endsWith('.ts') || file.endsWith('.spec.ts')) continue;
   const lines = readFileSync(`${SOURCE}/${file}`, 'utf8').split('\n');
   const [folder] = file.split(/[\\/]/);
