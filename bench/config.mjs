@@ -38,8 +38,7 @@ function fileWith(count) {
         failure-rate-threshold: \${app.threshold:${1 + (n % 100)}}
         wait-duration-in-open-state: ${n}s
 `;
-  const head =
-    'x-shared: &shared { sliding-window-size: 30 }\nresilience:\n  circuit-breaker:\n    instances:\n';
+  const head = 'x-shared: &shared { sliding-window-size: 30 }\nresilience:\n  circuit-breaker:\n    instances:\n';
   writeFileSync(`${count}.yaml`, head + Array.from({ length: count }, (_, n) => instance(n)).join(''));
   return `${count}.yaml`;
 }
@@ -55,13 +54,8 @@ try {
     const loaded = Object.keys(loadResilienceConfig({ file }).circuitBreaker.instances).length;
     if (loaded !== count) throw new Error(`Loaded ${loaded} of ${count} instances.`);
     const ours = warmMs(() => loadResilienceConfig({ file }), 10_000 / count);
-    const parser = warmMs(
-      () => parseAllDocuments(readFileSync(file, 'utf8'), { uniqueKeys: false }),
-      10_000 / count,
-    );
-    console.log(
-      `${count} instances: ${ours.toFixed(0)} ms (CPU), ${(ours / parser).toFixed(1)}x the parser alone`,
-    );
+    const parser = warmMs(() => parseAllDocuments(readFileSync(file, 'utf8'), { uniqueKeys: false }), 10_000 / count);
+    console.log(`${count} instances: ${ours.toFixed(0)} ms (CPU), ${(ours / parser).toFixed(1)}x the parser alone`);
     return ours;
   });
   console.log(`Ten times the instances take ${(large / small).toFixed(1)}x the time.`);

@@ -7,6 +7,7 @@ import { kebabCase } from '../dist/esm/config/spelling.js';
 import { formatDuration } from '../dist/esm/core/time/duration.js';
 
 const isDuration = ({ rule }) => rule.read('1s') === 1000;
+const isList = ({ rule }) => Array.isArray(rule.read([]));
 const keysOf = (section) => [...section.keys.values()].map(({ key, node }) => [kebabCase(key), node]);
 
 function defaultOf(setting) {
@@ -21,15 +22,10 @@ function jsonSchemaOf(node) {
   if (kind === 'instances') {
     // A key such as `sms.max-attempts` holds a value, not a section.
     const patternProperties = { '\\.': { anyOf: [jsonSchemaOf(node.item), { not: { type: 'object' } }] } };
-    return {
-      description,
-      type: ['object', 'null'],
-      patternProperties,
-      additionalProperties: jsonSchemaOf(node.item),
-    };
+    return { description, type: ['object', 'null'], patternProperties, additionalProperties: jsonSchemaOf(node.item) };
   }
   if (kind === 'setting') {
-    const expected = node.isList ? '' : ` Must be ${node.rule.expected}.`;
+    const expected = isList(node) ? '' : ` Must be ${node.rule.expected}.`;
     return { description: description + expected, default: defaultOf(node), ...valueSchemaOf(node) };
   }
   const runTogether = keysOf(node).flatMap(([key]) => (key.includes('-') ? key.replaceAll('-', '') : []));
@@ -44,33 +40,24 @@ function jsonSchemaOf(node) {
 
 // A rule is a function, so its JSON type is found by asking it.
 function valueSchemaOf(setting) {
-  const { rule, isList } = setting;
+  const { rule } = setting;
   const textLike = (pattern) => ({ type: 'string', pattern: `\\$\\{|^\\s*(${pattern})\\s*$` });
   const anyCase = (word) =>
     word
       .replaceAll(/[-_]/g, '[-_]?')
       .replaceAll(/[a-z]/gi, (letter) => `[${letter.toLowerCase()}${letter.toUpperCase()}]`);
-  const choice = (words) => ({
-    anyOf: [{ enum: words }, textLike(words.map(String).map(anyCase).join('|'))],
-  });
-  if (isList) return { type: ['array', 'string', 'number', 'null'], items: { type: ['string', 'number'] } };
+  const choice = (words) => ({ anyOf: [{ enum: words }, textLike(words.map(String).map(anyCase).join('|'))] });
+  if (isList(setting)) return { type: ['array', 'string', 'number', 'null'], items: { type: ['string', 'number'] } };
   if (rule.words) return choice(rule.words);
   if (rule.read(true) === true) return choice([true, false]);
   if (isDuration(setting)) {
     return {
-      anyOf: [
-        { type: 'number', minimum: 0 },
-        textLike('[0-9.]+ ?([mM]?[sS]|[mhdMHD%])?|[Pp][0-9.DTHMSdthms]+'),
-      ],
+      anyOf: [{ type: 'number', minimum: 0 }, textLike('[0-9.]+ ?([mM]?[sS]|[mhdMHD%])?|[Pp][0-9.DTHMSdthms]+')],
     };
   }
   if (rule.read(1) !== undefined) return { anyOf: [{ type: 'number', minimum: 0 }, textLike('[0-9.]+')] };
   return {
-    type: [
-      'string',
-      ...(rule.read('1') ? ['number'] : []),
-      ...(rule.read(false) === false ? ['boolean'] : []),
-    ],
+    type: ['string', ...(rule.read('1') ? ['number'] : []), ...(rule.read(false) === false ? ['boolean'] : [])],
   };
 }
 
@@ -78,8 +65,7 @@ function rowsOf(section, above = '') {
   return keysOf(section).flatMap(([key, node]) => {
     const path = above + key;
     if (node.kind === 'setting') return [rowOf(path, node)];
-    if (node.kind === 'section')
-      return [[path, 'a section', '', node.description], ...rowsOf(node, `${path}.`)];
+    if (node.kind === 'section') return [[path, 'a section', '', node.description], ...rowsOf(node, `${path}.`)];
     const repeatsSection = keysOf(node.item).every(([name]) => keysOf(section).some(([own]) => own === name));
     if (repeatsSection) return [[`${path}.<name>`, 'any key above but `enabled`', '', node.description]];
     return rowsOf(node.item, `${path}.<name>.`);
@@ -89,7 +75,7 @@ function rowsOf(section, above = '') {
 function rowOf(path, setting) {
   const value = defaultOf(setting);
   const shown = setting.required ? 'required' : value === undefined ? '' : `\`${value}\``;
-  const takes = setting.isList
+  const takes = isList(setting)
     ? '[errors](configuration.md#error-lists)'
     : setting.rule.expected.replace(/,? such as 500ms.*/, '').replace(' that is not empty', '');
   const fallback = setting.fallback ? ` Falls back on \`${setting.fallback}\`.` : '';
@@ -122,12 +108,12 @@ const schema = {
   $schema: 'http://json-schema.org/draft-07/schema#',
   title: 'application.yaml',
   type: ['object', 'null'],
-  properties: { resilience: jsonSchemaOf(resilienceSchema.node) },
+  properties: { resilience: jsonSchemaOf(resilienceSchema) },
 };
 const prettierOptions = { ...(await resolveConfig('docs/settings.md')), parser: 'markdown' };
 const files = {
   'application.schema.json': `${JSON.stringify(schema, null, 2)}\n`,
-  'docs/settings.md': await format(referenceOf(resilienceSchema.node), prettierOptions),
+  'docs/settings.md': await format(referenceOf(resilienceSchema), prettierOptions),
 };
 
 for (const [path, text] of Object.entries(files)) {

@@ -10,19 +10,12 @@ inEmptyFolder();
 
 const inRepository = (path: string) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const run = (script: string, ...args: string[]) =>
-  spawnSync(process.execPath, [inRepository(script), ...args], {
-    encoding: 'utf8',
-    cwd: process.cwd(),
-    env: {},
-  });
+  spawnSync(process.execPath, [inRepository(script), ...args], { encoding: 'utf8', cwd: process.cwd(), env: {} });
 
 it("the package's command tells a good file from a bad one by its exit code", () => {
   const [command] = Object.values<string>(JSON.parse(readFileSync(inRepository('package.json'), 'utf8')).bin);
   writeFiles({ 'application.yaml': sample('bank'), 'bad.yaml': sample('mistakes') });
-  expect(run(command!, 'check')).toMatchObject({
-    status: 0,
-    stdout: expect.stringContaining('application.yaml:6'),
-  });
+  expect(run(command!, 'check')).toMatchObject({ status: 0, stdout: expect.stringContaining('application.yaml:6') });
   expect(run(command!, 'check', 'bad.yaml')).toMatchObject({
     status: 1,
     stderr: expect.stringContaining('bad.yaml:4'),

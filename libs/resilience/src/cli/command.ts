@@ -1,9 +1,9 @@
 import { parseArgs } from 'node:util';
 import { refuse, ResilienceConfigError } from '../config/config.error.js';
 import { loadConfig } from '../config/load-config.js';
-import { printable } from '../config/secrets.js';
+import { MASK, maskCredentials, printable } from '../config/secrets.js';
+import type { Origin } from '../config/settings-reader.js';
 import type { Environment } from '../config/sources/entry.js';
-import { type EffectiveSetting, effectiveSettings } from './effective-settings.js';
 
 const HELP = `Usage: nestjs-resilience-starter check [file] [--profile name] [--json]
 
@@ -23,70 +23,56 @@ const OPTIONS = {
   help: { type: 'boolean', short: 'h' },
 } as const;
 
-export interface Outcome {
-  readonly exitCode: number;
-  readonly stdout?: string;
-  readonly stderr?: string;
-}
+type Outcome = { exitCode: number; stdout?: string; stderr?: string };
+type Shown = { key: string; value: unknown; source: string; writtenAs?: string; placeholders: string[] };
 
 export function runCommand(args: string[], env: Environment): Outcome {
   let parsed;
   try {
     parsed = parseArgs({ args, options: OPTIONS, allowPositionals: true });
   } catch (error) {
-    return misuse((error as Error).message);
+    return { exitCode: 2, stderr: `${(error as Error).message}\n\n${HELP}` };
   }
-  const { profile, json = false, help } = parsed.values;
+  const { profile, json, help } = parsed.values;
   const [command, file, ...others] = parsed.positionals;
   if (help) return { exitCode: 0, stdout: HELP };
-  if (command !== 'check') return misuse(command ? `${command} is not a command.` : 'Name a command.');
-  if (others.length > 0) return misuse("Name one file. Its profiles' files are found beside it.");
-  return check(file, profile ? { ...env, RESILIENCE_PROFILES: profile.join(',') } : env, json);
-}
-
-function misuse(reason: string): Outcome {
-  return { exitCode: 2, stderr: `${reason}\n\n${HELP}` };
-}
-
-function check(file: string | undefined, env: Environment, json: boolean): Outcome {
+  if (command !== 'check' || others.length > 0) return { exitCode: 2, stderr: HELP };
   try {
-    const config = loadConfig({ file, env });
-    const { files, profiles, warnings } = config;
-    // An app may do without a file, but a check that was run in the wrong folder must not pass.
-    if (files.length === 0)
-      refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
-    const settings = effectiveSettings(config);
-    if (settings.every(({ source }) => source === 'default' || source === 'package.json')) {
-      warnings.push('Nothing is set under resilience.');
-    }
-    if (json) return asJson(0, { valid: true, files, profiles, settings, warnings, problems: [] });
-    const heading = `Valid: ${files.join(', ')} (profiles: ${profiles.join(', ')})`;
-    return {
-      exitCode: 0,
-      stdout: [heading, '', ...table(settings)].map(printable).join('\n'),
-      stderr: warnings.map((warning) => printable(`Warning: ${warning}`)).join('\n'),
-    };
+    return check(file, profile ? { ...env, RESILIENCE_PROFILES: profile.join(',') } : env, json);
   } catch (error) {
-    if (!(error instanceof ResilienceConfigError)) throw error;
-    return json
-      ? asJson(1, { valid: false, problems: error.problems })
-      : { exitCode: 1, stderr: error.message };
+    if (json && error instanceof ResilienceConfigError) {
+      return { exitCode: 1, stdout: JSON.stringify({ valid: false, problems: error.problems }, null, 2) };
+    }
+    return { exitCode: 1, stderr: (error as Error).message };
   }
 }
 
-function asJson(exitCode: number, report: object): Outcome {
-  // JSON has no Infinity, and null would read as unset.
-  return {
-    exitCode,
-    stdout: JSON.stringify(report, (_, value) => (value === Infinity ? 'Infinity' : value), 2),
-  };
+function check(file: string | undefined, env: Environment, json?: boolean): Outcome {
+  const {
+    files,
+    origins,
+    warnings,
+    settings: { serviceName },
+  } = loadConfig({ file, env });
+  // An app may do without a file, but a check that was run in the wrong folder must not pass.
+  if (files.length === 0) refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
+  const settings = [...origins].map(([key, origin]) => shown(key, origin));
+  if (settings.every(({ source }) => source === 'default')) warnings.push('Nothing is set under resilience.');
+  const key = 'resilience.service-name';
+  if (!origins.has(key)) settings.unshift({ key, value: serviceName, source: 'default', placeholders: [] });
+  if (json) return { exitCode: 0, stdout: JSON.stringify({ valid: true, files, settings, warnings }, null, 2) };
+
+  const lines = settings.map(({ key, value, source, writtenAs, placeholders }) => {
+    const notes = [source, writtenAs && `as ${writtenAs}`, ...placeholders.map((place) => `from ${place}`)];
+    return printable(`${`${key} = ${String(value)}`.padEnd(70)}  # ${notes.filter(Boolean).join(', ')}`);
+  });
+  const stderr = warnings.map((warning) => printable(`Warning: ${warning}`)).join('\n');
+  return { exitCode: 0, stdout: [`Valid: ${files.join(', ')}. Durations are in ms.`, '', ...lines].join('\n'), stderr };
 }
 
-function table(settings: EffectiveSetting[]): string[] {
-  const lefts = settings.map(({ key, text }) => `${key} = ${text}`);
-  const width = lefts.reduce((widest, { length }) => (length <= 80 ? Math.max(widest, length) : widest), 0);
-  return settings.map(({ source, writtenAs, placeholders }, index) => {
-    const notes = [writtenAs && `as ${writtenAs}`, placeholders && `from ${placeholders.join(', ')}`];
-    return `${lefts[index]!.padEnd(width)}  # ${[source, ...notes].filter(Boolean).join(', ')}`;
-  });
+function shown(key: string, { node, value, source, writtenAs, sources = new Set(), holdsSecret }: Origin): Shown {
+  // JSON has no Infinity, and null would read as unset.
+  const masked = typeof value === 'string' || value === Infinity ? maskCredentials(String(value)) : value;
+  const rest = { source, writtenAs: writtenAs?.split('.').at(-1), placeholders: [...sources] };
+  return { key, value: node.secret || holdsSecret ? MASK : masked, ...rest };
 }

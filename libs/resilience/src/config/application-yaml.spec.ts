@@ -27,9 +27,8 @@ it('puts the whole file into ConfigService, with .env as its environment', async
 });
 
 it('merges sections across documents, replaces lists, and keeps what an empty section follows', () => {
-  const yaml =
-    'app: { a: 1, list: [1, 2], b: { c: 1 } }\n---\napp.list: [{ d.e: "${app.a}" }]\napp.b:\napp.f:';
-  expect(read(yaml)).toEqual({ app: { a: 1, list: [{ d: { e: 1 } }], b: { c: 1 }, f: null } });
+  const yaml = 'app: { a: 1, list: [1, 2], b: { c: 1 } }\n---\napp.list: [{ d.e: "${app.a}" }]\napp.b:\napp.f:';
+  expect(read(yaml)).toEqual({ app: { a: 1, list: [{ d: { e: '1' } }], b: { c: 1 }, f: null } });
 });
 
 it("keeps the dots in an instance's name", () => {
@@ -38,17 +37,13 @@ it("keeps the dots in an instance's name", () => {
   });
 });
 
-it("lets a variable replace our keys, but not the app's", () => {
-  const env = { RESILIENCE_RETRY_MAX_ATTEMPTS: '5', REDIS_PORT: 'tcp://10.0.0.1:6379' };
-  expect(read('resilience.retry.max-attempts: 3\nredis.port: 6379', env)).toEqual({
-    resilience: { retry: { 'max-attempts': '5' } },
-    redis: { port: 6379 },
-  });
+it("does not let a variable of Kubernetes' replace an app's key", () => {
+  expect(read('redis.port: 6379', { REDIS_PORT: 'tcp://10.0.0.1:6379' })).toEqual({ redis: { port: 6379 } });
 });
 
 it('leaves text with an open ${ as it is, and refuses a cycle', () => {
   expect(read('a: x${y')).toEqual({ a: 'x${y' });
-  expect(() => read('a: ${b}\nb: ${a}')).toThrow('application.yaml:1 a has placeholders that form a cycle');
+  expect(() => read('a: ${b}\nb: ${a}')).toThrow('application.yaml:1 a has a cycle of placeholders');
 });
 
 it('lets no key reach Object.prototype', () => {

@@ -8,19 +8,16 @@ export interface ConfigProblem {
   readonly message: string;
 }
 
-const MOST_LISTED = 100;
-
 /** The configuration has mistakes. The message lists them, a line each. */
 export class ResilienceConfigError extends Error {
   override readonly name = 'ResilienceConfigError';
 
-  constructor(readonly problems: readonly ConfigProblem[]) {
-    const lines = problems
-      .slice(0, MOST_LISTED)
-      .map(({ source, message }) => printable(`  ${source} ${message}`));
-    if (problems.length > MOST_LISTED) lines.push(`  and ${problems.length - MOST_LISTED} more.`);
+  constructor(readonly problems: ConfigProblem[]) {
+    const { compare } = new Intl.Collator('en', { numeric: true });
+    problems.sort((one, other) => compare(one.source, other.source));
+    const lines = problems.map(({ source, message }) => printable(`  ${source} ${message}`));
     const count = problems.length === 1 ? 'a mistake' : `${problems.length} mistakes`;
-    super([`The resilience configuration has ${count}:`, ...lines].join('\n'));
+    super(`The resilience configuration has ${count}:\n${lines.join('\n')}`);
   }
 }
 

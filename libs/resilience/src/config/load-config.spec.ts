@@ -1,12 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { pathToFileURL } from 'node:url';
-import {
-  inEmptyFolder,
-  load,
-  mistakesIn,
-  mistakesOf,
-  writeFiles,
-} from '../../../../test/support/config-files.js';
+import { inEmptyFolder, load, mistakesIn, mistakesOf, writeFiles } from '../../../../test/support/config-files.js';
 import { loadResilienceConfig, type ResilienceConfig } from './index.js';
 import { loadConfig } from './load-config.js';
 import { isSameName } from './spelling.js';
@@ -86,9 +80,8 @@ describe('files', () => {
   it.each([
     ['missing.yaml', 'missing.yaml does not exist'],
     ['.', 'must be a regular file'],
-    ['', 'file is empty'],
-    ['a.yaml/b.yaml', /cannot be read|does not exist/],
-    [new URL('data:,text'), 'must be a path or a file: URL'],
+    ['', 'does not exist'],
+    ['a.yaml/b.yaml', 'does not exist'],
   ])('the file "%s" is refused', (file, message) => {
     writeFiles({ 'a.yaml': '' });
     expect(() => loadResilienceConfig({ file })).toThrow(message);
@@ -99,10 +92,7 @@ describe('layers', () => {
   it("later wins: the file, its profile's document, the profile's file, config, the environment", () => {
     const layers = [
       () => writeFiles({ 'application.yaml': delay(1) }),
-      () =>
-        writeFiles({
-          'application.yaml': `spring.config.activate.on-profile: prod\n${delay(2)}---\n${delay(1)}`,
-        }),
+      () => writeFiles({ 'application.yaml': `spring.config.activate.on-profile: prod\n${delay(2)}---\n${delay(1)}` }),
       () => writeFiles({ 'application-prod.yaml': delay(3) }),
       () => (options.config = { retry: { delay: 4 } }),
       () => (options.env.RESILIENCE_RETRY_INITIAL_INTERVAL_MS = '5'),
@@ -113,11 +103,7 @@ describe('layers', () => {
   });
 
   it('RESILIENCE_PROFILES replaces NODE_ENV, and its last profile wins', () => {
-    writeFiles({
-      'application-a.yaml': delay(1),
-      'application-b.yaml': delay(2),
-      'application-c.yaml': 'broken: [',
-    });
+    writeFiles({ 'application-a.yaml': delay(1), 'application-b.yaml': delay(2), 'application-c.yaml': 'broken: [' });
     expect(retryOf('', { RESILIENCE_PROFILES: 'b, a', NODE_ENV: 'c' }).delay).toBe(1);
   });
 
@@ -126,8 +112,6 @@ describe('layers', () => {
     ['spring.config.activate.on-profile: [dev, test]', 'test', true],
     ['spring.config.activate.on-profile: dev | test', 'prod', false],
     ['spring.config.activate.on-profile: "!prod"', 'prod', false],
-    ['spring.config.activate.on-profile: prod & !eu', 'prod,us', true],
-    ['spring.config.activate.on-profile: prod & eu', 'prod', false],
     ['spring.config.activate.on-profile: default', '', true],
     ['spring: { config: { activate: { onProfile: prod } } }', 'dev', false],
     ['spring.profiles: prod', 'dev', false],
@@ -150,9 +134,7 @@ resilience:
   });
 
   it('a later layer can replace a value whose placeholder is not set', () => {
-    const { jobs } = load('resilience.jobs.url: ${DATABASE_URL}', {
-      RESILIENCE_JOBS_URL: 'embedded',
-    }).settings;
+    const { jobs } = load('resilience.jobs.url: ${DATABASE_URL}', { RESILIENCE_JOBS_URL: 'embedded' }).settings;
     expect(jobs?.url).toBe('embedded');
   });
 
@@ -162,12 +144,7 @@ resilience:
       'circuit-breaker': { instances: { 'A.b': { slidingWindowType: 'COUNT_BASED' } } },
     };
     const { retry, circuitBreaker } = loadConfig({ config, env: {} }).settings;
-    expect(retry).toEqual({
-      enabled: true,
-      maxRetries: 3,
-      includes: [TypeError, 'transient'],
-      instances: {},
-    });
+    expect(retry).toEqual({ enabled: true, maxRetries: 3, includes: [TypeError, 'transient'], instances: {} });
     expect(circuitBreaker.instances).toEqual({ 'A.b': { slidingWindowType: 'COUNT_BASED' } });
   });
 
@@ -186,7 +163,6 @@ resilience:
 describe('spelling', () => {
   it.each([
     'resilience.retry.instances: { Sms.send: { max-delay: 5 } }',
-    'resilience.retry.instances: { "[Sms.send]": { max-delay: 5 } }',
     'resilience.retry.instances: { Sms.send.max-delay: 5 }',
     'resilience.retry.instances.Sms.send: { max-delay: 5 }',
     'resilience.retry.instances.Sms.send.max-delay: 5',
@@ -206,11 +182,7 @@ describe('spelling', () => {
 pin: 0070
 resilience.retry: { includes: [08006, 40001, 2E000], excludes: 08001, budget.ratio: .5 }
 resilience.jobs: { url: embedded, dashboard: { username: "\${pin}", password: 1.10 } }`).settings;
-    expect(retry).toMatchObject({
-      includes: ['08006', '40001', '2E000'],
-      excludes: ['08001'],
-      budget: { ratio: 0.5 },
-    });
+    expect(retry).toMatchObject({ includes: ['08006', '40001', '2E000'], excludes: ['08001'], budget: { ratio: 0.5 } });
     expect(jobs?.dashboard).toMatchObject({ username: '0070', password: '1.10' });
   });
 
@@ -221,9 +193,9 @@ resilience.jobs: { url: embedded, dashboard: { username: "\${pin}", password: 1.
   });
 
   it('two spellings in one layer may agree', () => {
-    expect(
-      retryOf('resilience.retry: { max-attempts: 3, max-retries: "2", delay: 1s, delay: 1000 }').maxRetries,
-    ).toBe(2);
+    expect(retryOf('resilience.retry: { max-attempts: 3, max-retries: "2", delay: 1s, delay: 1000 }').maxRetries).toBe(
+      2,
+    );
   });
 
   it('a section turns warmup on, but one with nothing in it only warns', () => {
@@ -255,25 +227,16 @@ describe('variables', () => {
 
   it('prefer a declared instance, and are refused when two fit', () => {
     const env = { RESILIENCE_RETRY_INSTANCES_SMS_MAX_DELAY: '2' };
-    expect(retryOf('resilience.retry.instances: { sms-max: }', env).instances).toEqual({
-      'sms-max': { delay: 2 },
-    });
+    expect(retryOf('resilience.retry.instances: { sms-max: }', env).instances).toEqual({ 'sms-max': { delay: 2 } });
     expect(mistakesIn('resilience.retry.instances: { sms-max: , sms: }', env)).toEqual([
       expect.stringContaining('fits the instances sms and sms-max alike'),
     ]);
   });
 
   it('replace a list, with nothing if they are empty', () => {
-    const { retry, routes } = load(
-      'resilience: { retry.includes: [A], routes: [{ match: GET /a, retry: a }] }',
-      {
-        RESILIENCE_RETRY_INCLUDES: '',
-        RESILIENCE_ROUTES_0_MATCH: 'GET /b',
-        RESILIENCE_ROUTES_0_CONCURRENCY_LIMIT: 'b',
-      },
-    ).settings;
-    expect(retry.includes).toEqual([]);
-    expect(routes).toEqual([{ match: 'GET /b', concurrencyLimit: 'b' }]);
+    const yaml = 'resilience.retry: { includes: [A], excludes: [B] }';
+    const env = { RESILIENCE_RETRY_INCLUDES: '', RESILIENCE_RETRY_EXCLUDES: 'C, D' };
+    expect(retryOf(yaml, env)).toMatchObject({ includes: [], excludes: ['C', 'D'] });
   });
 
   it('that Kubernetes makes only warn, and turn nothing on', () => {
@@ -290,14 +253,11 @@ describe('variables', () => {
   });
 
   it.each([
-    ['RESILIENCE_RETRY_MAX_ATEMPTS', 'Did you mean RESILIENCE_RETRY_MAX_ATTEMPTS?'],
-    [
-      'RESILIENCE_RETRY_INSTANCES_SMS_CLIENT_MULTIPLYER',
-      'Did you mean RESILIENCE_RETRY_INSTANCES_SMS_CLIENT_MULTIPLIER?',
-    ],
-    ['RESILIENCE_SHUTDOWN_TIMEOUT', 'choose from DELAY, GRACE.'],
-    ['RESILIENCE_ROUTES_MATCH', 'Write RESILIENCE_ROUTES_0_'],
-    ['RESILIENCE_RETRY_IDEMPOTENT', 'must be true or false, not "2".'],
+    ['RESILIENCE_RETRY_MAX_ATEMPTS', 'Did you mean max-attempts?'],
+    ['RESILIENCE_RETRY_INSTANCES_SMS_MULTIPLYER', 'Did you mean multiplier?'],
+    ['RESILIENCE_SHUTDOWN_TIMEOUT', 'Choose from delay, grace.'],
+    ['RESILIENCE_ROUTES_MATCH', 'takes a list'],
+    ['RESILIENCE_RETRY_IDEMPOTENT', 'must be true or false, not 2.'],
   ])('%s stops the start', (name, advice) => {
     const [mistake] = mistakesOf(() => loadConfig({ env: { [name]: '2' } }));
     expect(mistake).toMatch(new RegExp(`^${name} `));

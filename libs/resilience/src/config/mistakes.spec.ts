@@ -12,38 +12,34 @@ describe('the message names the cause', () => {
   it.each([
     [
       'resilience.retry: { max-attempts: 3, max-retries: 3 }',
-      /max-retries and .*max-attempts \(application.yaml:1\) .* disagree/,
+      /max-retries and .*max-attempts \(application.yaml:1\) disagree/,
     ],
-    ['resilience:\n  retry: { delay: 1 }\n  retry: { delay: 2 }', /:3 .*\(application.yaml:2\) .* disagree/],
+    ['resilience:\n  retry: { delay: 1 }\n  retry: { delay: 2 }', /:3 .*\(application.yaml:2\) disagree/],
     ['resilience.routes: []\nresilience.routes: [{ match: GET /, retry: a }]', /disagree/],
     ['resilience.circuit-braker: { state: auto }', /Did you mean circuit-breaker\?/],
     ['resilience.max-attempts: 3', /indented under retry\?/],
     ['resilience.shutdown.timeout: 3', /Choose from delay, grace\./],
     ['resilience.retry.sms.delay: 3', /put it under instances/],
     ['resilience.retry.instances.Sms.send.dealy: 3', /instances.Sms.send.dealy .* Did you mean delay\?/],
-    ['resilience.retry.instances.constructor: { delay: 3 }', /reserved name/],
     ['resilience.retry.delay.ms: 3', /takes a value/],
-    ['resilience.retry.delay: { ms: 3 }', /must be a duration .*, not a section/],
-    ['resilience.retry.delay: [3]', /not a list/],
-    ['resilience.retry.delay:', /has no value. Give it a duration .*, or remove the key/],
-    ['resilience.retry.includes:', /has no value. Give it a list/],
+    ['resilience.retry.delay: { ms: 3 }', /must be a duration/],
+    ['resilience.retry.delay: [3]', /must be a duration/],
+    ['resilience.retry.delay:', /has no value. Give it one, or remove the key/],
+    ['resilience.retry.includes:', /has no value/],
     ['resilience.retry.delay: ${A', /no closing }/],
     ['resilience.retry.multiplier: 1,5', /must be a number, 1 or more, not "1,5"/],
-    ['resilience.retry: false', /must be a section .*"enabled: false"/],
+    ['resilience.retry: false', /must be a section.*"enabled: false"/],
     ['resilience.retry: { delay:3 }', /a colon and a space/],
     ['resilience: [retry]', /resilience must be a section/],
     ['resilience.routes: { match: GET /a }', /must be a list/],
-    [
-      'resilience.routes:\n- { match: GET /a, retry: a }\n- retry: a',
-      /:3 resilience.routes\[1\].match is required/,
-    ],
+    ['resilience.routes:\n- { match: GET /a, retry: a }\n- retry: a', /:3 resilience.routes\[1\].match is required/],
     ['resilience.routes: [{ match: /a, retry: a }]', /a method and a path/],
     ['resilience.routes: [{ match: GET /a }]', /protects nothing/],
     ['resilience.routes: [{ match: POST /a, retry: a }]', /only GET and HEAD/],
-    ['resilience.jobs.workr: { enabled: false }', /Did you mean worker\?/],
-    ['resilience.retry.includes: [A, ~]', /has null, which would never match/],
+    ['resilience.jobs: { url: embedded, workr: { enabled: false } }', /Did you mean worker\?/],
+    ['resilience.retry.includes: [A, ~]', /has an entry, which would never match/],
     ['resilience.health.path: health', /begins with \/, or false/],
-    ['resilience.jobs.url: ${DATABASE_URL:}', /jobs.url is empty/],
+    ['resilience.jobs.url: ${DATABASE_URL:}', /jobs.url must be .*, not empty/],
     ['resilience.jobs.url: mysql://db/a', /jobs.url must be/],
     ['resilience.jobs: {}', /jobs.*url/],
     ['resilience:\n  retry: { delay: ${A:1} }', /:2 is not valid YAML.* quote a placeholder/],
@@ -70,25 +66,18 @@ describe('the message names the cause', () => {
   });
 
   it("a mistake in forRoot's config", () => {
-    expect(
-      mistakesOf(() => loadConfig({ env: {}, config: { retry: { delay: (() => 1) as never } } })),
-    ).toEqual([
-      expect.stringMatching(/^forRoot\(\{ config \}\) resilience.retry.delay must be .*, not a function/),
+    expect(mistakesOf(() => loadConfig({ env: {}, config: { retry: { delay: (() => 1) as never } } }))).toEqual([
+      expect.stringMatching(/^forRoot\(\{ config \}\) resilience.retry.delay must be a duration/),
     ]);
   });
 
-  it('each mistake is one line, and past a hundred they are counted', () => {
+  it('each mistake is one line', () => {
     expect(() => load('resilience.retry.instances: { "a\\nb": { delay: x } }')).toThrow(/^.*\n.*$/);
-    expect(() => load(lines(103, (n) => `resilience.key${n}: 1`))).toThrow(
-      /103 mistakes:(\n.*){100}\n {2}and 3 more.$/,
-    );
   });
 });
 
 it('nothing outside resilience is judged', () => {
-  const { warnings } = load(
-    'a: ${UNSET}\nb: ${b}\nc: ${open\nd: 1\nd: 2\ne: !Ref x\nconstructor: 1\nretry: 3',
-  );
+  const { warnings } = load('a: ${UNSET}\nb: ${b}\nc: ${open\nd: 1\nd: 2\ne: !Ref x\nconstructor: 1\nretry: 3');
   expect(warnings).toEqual([]);
 });
 
@@ -149,11 +138,6 @@ describe('what would exhaust the process is refused', () => {
       'expand to more than',
     ],
     [
-      'a bomb of lists',
-      `a0: [x]\n${lines(12, (n) => `a${n + 1}: [${`"\${a${n}}",`.repeat(9)}]`)}${use}`,
-      'expand to more than',
-    ],
-    [
       'placeholders nested without end',
       `resilience.service-name: ${'${a:'.repeat(9999)}${'}'.repeat(9999)}`,
       'nested more than',
@@ -164,18 +148,15 @@ describe('what would exhaust the process is refused', () => {
 
   it('but thousands of instances may share one anchor', () => {
     const yaml = `a: &a { delay: 1, jitter: 2 }\nresilience.retry.instances:\n${lines(2000, (n) => `  i${n}: { <<: *a }`)}`;
-    expect(Object.values(load(yaml).settings.retry.instances)).toEqual(
-      Array(2000).fill({ delay: 1, jitter: 2 }),
-    );
+    expect(Object.values(load(yaml).settings.retry.instances)).toEqual(Array(2000).fill({ delay: 1, jitter: 2 }));
   });
 
-  it.each([
-    '__proto__: { a: 1 }',
-    'app.__proto__.a: 1',
-    'resilience.retry.instances: { __proto__: { delay: 1 } }',
-  ])('%s', (yaml) => {
-    expect(mistakesIn(yaml)).toEqual([expect.stringContaining('application.yaml:1 has the key __proto__')]);
-  });
+  it.each(['__proto__: { a: 1 }', 'app.__proto__.a: 1', 'resilience.retry.instances: { __proto__: { delay: 1 } }'])(
+    '%s',
+    (yaml) => {
+      expect(mistakesIn(yaml)).toEqual([expect.stringContaining('application.yaml:1 has the key __proto__')]);
+    },
+  );
 
   it('a config object that holds __proto__, or itself', () => {
     const config: Record<string, unknown> = {};

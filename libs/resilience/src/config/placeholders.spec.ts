@@ -5,15 +5,14 @@ import { resolvePlaceholders } from './placeholders.js';
 inEmptyFolder();
 
 describe('a placeholder', () => {
-  const values: Record<string, unknown> = { a: 'x', empty: '', zero: 0, 'x.b': 'y', list: [1, 2] };
+  const values: Record<string, unknown> = { a: 'x', empty: '', zero: 0, 'x.b': 'y' };
 
   it.each([
     ['${a}-${ a }', 'x-x'],
     ['${unset:http://h:1/{id}}', 'http://h:1/{id}'],
     ['${unset:}', ''],
     ['${empty:default}', ''],
-    ['${zero:1}', 0],
-    ['${list}', [1, 2]],
+    ['${zero:1}', '0'],
     ['${unset:${other:${a}}}', 'x'],
     ['${a:${unset}}', 'x'],
     ['${${a}.b}', 'y'],
@@ -25,14 +24,10 @@ describe('a placeholder', () => {
 
 describe('lookup', () => {
   it('reads any key of the files in any spelling, with its own placeholders resolved', () => {
-    const { lookup } = load(
-      'app:\n  sms.maxSize: ${SIZE:3}\n  hosts: [a, { b: "${app.sms.max_size}" }]\n  blank:',
-    );
+    const { lookup } = load('app:\n  sms.maxSize: ${SIZE:3}\n  label: up to ${app.sms.max_size}\n  blank:');
     expect(lookup('app.sms.max-size')).toBe('3');
-    expect(lookup('app.hosts')).toEqual(['a', { b: '3' }]);
-    expect(['app.blank', 'app.other', 'constructor', 'toString'].map(lookup)).toEqual(
-      Array(4).fill(undefined),
-    );
+    expect(lookup('app.label')).toBe('up to 3');
+    expect(['app.blank', 'app.other', 'constructor', 'toString'].map(lookup)).toEqual(Array(4).fill(undefined));
   });
 
   it.each(['app.maxSize', 'APP_MAX_SIZE', 'APP_MAXSIZE'])('reads the variable %s first', (name) => {

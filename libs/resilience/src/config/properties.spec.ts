@@ -15,10 +15,7 @@ const SETTINGS: Record<string, string[]>[] = [
   { 'retry/delay': ['1500', '1500ms', '1.5s', 'PT1.5S'], 'retry/initial-interval-ms': ['1500'] },
   { 'retry/multiplier': ['2', '2.0'] },
   { 'retry/jitter': ['20%', '20 %'] },
-  {
-    'retry/includes': ['transient, 08006', 'transient,08006,'],
-    'retry/retryable-exceptions': ['transient ,08006'],
-  },
+  { 'retry/includes': ['transient, 08006', 'transient,08006,'], 'retry/retryable-exceptions': ['transient ,08006'] },
   { 'retry/budget/min-per-second': ['3'] },
   { "retry/instances/'SmsClient.send'/max-delay": ['60000', '60s', '1m', 'PT1M'] },
   { "retry/instances/'SmsClient.send'/budget/ratio": ['0.5', '0.50'] },
@@ -95,22 +92,7 @@ it('a config gives the same settings however it is spelled', () => {
 
 const DEBRIS = [
   ...'\n\t\r\0\uFEFF\u00A0\uD800 :-.,#&*!|>%@`?"\'\\{}[]'.split(''),
-  ...[
-    '${',
-    '${a}',
-    '---\n',
-    '...\n',
-    '<<: ',
-    '*small',
-    '&small ',
-    '? ',
-    '- ',
-    '~',
-    '.inf',
-    '.nan',
-    ': ',
-    '\n  ',
-  ],
+  ...['${', '${a}', '---\n', '...\n', '<<: ', '*small', '&small ', '? ', '- ', '~', '.inf', '.nan', ': ', '\n  '],
   ...[
     '!!binary ',
     '!!set ',
@@ -130,29 +112,23 @@ it('a damaged file gives settings or our own error', () => {
     cut: fc.nat(12),
     put: fc.oneof(fc.constantFrom('', ...DEBRIS), fc.string({ maxLength: 3 })),
   });
-  const samples = ['bank', 'bank-respelled', 'profiles', 'mistakes'].map((name) =>
-    sample(name).replaceAll(/#.*/g, ''),
-  );
+  const samples = ['bank', 'bank-respelled', 'profiles', 'mistakes'].map((name) => sample(name).replaceAll(/#.*/g, ''));
   const outcomes = new Set<string>();
   fc.assert(
-    fc.property(
-      fc.constantFrom(...samples),
-      fc.array(damage, { minLength: 1, maxLength: 4 }),
-      (text, damages) => {
-        for (const { at, cut, put } of damages) {
-          text = text.slice(0, at % text.length) + put + text.slice((at % text.length) + cut);
+    fc.property(fc.constantFrom(...samples), fc.array(damage, { minLength: 1, maxLength: 4 }), (text, damages) => {
+      for (const { at, cut, put } of damages) {
+        text = text.slice(0, at % text.length) + put + text.slice((at % text.length) + cut);
+      }
+      for (const read of [() => load(text, { NODE_ENV: 'prod' }), applicationYaml({ env: {} })]) {
+        try {
+          read();
+          outcomes.add('settings');
+        } catch (error) {
+          if (!(error instanceof ResilienceConfigError)) throw error;
+          outcomes.add('our error');
         }
-        for (const read of [() => load(text, { NODE_ENV: 'prod' }), applicationYaml({ env: {} })]) {
-          try {
-            read();
-            outcomes.add('settings');
-          } catch (error) {
-            if (!(error instanceof ResilienceConfigError)) throw error;
-            outcomes.add('our error');
-          }
-        }
-      },
-    ),
+      }
+    }),
     { ...RUNS, numRuns: RUNS.numRuns * 4 },
   );
   expect([...outcomes].sort()).toEqual(['our error', 'settings']);

@@ -14,10 +14,7 @@ describe.each<[string, (text: string) => string]>([
   ['with trailing spaces', (text) => text.replaceAll('\n', ' \t \n')],
   ['with no last line end', (text) => text.trimEnd()],
   ['with empty documents', (text) => `${text}---\n---\n# nothing\n...\n`],
-  [
-    'with empty sections',
-    (text) => `${text}resilience.rate-limit:\nresilience.routes:\nresilience.http.instances:\n`,
-  ],
+  ['with empty sections', (text) => `${text}resilience.rate-limit:\nresilience.routes:\nresilience.http.instances:\n`],
 ])('the sample files %s', (_, save) => {
   it.each(['bank', 'bank-respelled'])('%s gives three calls, 200 ms apart and doubling', (name) => {
     const { settings, warnings } = load(save(sample(name)));

@@ -1,93 +1,94 @@
-import * as v from 'valibot';
-import { errorMatcher, errorMatchers } from '../core/failure/error-filter.js';
 import type { Alias, Rule } from '../core/options/rules.js';
-import type { Entries, InputOf, InputsOf, OutputsOf, Schema, SettingOptions } from './schema.types.js';
 import { plainName } from './spelling.js';
 
-interface SectionOptions<Output> {
-  /** Stands for the section when it is not written at all. Default: `{}`, so that its defaults apply. */
-  readonly whenAbsent?: object | undefined;
-  /** A rule between settings. It returns the rest of a sentence that begins with the section's key. */
-  readonly check?: (settings: Output) => string | undefined;
+/** A part of the schema. Its two types are what it gives, and what `forRoot({ config })` may say for it. */
+export type Schema<Output = unknown, Input = unknown> = (Setting | Section | Collection) & {
+  readonly description: string;
+  /** Never set: it only carries the types. */
+  readonly types?: { output: Output; input: Input };
+};
+
+interface SettingOptions {
+  /** Filled in when nothing is written. Give it as a user would write it: `'10s'`. */
+  readonly default?: string | number | boolean;
+  readonly required?: true;
+  /** Its value is never shown. Credentials in a URL are masked without this. */
+  readonly secret?: true;
+  /** A key outside `resilience` that is read when nothing is written. */
+  readonly fallback?: string;
+  /** For the reference alone: a default that the feature applies by itself. */
+  readonly otherwise?: unknown;
 }
 
-/** One value, read by a rule. */
-export function setting<T>(
+interface SectionOptions<Output> {
+  /** Replaces defaults when the section is not written at all; with null, the section is then undefined. */
+  readonly whenAbsent?: object | null;
+  /** A rule between settings. It returns the rest of a sentence that begins with the section's key. */
+  check?(settings: Output): string | undefined;
+}
+
+export type Setting = SettingOptions & { kind: 'setting'; rule: Rule<unknown> & Partial<Alias> };
+/** Its `keys` are by plain name. */
+export type Section = SectionOptions<object> & { kind: 'section'; keys: Map<string, { key: string; node: Schema }> };
+type Collection = { kind: 'instances' | 'list'; item: Schema };
+
+export type Entries = Readonly<Record<string, Schema>>;
+export type Output<S extends Schema> = NonNullable<S['types']>['output'];
+export type Input<S extends Schema> = NonNullable<S['types']>['input'];
+
+/** Anything may be text: a quoted number, a duration, a placeholder, a comma-separated list. */
+export type Written<T> = (T extends (infer Item)[] ? readonly Item[] : T) | (string & {});
+
+/** An alias gives `never`, since its value arrives under the main spelling. */
+type Presence<T> = [T] extends [never] ? 'never' : undefined extends T ? 'maybe' : 'always';
+type Having<E extends Entries, P> = { [K in keyof E as Presence<Output<E[K]>> extends P ? K : never]: Output<E[K]> };
+export type Outputs<E extends Entries> = Having<E, 'always'> & Partial<Having<E, 'maybe'>>;
+export type Inputs<E extends Entries> = { [K in keyof E & string as K | KebabCase<K>]?: Input<E[K]> | undefined };
+
+type KebabCase<Key extends string, Done extends string = ''> = Key extends `${infer First}${infer Rest}`
+  ? KebabCase<Rest, `${Done}${First extends Lowercase<First> ? First : `-${Lowercase<First>}`}`>
+  : Done;
+
+/** One value, read by one of the rules that the core's options have. */
+export function setting<T, const Options extends SettingOptions = SettingOptions>(
   rule: Rule<T>,
   description: string,
-  options: SettingOptions & ({ default: unknown } | { required: true }),
-): Schema<T, InputOf<T>>;
-export function setting<T>(
-  rule: Rule<T>,
-  description: string,
-  options?: SettingOptions,
-): Schema<T | undefined, InputOf<T>>;
-export function setting(rule: Rule<unknown>, description: string, options: SettingOptions = {}): Schema {
-  const { means } = rule as Partial<Alias>;
-  // An error list is read entry by entry, so that a message can name the one that is wrong.
-  const isList = rule.expected === errorMatchers.expected;
-  const reader = isList ? v.array(readerFor(errorMatcher)) : readerFor(rule);
-  const validator = options.required ? reader : v.optional(reader, options.default);
-  return { node: { kind: 'setting', description, validator, rule, means, isList, ...options } };
+  options?: Options,
+): Schema<Options extends { default: unknown } | { required: true } ? T : T | undefined, Written<T>> {
+  return { kind: 'setting', description, rule, ...options };
 }
 
 /** A group of settings, which is always there, with its defaults. */
-export function section<const E extends Entries>(
+export function section<E extends Entries>(
   description: string,
   entries: E,
-  options: SectionOptions<OutputsOf<E>> = {},
-): Schema<OutputsOf<E>, InputsOf<E>> {
-  const nodes = Object.entries(entries).map(([key, { node }]) => ({ key, node }));
-  const means = new Map(nodes.map(({ key, node }) => [key, node.kind === 'setting' && node.means]));
-  const { whenAbsent, check } = { whenAbsent: {}, ...options };
-  const object = v.pipe(
-    v.object(Object.fromEntries(nodes.map(({ key, node }) => [key, node.validator]))),
-    v.rawTransform(({ dataset, addIssue }) => {
-      const written = Object.entries(dataset.value).filter(([, value]) => value !== undefined);
-      const settings = Object.fromEntries(written.map(([key, value]) => [means.get(key) || key, value]));
-      const message = check?.(settings as OutputsOf<E>);
-      if (message) addIssue({ message });
-      return settings;
-    }),
-  );
-  const keys = new Map(nodes.map((entry) => [plainName(entry.key), entry]));
-  const validator = v.optional(object, whenAbsent as Record<string, unknown> | undefined);
-  return { node: { kind: 'section', description, validator, keys, whenAbsent } };
+  options?: SectionOptions<Outputs<E>>,
+): Schema<Outputs<E>, Inputs<E>> {
+  const keys = new Map(Object.entries(entries).map(([key, node]) => [plainName(key), { key, node }]));
+  return { kind: 'section', description, keys, ...options };
 }
 
 /** A group of settings that is undefined unless it is written. */
-export function optionalSection<const E extends Entries>(
+export function optionalSection<E extends Entries>(
   description: string,
   entries: E,
-  options: Pick<SectionOptions<OutputsOf<E>>, 'check'> = {},
-): Schema<OutputsOf<E> | undefined, InputsOf<E>> {
-  return section(description, entries, { ...options, whenAbsent: undefined });
+  options?: SectionOptions<Outputs<E>>,
+): Schema<Outputs<E> | undefined, Inputs<E>> {
+  return section(description, entries, { ...options, whenAbsent: null });
 }
 
 /** Sections under names that the user chooses. */
-export function instances<Output, Input>(
-  description: string,
-  { node: item }: Schema<Output, Input>,
-): Schema<Record<string, Output>, Readonly<Record<string, Input>>> {
-  const validator = v.optional(v.record(v.string(), item.validator), {});
-  return { node: { kind: 'instances', description, validator, item } };
+export function instances<O, I>(description: string, item: Schema<O, I>): Schema<Record<string, O>, Record<string, I>> {
+  return { kind: 'instances', description, item };
 }
 
 /** Sections in a list. */
-export function list<Output, Input>(
-  description: string,
-  { node: item }: Schema<Output, Input>,
-): Schema<Output[], readonly Input[]> {
-  return { node: { kind: 'list', description, validator: v.optional(v.array(item.validator), []), item } };
+export function list<O, I>(description: string, item: Schema<O, I>): Schema<O[], readonly I[]> {
+  return { kind: 'list', description, item };
 }
 
-function readerFor(rule: Rule<unknown>): v.GenericSchema {
-  return v.pipe(
-    v.unknown(),
-    v.rawTransform(({ dataset, addIssue }) => {
-      const value = rule.read(dataset.value);
-      if (value === undefined) addIssue({ message: rule.expected });
-      return value;
-    }),
-  );
+/** What a key leads to, in any spelling, and the key as the settings will have it. */
+export function stepInto(node: Schema, key: string): { key: string; node: Schema } | undefined {
+  if (node.kind === 'section') return node.keys.get(plainName(key));
+  return node.kind === 'instances' ? { key, node: node.item } : undefined;
 }

@@ -18,15 +18,6 @@ export function maskCredentials(text: string): string {
   return rest.replace(/(\?(?=\w)|(?:password|pwd|secret|token)[=: ]).+/is, `$1${MASK}`);
 }
 
-/** A value as a message may quote it: short, on one line, and without credentials. */
-export function quote(value: unknown): string {
-  if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'a list' : 'a section';
-  if (typeof value === 'function') return 'a function';
-  if (typeof value !== 'string') return String(value as number);
-  const text = maskCredentials(value);
-  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
-}
-
 /** A line in which a user's key can neither begin another line nor steer the terminal. */
 export function printable(line: string): string {
   return line.replaceAll(/\p{Cc}/gu, '\uFFFD');

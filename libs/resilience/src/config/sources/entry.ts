@@ -7,10 +7,10 @@ export interface Entry {
   readonly key: string;
   readonly source: string;
   readonly value?: unknown;
-  /** A YAML number or boolean as it was typed: the code 08006 is not the number 8006. */
-  readonly typed?: string | undefined;
+  /** The value as it was typed, if it can be text: the code 08006 is not the number 8006. */
+  readonly text?: string | undefined;
   /** A section's entries, or a list's. */
-  readonly children?: readonly Entry[];
+  readonly children?: Entry[];
   readonly isList?: boolean;
   /** A variable's value is taken as it is: a password may hold `${`. */
   readonly isVariable?: boolean;
@@ -18,26 +18,18 @@ export interface Entry {
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-const DEEPEST = 64;
-const LONGEST_PATH = 1000;
-
-/** Refuses what no source may hold. Depth is also how a thing that contains itself shows. */
+/** Refuses what no source may hold. A path without end is also how a thing that contains itself shows. */
 export function checkPath(path: string, source: string): void {
-  const parts = path.split('.');
-  if (parts.includes('__proto__')) refuse(source, 'has the key __proto__, which is not allowed. Rename it.');
-  if (parts.length > DEEPEST || path.length > LONGEST_PATH) {
-    refuse(source, `contains itself, or has a key beyond ${DEEPEST} levels or ${LONGEST_PATH} characters.`);
-  }
+  if (path.split('.').includes('__proto__')) refuse(source, 'has the key __proto__, which is not allowed. Rename it.');
+  if (path.length > 500) refuse(source, 'contains itself, or has a key whose whole path is over 500 characters.');
 }
 
 export function entryFromObject(key: string, value: unknown, source: string, path = key): Entry {
   checkPath(path, source);
-  if (typeof value !== 'object' || value === null || value instanceof URL) {
-    return { key, source, value: value instanceof URL ? value.href : value };
-  }
-  const children = Object.entries(value)
-    .filter(([, child]) => child !== undefined)
-    .map(([name, child]) => entryFromObject(name, child, source, `${path}.${name}`));
+  if (typeof value === 'function' || value === null) return { key, source, value };
+  if (typeof value !== 'object') return { key, source, value, text: String(value as string) };
+  const pairs = Object.entries(value).filter(([, child]) => child !== undefined);
+  const children = pairs.map(([name, child]) => entryFromObject(name, child, source, `${path}.${name}`));
   return { key, source, children, isList: Array.isArray(value) };
 }
 
@@ -46,16 +38,11 @@ export function plainPath(key: string): string {
   return key.split('.').map(plainName).join('.');
 }
 
-/** Each value and list, under its plain path. */
-export function leaves(
-  entries: readonly Entry[],
-  above = '',
-  found: [string, Entry][] = [],
-): [string, Entry][] {
+/** The values and lists, by plain path. Later ones win. */
+export function leaves(entries: Entry[], above = '', found = new Map<string, Entry>()): Map<string, Entry> {
   for (const entry of entries) {
-    const path = above + plainPath(entry.key);
-    if (entry.children && !entry.isList) leaves(entry.children, `${path}.`, found);
-    else found.push([path, entry]);
+    if (entry.children && !entry.isList) leaves(entry.children, `${above}${plainPath(entry.key)}.`, found);
+    else if (entry.value !== null) found.set(above + plainPath(entry.key), entry);
   }
   return found;
 }

@@ -1,68 +1,44 @@
 import type { Layers } from '../layers.js';
-import { readings, stepInto } from '../locate.js';
-import type { SchemaNode, Step } from '../schema-node.js';
-import type { Slot } from '../slot.js';
-import { kebabCase, nearestKey } from '../spelling.js';
+import { type Schema, stepInto } from '../schema.js';
+import { isSameName } from '../spelling.js';
 import type { Environment } from './entry.js';
-
-const PREFIX = 'RESILIENCE_';
-const MOST_WORDS = 40;
 
 /** Kubernetes sets these for each Service, and one named resilience-jobs must not stop its neighbours. */
 const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_(TCP|UDP|SCTP)(_.+)?)?)$/;
 
-/** Adds the `RESILIENCE_*` variables as a layer. */
-export function addVariables(layers: Layers, env: Environment): void {
-  const { root, warnings } = layers;
+/** Adds the `RESILIENCE_*` variables as the last layer, and returns those that name no section. */
+export function addVariables(layers: Layers, env: Environment): string[] {
+  const { root } = layers;
   const ignored: string[] = [];
-  const names = Object.keys(env).filter((name) => name.startsWith(PREFIX) && env[name] !== undefined);
-  layers.beginLayer();
-  for (const name of names.filter((name) => name !== 'RESILIENCE_PROFILES').sort()) {
-    const entry = { key: name, source: name, value: env[name], isVariable: true };
-    const words = name.slice(PREFIX.length).toLowerCase().split('_').filter(Boolean).slice(0, MOST_WORDS);
-    const all = [...readings(root.node, words, '-')];
-    const declared = all.flatMap((steps) => withDeclaredName(root, steps));
+  for (const name of Object.keys(env).sort()) {
+    if (!name.startsWith('RESILIENCE_') || name === 'RESILIENCE_PROFILES' || env[name] === undefined) continue;
+    const entry = { key: name, source: name, text: env[name], isVariable: true };
+    const words = name.toLowerCase().split(/_+/).slice(1);
+    const all = readings(root.node, words);
+    const complete = all.filter(({ isSetting }) => isSetting).map(({ keys }) => keys);
+    // Each instance so far that the name fits, as it was declared.
+    const declared = complete.flatMap((keys) => {
+      const names = root.children.get(keys[0]!)?.children.get(keys[1]!)?.children.keys() ?? [];
+      const fitting = keys[1] === 'instances' ? [...names].filter((name) => isSameName(name, keys[2]!)) : [];
+      return fitting.map((name) => keys.with(2, name));
+    });
+    const keys = declared[0] ?? complete[0] ?? all[0]!.keys;
     if (declared.length > 1) {
-      const rivals = declared.map((steps) => steps[2]?.key).join(' and ');
+      const rivals = declared.map((keys) => keys[2]).join(' and ');
       layers.report(entry, `fits the instances ${rivals} alike. Rename one, or set this in a file.`);
-    } else if (all[0]) {
-      layers.write(root, declared[0] ?? all[0], entry);
-    } else if (SERVICE_LINK.test(name) || !firstStep(root.node, words)) {
-      ignored.push(name);
-    } else {
-      layers.report(entry, `is not a setting. ${adviceFor(root.node, words, 'RESILIENCE')}`);
-    }
+    } else if (SERVICE_LINK.test(name) || !stepInto(root.node, keys[0]!)) ignored.push(name);
+    else layers.write(root, keys, entry);
   }
-  if (ignored.length > 0) warnings.push(`These variables name no setting: ${ignored.join(', ')}.`);
+  return ignored;
 }
 
-/** The steps once for each instance so far that they fit, with its name as it was declared. */
-function withDeclaredName(root: Slot, steps: Step[]): Step[][] {
-  const [section, , instance] = steps;
-  if (steps[1]?.node.kind !== 'instances') return [];
-  const names = root.children.get(section!.key)?.children.get('instances')?.namesLike(instance!.key) ?? [];
-  return names.map((key) => steps.with(2, { ...instance!, key }));
-}
-
-/** The section or list that the first words name, and the words after them. */
-function firstStep(node: SchemaNode, words: string[]): [Step, string[]] | undefined {
-  for (let count = 1; count <= words.length; count++) {
-    const step = stepInto(node, words.slice(0, count).join('-'));
-    if (step && step.node.kind !== 'setting') return [step, words.slice(count)];
-  }
-  return undefined;
-}
-
-function adviceFor(node: SchemaNode, words: string[], prefix: string): string {
-  const variable = (key: string): string => kebabCase(key).replaceAll('-', '_').toUpperCase();
-  const [step, rest = []] = firstStep(node, words) ?? [];
-  if (step) return adviceFor(step.node, rest, `${prefix}_${variable(step.key)}`);
-  if (node.kind !== 'section') return `Write ${prefix}_0_ and a setting's name.`;
-  const keys = [...node.keys.values()].map(({ key }) => key);
-  // An instance's name may have more words than the one that was taken for it.
-  const endings = words.map((_, index) => nearestKey(words.slice(index).join(''), keys));
-  const index = endings.findIndex(Boolean);
-  if (index < 0) return `After ${prefix}_ choose from ${keys.map(variable).join(', ')}.`;
-  const name = prefix.includes('_INSTANCES_') ? words.slice(0, index).map(variable) : [];
-  return `Did you mean ${[prefix, ...name, variable(endings[index]!)].join('_')}?`;
+/** Each way to group the words into keys, shortest first. The last way leaves them as one key, which is not known. */
+function readings(node: Schema, words: string[]): { keys: string[]; isSetting: boolean }[] {
+  if (words.length === 0) return [{ keys: [], isSetting: node.kind === 'setting' }];
+  const known = words.flatMap((_, last) => {
+    const step = stepInto(node, words.slice(0, last + 1).join('-'));
+    if (!step || (step.node.kind === 'setting' && last < words.length - 1)) return [];
+    return readings(step.node, words.slice(last + 1)).map((rest) => ({ ...rest, keys: [step.key, ...rest.keys] }));
+  });
+  return [...known, { keys: [words.join('-')], isSetting: false }];
 }
