@@ -1,0 +1,117 @@
+import { afterAll, beforeAll, expect, it } from '@jest/globals';
+import pg from 'pg';
+import { describeWith } from '../support/needs.js';
+import { eventually, startPostgres } from '../support/servers.mjs';
+import { bootJobs, newQueue, Work } from './harness.js';
+
+describeWith('postgres', 'jobs in PostgreSQL', () => {
+  let url;
+  let pool;
+  beforeAll(async () => {
+    ({ url } = await startPostgres());
+    pool = new pg.Pool({ connectionString: url, allowExitOnIdle: true }).on('error', () => {});
+  });
+  afterAll(() => pool.end());
+
+  /** Stores a job, changes its row, and then starts a worker. */
+  async function bootWithStored(change: string) {
+    const producer = await bootJobs({ url, worker: { enabled: false } });
+    await producer.jobs.of(Work, { id: 'stored' }).quick();
+    await pool.query(`UPDATE bullmq.job SET ${change} WHERE queue = $1`, [producer.queue]);
+    return bootJobs({ url, queue: producer.queue });
+  }
+
+  it('run once each when instances start together on an empty database and share a burst', async () => {
+    const queue = newQueue();
+    const apps = await Promise.all([1, 2].map(() => bootJobs({ url, queue })));
+
+    await Promise.all(Array.from({ length: 1500 }, (_, index) => apps[index % 2].jobs.of(Work).quick(index)));
+
+    await eventually(async () => (await apps[0].metric('resilience_jobs', 'state="succeeded"')) === 1500, 45_000);
+    const runs = apps.flatMap(({ work }) => work.runs.map(({ args }) => args[0]));
+    expect([runs.length, new Set(runs).size]).toEqual([1500, 1500]);
+    expect(apps.flatMap(({ logs }) => logs).filter((line) => line.startsWith('error'))).toEqual([]);
+    // Four events a job were written.
+    const { rows } = await pool.query('SELECT count(*)::int AS events FROM bullmq.event');
+    expect(rows[0].events).toBeLessThan(2000);
+  });
+
+  it('need only the rights to use the schema once it is there, and keep the options of the URL', async () => {
+    await (await bootJobs({ url })).jobs.get('any');
+    await pool.query(`
+      CREATE ROLE limited LOGIN PASSWORD 'p@ss word';
+      GRANT USAGE ON SCHEMA bullmq TO limited;
+      GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA bullmq TO limited;
+      GRANT USAGE ON ALL SEQUENCES IN SCHEMA bullmq TO limited`);
+    const limited = url.replace(/\/\/.*@/, '//limited:p%40ss%20word@');
+
+    const { jobs, reaches } = await bootJobs({ url: `${limited}?options=-c%20application_name%3Dmine` });
+
+    await reaches((await jobs.of(Work).quick()).id, 'succeeded');
+    const { rows } = await pool.query("SELECT 1 FROM pg_stat_activity WHERE application_name = 'mine'");
+    expect(rows).not.toEqual([]);
+  });
+
+  it('name a wrong password as the cause without showing it', async () => {
+    const { jobs, logs } = await bootJobs({ url: url.replace(/:[^:/]+@/, ':wrong-secret@') });
+
+    const error = await jobs.of(Work).quick().catch((thrown) => thrown);
+
+    expect(error.message).toContain('password authentication failed');
+    expect(error.message + logs.join()).not.toContain('wrong-secret');
+  });
+
+  it('are left alone when their format is newer', async () => {
+    const data = { version: 2, type: 'Work.quick', packed: 'AAEC' };
+    const { work, reaches, logs, queue } = await bootWithStored(`data = '${JSON.stringify(data)}'`);
+
+    expect(await reaches('stored', 'delayed')).toMatchObject({ type: 'Work.quick', attempts: 0 });
+
+    expect(work.runs).toEqual([]);
+    expect(logs.join()).toContain('in format 2');
+    expect((await pool.query('SELECT data FROM bullmq.job WHERE queue = $1', [queue])).rows).toEqual([{ data }]);
+  });
+
+  it('fail once twenty workers have died under them, and run again after a requeue', async () => {
+    const { jobs, work, reaches, failures } = await bootWithStored('stalled_count = 20');
+
+    const { history } = await reaches('stored', 'failed');
+    expect(history).toHaveLength(21);
+    expect(history.at(-1).error).toContain('Interrupted 20 times');
+    expect(work.runs).toEqual([]);
+
+    await jobs.requeue('stored');
+    expect((await reaches('stored', 'succeeded')).history).toHaveLength(21);
+    expect(failures).toHaveLength(1);
+  });
+
+  it('take no entry in their history from a worker that has lost them', async () => {
+    const { jobs, work, queue, logs, failures } = await bootJobs({ url });
+    work.behave = async () => {
+      await pool.query("UPDATE bullmq.job SET lock_token = 'another' WHERE queue = $1", [queue]);
+      throw new Error('late');
+    };
+
+    const { id } = await jobs.of(Work).quick();
+
+    await eventually(() => logs.join().includes('lost its lease'));
+    expect(await jobs.get(id)).toMatchObject({ state: 'running', attempts: 0, history: [] });
+    expect(failures).toEqual([]);
+  });
+
+  it('are counted without keeping a scrape waiting when there are many', async () => {
+    const { jobs, metric, queue } = await bootJobs({ url, worker: { enabled: false } });
+    await jobs.of(Work).quick();
+    await pool.query(
+      `INSERT INTO bullmq.job (queue, id, seq, name, state, added_at_ms)
+       SELECT $1, 'job-' || n, n, '', 'failed', 0 FROM generate_series(1, 6000) n`,
+      [queue],
+    );
+    await eventually(async () => (await metric('resilience_jobs', 'state="failed"')) === 6000);
+
+    await jobs.cancel(1);
+
+    expect(await metric('resilience_jobs', 'state="failed"')).toBe(6000);
+    await eventually(async () => (await metric('resilience_jobs', 'state="failed"')) === 5999);
+  });
+});

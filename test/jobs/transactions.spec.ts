@@ -1,0 +1,175 @@
+import { readFileSync } from 'node:fs';
+import { afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import { sql } from 'drizzle-orm';
+import { drizzle } from 'drizzle-orm/node-postgres';
+import knex from 'knex';
+import { CompiledQuery, Kysely, PostgresDialect } from 'kysely';
+import { EmbeddedStore } from 'nestjs-resilience-starter/jobs';
+import pg from 'pg';
+import { DataSource } from 'typeorm';
+import ts from 'typescript';
+import { describeWith } from '../support/needs.js';
+import { startPostgres, startRedis } from '../support/servers.mjs';
+import { bootJobs, tempFolder, Work } from './harness.js';
+
+/** The adapter exactly as the manual gives it. */
+function fromManual(name: string) {
+  const manual = readFileSync('docs/jobs.md', 'utf8');
+  const [, source] = new RegExp(`export const ${name} = ([^]*?\\n}\\));`).exec(manual)!;
+  const code = ts.transpile(`const adapter = ${source}`, { target: ts.ScriptTarget.ES2022 });
+  // oxlint-disable-next-line typescript/no-implied-eval
+  return new Function('sql', 'CompiledQuery', `${code}; return adapter`)(sql, CompiledQuery);
+}
+
+const AWKWARD = "what? $1 :name 'quoted' \\";
+
+async function expectCommitAndRollback({ jobs, work, reaches }, inTransaction) {
+  const enqueue = async (transaction, id) => {
+    await jobs.of(Work, { id, transaction }).quick(id, AWKWARD);
+    await transaction.query('INSERT INTO job (id) VALUES ($1)', [id]);
+  };
+  await inTransaction((transaction) => transaction.query('DELETE FROM job', []));
+
+  const rolledBack = inTransaction(async (transaction) => {
+    await enqueue(transaction, 'undone');
+    throw new Error('roll back');
+  });
+  await expect(rolledBack).rejects.toThrow('roll back');
+  await inTransaction((transaction) => enqueue(transaction, 'kept'));
+
+  await reaches('kept', 'succeeded');
+  expect(await jobs.get('undone')).toBeUndefined();
+  expect(work.runs.map(({ args }) => args)).toEqual([['kept', AWKWARD]]);
+  const { rows } = await inTransaction((transaction) => transaction.query('SELECT id FROM job', []));
+  expect(rows).toEqual([{ id: 'kept' }]);
+  const otherMethod = inTransaction((transaction) => jobs.of(Work, { id: 'kept', transaction }).patient());
+  await expect(otherMethod).rejects.toThrow('belongs to a Work.quick job');
+}
+
+describeWith('postgres', "a job in the app's PostgreSQL transaction", () => {
+  let url;
+  const cleanups: (() => unknown)[] = [];
+  const closing = (thing, close = 'destroy') => (cleanups.push(() => thing[close]()), thing);
+  const newPool = (connectionString = url) => closing(new pg.Pool({ connectionString, max: 20 }), 'end');
+  const withPg = (pool) => async (work) => {
+    const client = await pool.connect();
+    try {
+      await client.query('BEGIN');
+      const result = await work(client);
+      await client.query('COMMIT');
+      return result;
+    } finally {
+      client.release(true);
+    }
+  };
+
+  beforeAll(async () => {
+    ({ url } = await startPostgres());
+    // Named as BullMQ's own table is, so that a mixed-up search_path would show.
+    await newPool().query('CREATE TABLE job (id text)');
+  });
+  afterEach(async () => {
+    for (const cleanup of cleanups.splice(0)) await cleanup();
+  });
+
+  const DRIVERS = {
+    pg: async () => withPg(newPool()),
+    async TypeORM() {
+      const source = closing(await new DataSource({ type: 'postgres', url, driver: pg }).initialize());
+      return (work) => source.transaction((manager) => work(fromManual('fromTypeOrm')(manager)));
+    },
+    async Knex() {
+      const db = closing(knex({ client: 'pg', connection: url }));
+      return (work) => db.transaction((trx) => work(fromManual('fromKnex')(trx)));
+    },
+    async Kysely() {
+      const db = new Kysely({ dialect: new PostgresDialect({ pool: newPool() }) });
+      return (work) => db.transaction().execute((trx) => work(fromManual('fromKysely')(trx)));
+    },
+    async Drizzle() {
+      const db = drizzle({ client: newPool() });
+      return (work) => db.transaction((tx) => work(fromManual('fromDrizzle')(tx)));
+    },
+  };
+
+  it.each(Object.keys(DRIVERS))('commits and rolls back with the rows of %s', async (driver) => {
+    await expectCommitAndRollback(await bootJobs({ url }), await DRIVERS[driver]());
+  });
+
+  it('is one job when twenty transactions ask for it at once', async () => {
+    const { jobs, work, reaches } = await bootJobs({ url });
+    const inTransaction = withPg(newPool());
+
+    const ask = () => inTransaction((transaction) => jobs.of(Work, { id: 'one', transaction }).quick());
+    await Promise.all(Array.from({ length: 20 }, ask));
+
+    await reaches('one', 'succeeded');
+    expect(work.runs).toHaveLength(1);
+  });
+
+  it('is stored in the documented format, as a job outside one is', async () => {
+    const { jobs, queue } = await bootJobs({ url, worker: { enabled: false } });
+    const pool = newPool();
+    await jobs.of(Work, { id: 'a:1', delay: '1h' }).quick('r1');
+    await withPg(pool)((transaction) => jobs.of(Work, { id: 'b:1', delay: '1h', transaction }).quick('r1'));
+
+    const { rows } = await pool.query(
+      `SELECT id, process_at_ms - added_at_ms AS delay,
+              to_jsonb(job) - '{id,seq,added_at_ms,process_at_ms}'::text[] #- '{opts,jobId}' AS rest
+       FROM bullmq.job WHERE queue = $1 ORDER BY id`,
+      [queue],
+    );
+
+    expect(rows[0]).toMatchObject({
+      id: 'job-a~003a1',
+      delay: '3600000',
+      rest: { name: 'Quick r1', data: { version: 1, type: 'Work.quick', args: '["r1"]' } },
+    });
+    expect(rows[1]).toEqual({ ...rows[0], id: 'job-b~003a1' });
+  });
+
+  it('is refused on another database, or with something that is no transaction', async () => {
+    const { jobs } = await bootJobs({ url });
+    const pool = newPool();
+    await pool.query('CREATE DATABASE other');
+    const enqueue = (transaction) => jobs.of(Work, { id: 'x', transaction }).quick();
+
+    await expect(enqueue(newPool(url.replace(/postgres$/, 'other')))).rejects.toThrow(
+      'the transaction is not on the database of resilience.jobs.url',
+    );
+    await expect(enqueue({ password: 'secret' })).rejects.toThrow(/transaction must be an object with query\(sql, params\)\.$/);
+    await expect(enqueue({ query: async () => [] })).rejects.toThrow('must resolve to { rows }');
+    const deadlock = Object.assign(new Error('deadlock'), { code: '40P01' });
+    await expect(enqueue({ query: () => Promise.reject(deadlock) })).rejects.toBe(deadlock);
+    expect(await jobs.get('x')).toBeUndefined();
+  });
+});
+
+describe('a job in an embedded transaction', () => {
+  it("commits and rolls back with the app's rows, and nothing inside it deadlocks", async () => {
+    const booted = await bootJobs({ url: 'embedded', dataDir: tempFolder() });
+    const store = booted.app.get(EmbeddedStore);
+    await store.query('CREATE TABLE job (id text); CREATE TABLE event (id text)');
+
+    await expectCommitAndRollback(booted, (work) => store.transaction(work));
+
+    for (const outer of [() => store.query('SELECT 1'), () => booted.jobs.of(Work).quick()]) {
+      await expect(store.transaction(outer)).rejects.toThrow('would wait for the transaction that it is in');
+    }
+    let leftRunning;
+    await store.transaction(async () => {
+      leftRunning = new Promise((resolve) => setTimeout(resolve, 200)).then(() => store.query('SELECT 1 AS one'));
+    });
+    expect((await leftRunning).rows).toEqual([{ one: 1 }]);
+  });
+});
+
+describeWith('redis', 'a transaction on Redis', () => {
+  it('is refused, and stores nothing', async () => {
+    const { jobs } = await bootJobs({ url: (await startRedis()).url });
+    const transaction = { query: async () => ({ rows: [] }) };
+
+    await expect(jobs.of(Work, { id: 'x', transaction }).quick()).rejects.toThrow('a job on Redis cannot join a transaction');
+    expect(await jobs.get('x')).toBeUndefined();
+  });
+});
