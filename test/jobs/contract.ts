@@ -18,11 +18,7 @@ export function describeContract(name: keyof typeof STORES) {
 
     it('runs a job with the very arguments that it was given, and keeps its result', async () => {
       const { jobs, work } = await boot();
-      const args = [
-        'a\0b\ud800 é😀',
-        { z: 1, a: [null, true, 1e21, 0.1], ['__proto__']: {} },
-        'x'.repeat(250_000),
-      ];
+      const args = ['a\0b\ud800 é😀', { z: 1, a: [null, true, 1e21, 0.1], ['__proto__']: {} }, 'x'.repeat(250_000)];
       work.behave = () => ({ sent: true });
 
       const handle = await jobs.of(Work).quick(...args);
@@ -50,8 +46,7 @@ export function describeContract(name: keyof typeof STORES) {
         await Promise.all([1, 2, 3].map(() => jobs.of(Work, { id }).quick('later')));
       }
 
-      for (const id of ids)
-        expect(await reaches(id, 'failed')).toMatchObject({ id: String(id), args: ['first'] });
+      for (const id of ids) expect(await reaches(id, 'failed')).toMatchObject({ id: String(id), args: ['first'] });
       await eventually(() => expect(failures.map(({ id }) => id).sort()).toEqual(ids.map(String).sort()));
       expect(work.runs).toHaveLength(ids.length);
       await expect(jobs.of(Work, { id: 7 }).patient()).rejects.toThrow('"7" belongs to a Work.quick job');
@@ -97,9 +92,7 @@ export function describeContract(name: keyof typeof STORES) {
         })),
       );
       await eventually(() => failures.length > 0);
-      expect(failures).toEqual([
-        { type: 'job-failed', id, jobType: 'Work.patient', args: ['p'], error, attempts: 3 },
-      ]);
+      expect(failures).toEqual([{ type: 'job-failed', id, jobType: 'Work.patient', args: ['p'], error, attempts: 3 }]);
       expect(logs.join()).toContain(`error: Job Work.patient "${id}" failed on attempt 3`);
       expect(logs.join()).not.toContain('+15550100');
 
@@ -155,20 +148,8 @@ export function describeContract(name: keyof typeof STORES) {
       cycle.cause = cycle;
       const named = (name) => Object.assign(new Error('x'), { name });
       const thrown = [
-        ...[
-          undefined,
-          null,
-          'text',
-          10n,
-          Symbol('odd'),
-          Object.create(null),
-          Object.freeze({}),
-          cycle,
-          revoked.proxy,
-        ],
-        ...['a\0b', 'half \ud800', 'x'.repeat(5e6), 'bullmq:rateLimitExceeded'].map(
-          (message) => new Error(message),
-        ),
+        ...[undefined, null, 'text', 10n, Symbol('odd'), Object.create(null), Object.freeze({}), cycle, revoked.proxy],
+        ...['a\0b', 'half \ud800', 'x'.repeat(5e6), 'bullmq:rateLimitExceeded'].map((message) => new Error(message)),
         ...['DelayedError', 'WaitingError', 'UnrecoverableError'].map(named),
       ];
       const returned = [10n, cycle, () => {}, 'x'.repeat(1e6), 'a\0\ud800'];
@@ -179,15 +160,9 @@ export function describeContract(name: keyof typeof STORES) {
 
       for (const { id } of throwing) {
         const { history } = await reaches(id, 'failed');
-        expect(history.map(({ error }) => error.length > 0 && error.length <= 1000)).toEqual([
-          true,
-          true,
-          true,
-        ]);
+        expect(history.map(({ error }) => error.length > 0 && error.length <= 1000)).toEqual([true, true, true]);
       }
-      const results = await Promise.all(
-        returning.map(async ({ id }) => (await reaches(id, 'succeeded')).result),
-      );
+      const results = await Promise.all(returning.map(async ({ id }) => (await reaches(id, 'succeeded')).result));
       expect(results).toEqual([undefined, undefined, undefined, undefined, 'a\0\ud800']);
     });
 
@@ -199,9 +174,7 @@ export function describeContract(name: keyof typeof STORES) {
       const producer = await boot({ worker: { enabled: false } });
       const { queue } = producer;
       const { id } = await producer.jobs.of(Work).quick();
-      await eventually(
-        async () => (await producer.metric('resilience_jobs_oldest_waiting_age_seconds'))! > 0.3,
-      );
+      await eventually(async () => (await producer.metric('resilience_jobs_oldest_waiting_age_seconds'))! > 0.3);
       expect(await producer.metric('resilience_jobs', 'state="waiting"')).toBe(1);
       await producer.app.close();
 
@@ -229,9 +202,7 @@ export function describeContract(name: keyof typeof STORES) {
       first.work.behave = (kind) => kind === 'bad' && failWith(new PermanentError('no'))();
       await first.jobs.of(Work, { id: 'good' }).quick('good');
       await first.jobs.of(Work, { id: 'bad' }).quick('bad');
-      await eventually(
-        async () => (await first.metric('resilience_jobs_exhausted_total', 'name="Work.quick"')) === 1,
-      );
+      await eventually(async () => (await first.metric('resilience_jobs_exhausted_total', 'name="Work.quick"')) === 1);
       await first.reaches('good', 'succeeded');
       await first.app.close();
 

@@ -67,9 +67,7 @@ export async function bootJobs(settings, { config, providers = [Work], ...rest }
     /** The value of the one series whose line holds all the parts. */
     async metric(name: string, ...parts: string[]) {
       const lines = (await (await fetch(`${booted.url}/metrics`)).text()).split('\n');
-      const line = lines.find(
-        (text) => text.startsWith(`${name}{`) && parts.every((part) => text.includes(part)),
-      );
+      const line = lines.find((text) => text.startsWith(`${name}{`) && parts.every((part) => text.includes(part)));
       return line === undefined ? undefined : Number(line.split(' ').at(-1));
     },
   };

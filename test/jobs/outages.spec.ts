@@ -12,13 +12,18 @@ async function startCable(store) {
   let cut = false;
   const server = createServer((near) => {
     const far = connect(store.port, '127.0.0.1');
-    for (const [from, to] of [[near, far], [far, near]]) {
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
       sockets.add(from);
       from.on('data', (bytes) => to.write(bytes)).on('error', () => {});
       from.on('close', () => to.destroy());
       if (cut) from.pause();
     }
-  }).listen(0, '127.0.0.1').unref();
+  })
+    .listen(0, '127.0.0.1')
+    .unref();
   await once(server, 'listening');
   const set = (value) => {
     cut = value;
@@ -43,7 +48,10 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await store.stop();
       const { jobs, reaches, metric, logs } = await bootJobs({ url: store.url });
 
-      const error = await jobs.of(Work).quick().catch((thrown) => thrown);
+      const error = await jobs
+        .of(Work)
+        .quick()
+        .catch((thrown) => thrown);
 
       expect(error).toBeInstanceOf(JobStoreUnavailableError);
       expect(error.message).toMatch(/^The job store \(resilience.jobs.url\) is unavailable.*ECONNREFUSED/);

@@ -55,7 +55,10 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
   it('name a wrong password as the cause without showing it', async () => {
     const { jobs, logs } = await bootJobs({ url: url.replace(/:[^:/]+@/, ':wrong-secret@') });
 
-    const error = await jobs.of(Work).quick().catch((thrown) => thrown);
+    const error = await jobs
+      .of(Work)
+      .quick()
+      .catch((thrown) => thrown);
 
     expect(error.message).toContain('password authentication failed');
     expect(error.message + logs.join()).not.toContain('wrong-secret');

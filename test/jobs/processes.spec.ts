@@ -39,7 +39,9 @@ describeWith('redis', 'an app that is killed five times in an outage, and then l
       if (luck() >= 0.05) return void setTimeout(() => response.end(), 20);
       lostReplies++;
       response.destroy();
-    }).listen(0, '127.0.0.1').unref();
+    })
+      .listen(0, '127.0.0.1')
+      .unref();
     await once(server, 'listening');
     const jobs = { url: (await startRedis()).url, queue: newQueue() };
     const options = { jobs, provider: `http://127.0.0.1:${(server.address() as any).port}` };
@@ -69,7 +71,9 @@ describeWith('redis', 'an app that is killed five times in an outage, and then l
     let interrupted = 0;
     for (const id of ids) {
       const { history } = (await observer.jobs.get(id))!;
-      const unsure = history.filter(({ outcome, error }) => outcome === 'interrupted' || error.includes('fetch failed'));
+      const unsure = history.filter(
+        ({ outcome, error }) => outcome === 'interrupted' || error.includes('fetch failed'),
+      );
       expect(deliveries.get(id)).toBeLessThanOrEqual(1 + unsure.length);
       interrupted += unsure.filter(({ outcome }) => outcome === 'interrupted').length;
     }

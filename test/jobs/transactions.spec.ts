@@ -137,7 +137,9 @@ describeWith('postgres', "a job in the app's PostgreSQL transaction", () => {
     await expect(enqueue(newPool(url.replace(/postgres$/, 'other')))).rejects.toThrow(
       'the transaction is not on the database of resilience.jobs.url',
     );
-    await expect(enqueue({ password: 'secret' })).rejects.toThrow(/transaction must be an object with query\(sql, params\)\.$/);
+    await expect(enqueue({ password: 'secret' })).rejects.toThrow(
+      /transaction must be an object with query\(sql, params\)\.$/,
+    );
     await expect(enqueue({ query: async () => [] })).rejects.toThrow('must resolve to { rows }');
     const deadlock = Object.assign(new Error('deadlock'), { code: '40P01' });
     await expect(enqueue({ query: () => Promise.reject(deadlock) })).rejects.toBe(deadlock);
@@ -156,7 +158,7 @@ describe('a job in an embedded transaction', () => {
     for (const outer of [() => store.query('SELECT 1'), () => booted.jobs.of(Work).quick()]) {
       await expect(store.transaction(outer)).rejects.toThrow('would wait for the transaction that it is in');
     }
-    let leftRunning;
+    let leftRunning!: Promise<any>;
     await store.transaction(async () => {
       leftRunning = new Promise((resolve) => setTimeout(resolve, 200)).then(() => store.query('SELECT 1 AS one'));
     });
@@ -169,7 +171,9 @@ describeWith('redis', 'a transaction on Redis', () => {
     const { jobs } = await bootJobs({ url: (await startRedis()).url });
     const transaction = { query: async () => ({ rows: [] }) };
 
-    await expect(jobs.of(Work, { id: 'x', transaction }).quick()).rejects.toThrow('a job on Redis cannot join a transaction');
+    await expect(jobs.of(Work, { id: 'x', transaction }).quick()).rejects.toThrow(
+      'a job on Redis cannot join a transaction',
+    );
     expect(await jobs.get('x')).toBeUndefined();
   });
 });

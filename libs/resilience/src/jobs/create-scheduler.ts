@@ -44,11 +44,7 @@ export async function createScheduler(settings: JobsSettings, app: AppParts): Pr
   const scheduler = new BullmqScheduler(catalog, connection, settings, app.metrics, app.events.publish);
   app.shutdown.onDrain((graceOver) => scheduler.drain(graceOver));
   if (guard && board) {
-    app.routes.use(
-      'jobs.dashboard.path',
-      settings.dashboard.path,
-      board.dashboard(connection, settings, guard),
-    );
+    app.routes.use('jobs.dashboard.path', settings.dashboard.path, board.dashboard(connection, settings, guard));
   }
   return scheduler;
 }

@@ -47,12 +47,7 @@ export class JobCatalog {
   }
 
   /** Runs one attempt, under a context that `currentAttempt()` and the method's own policies see. */
-  run(
-    { wrapper, definition }: JobHandler,
-    args: unknown[],
-    attempt: number,
-    signal?: AbortSignal,
-  ): Promise<unknown> {
+  run({ wrapper, definition }: JobHandler, args: unknown[], attempt: number, signal?: AbortSignal): Promise<unknown> {
     const work = async (): Promise<unknown> => {
       const instance =
         wrapper.isDependencyTreeStatic() && !wrapper.isTransient
@@ -66,9 +61,6 @@ export class JobCatalog {
 
 /** One class provided by two modules, or one object under two tokens. */
 function isSameMethod(one: JobHandler, other: JobHandler): boolean {
-  const sameProvider =
-    one.wrapper === other.wrapper || (one.wrapper.instance ?? one) === other.wrapper.instance;
-  return (
-    one.definition === other.definition || (sameProvider && one.definition.method === other.definition.method)
-  );
+  const sameProvider = one.wrapper === other.wrapper || (one.wrapper.instance ?? one) === other.wrapper.instance;
+  return one.definition === other.definition || (sameProvider && one.definition.method === other.definition.method);
 }

@@ -12,17 +12,7 @@ import { jobMethodsOf } from '../nest/job-tokens.js';
 import { storableText } from './stored-text.js';
 
 const { maxRetries, delay, multiplier, maxDelay, jitter, includes, excludes } = RETRY_RULES;
-const RULES = {
-  name: text,
-  type: text,
-  retries: maxRetries,
-  delay,
-  multiplier,
-  maxDelay,
-  jitter,
-  includes,
-  excludes,
-};
+const RULES = { name: text, type: text, retries: maxRetries, delay, multiplier, maxDelay, jitter, includes, excludes };
 const DEFAULTS = { retries: 10, delay: 3000, multiplier: 3, maxDelay: 3_600_000, jitter: '20%' };
 
 const LONGEST_NAME = 200;
@@ -50,11 +40,7 @@ export class JobDefinition {
     const written = jobMethodsOf(prototype)?.get(method);
     if (!written) throw new TypeError(`${this.label} is not a job. Put @Job() on the method.`);
     const owner = `@Job on ${this.label}`;
-    const options = readOptions(
-      owner,
-      RULES,
-      typeof written === 'object' ? resolve(owner, written, lookup) : written,
-    );
+    const options = readOptions(owner, RULES, typeof written === 'object' ? resolve(owner, written, lookup) : written);
     this.type = options.type ?? this.label;
     this.settings = { ...DEFAULTS, ...options };
     this.retryable = new RetryableErrors(options);

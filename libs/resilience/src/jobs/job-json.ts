@@ -34,8 +34,7 @@ class JsonCheck {
   visit(value: unknown, path: string): void {
     this.leastBytes += typeof value === 'string' ? value.length + 2 : 1;
     if (this.leastBytes > LARGEST_BYTES) throw this.tooLarge();
-    if (typeof value === 'string' || typeof value === 'boolean' || value === null || Number.isFinite(value))
-      return;
+    if (typeof value === 'string' || typeof value === 'boolean' || value === null || Number.isFinite(value)) return;
     if (typeof value !== 'object' || !isPlain(value)) throw this.refusal(path, kindOf(value));
     if (this.ancestors.has(value)) throw this.refusal(path, 'a cycle');
     if (this.ancestors.size >= DEEPEST) throw this.refusal(path, `nested more than ${DEEPEST} deep`);
@@ -81,7 +80,5 @@ function isPlain(value: object): boolean {
 function kindOf(value: unknown): string {
   if (value === undefined || typeof value === 'number') return String(value);
   if (typeof value === 'bigint') return 'a BigInt';
-  return typeof value === 'object'
-    ? `an instance of ${String(read(value?.constructor, 'name'))}`
-    : `a ${typeof value}`;
+  return typeof value === 'object' ? `an instance of ${String(read(value?.constructor, 'name'))}` : `a ${typeof value}`;
 }

@@ -32,9 +32,7 @@ export function Job(options: JobOptions = {}) {
     _descriptor: TypedPropertyDescriptor<Method>,
   ): void => {
     if (typeof prototype === 'function') {
-      throw new TypeError(
-        `@Job on ${prototype.name}.${key}: a job is a method of a provider, not a static one.`,
-      );
+      throw new TypeError(`@Job on ${prototype.name}.${key}: a job is a method of a provider, not a static one.`);
     }
     // On the class rather than the function, so that no other decorator's wrapper can lose it.
     Reflect.defineMetadata(JOB_METHODS, new Map(jobMethodsOf(prototype)).set(key, options), prototype);

@@ -52,12 +52,8 @@ export class StoreScheduler extends JobScheduler {
     this.store = store;
   }
 
-  of<T extends object>(
-    provider: abstract new (...args: never[]) => T,
-    options: EnqueueOptions = {},
-  ): JobsOf<T> {
-    if (typeof provider !== 'function')
-      throw new TypeError('JobScheduler.of takes the class that has the @Job.');
+  of<T extends object>(provider: abstract new (...args: never[]) => T, options: EnqueueOptions = {}): JobsOf<T> {
+    if (typeof provider !== 'function') throw new TypeError('JobScheduler.of takes the class that has the @Job.');
     // With a `then`, awaiting this object would try to enqueue it.
     return new Proxy({} as JobsOf<T>, {
       get: (_, method) =>
@@ -83,12 +79,7 @@ export class StoreScheduler extends JobScheduler {
     return this.store.cancel(String(id));
   }
 
-  private async enqueue(
-    prototype: object,
-    method: string,
-    args: unknown[],
-    options: unknown,
-  ): Promise<JobHandle> {
+  private async enqueue(prototype: object, method: string, args: unknown[], options: unknown): Promise<JobHandle> {
     const definition = this.catalog.definitionOf(prototype, method);
     const { type, label } = definition;
     const { id: chosenId, delay, at, transaction } = readOptions(label, RULES, options);
@@ -108,9 +99,7 @@ export class StoreScheduler extends JobScheduler {
     };
     const storedType = (await this.store.add(job, transaction)) ?? type;
     if (storedType !== type) {
-      throw new Error(
-        `${label} was not enqueued: the id "${id}" belongs to a ${storedType} job. Choose another id.`,
-      );
+      throw new Error(`${label} was not enqueued: the id "${id}" belongs to a ${storedType} job. Choose another id.`);
     }
     return { id, wait: (limit) => this.wait(id, limit) };
   }

@@ -25,15 +25,12 @@ export function describeError(error: unknown): string {
 export function describeStack(error: unknown): string {
   const stack = read(error, 'stack');
   const start = typeof stack === 'string' ? stack.indexOf('\n    at ') : -1;
-  return (
-    describeError(error) + (start < 0 ? '' : storableText((stack as string).slice(start), LONGEST_STACK))
-  );
+  return describeError(error) + (start < 0 ? '' : storableText((stack as string).slice(start), LONGEST_STACK));
 }
 
 function describeLink(link: unknown): string {
   const [name, message, code] = ['name', 'message', 'code'].map((key) => read(link, key));
-  if (typeof message !== 'string')
-    return inspect(link, { depth: 0, breakLength: Infinity, customInspect: false });
+  if (typeof message !== 'string') return inspect(link, { depth: 0, breakLength: Infinity, customInspect: false });
   const kind = typeof name === 'string' && name !== 'Error' ? name : read(read(link, 'constructor'), 'name');
   return `${typeof kind === 'string' ? kind : 'Error'}: ${message || (typeof code === 'string' ? code : '')}`;
 }

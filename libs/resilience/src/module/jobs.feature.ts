@@ -9,6 +9,7 @@ import { OpenRoutes } from '../nest/open-routes.js';
 import { ResilienceEvents } from '../nest/resilience-events.js';
 import { Shutdown } from '../nest/shutdown.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { WarmupRegistry } from '../warmup/warmup.registry.js';
 import type { Feature } from './feature.js';
 
 const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// URL, or to embedded.';
@@ -16,7 +17,7 @@ const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// UR
 export function jobsFeature(): Feature {
   return {
     providers: [
-      { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG], useFactory: provideEmbeddedStore },
+      { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG, WarmupRegistry], useFactory: provideEmbeddedStore },
       {
         provide: JobScheduler,
         inject: [
@@ -37,10 +38,14 @@ export function jobsFeature(): Feature {
   };
 }
 
-async function provideEmbeddedStore({ settings: { jobs } }: LoadedConfig): Promise<PgliteStore | undefined> {
+async function provideEmbeddedStore(
+  { settings: { jobs } }: LoadedConfig,
+  warmup: WarmupRegistry,
+): Promise<PgliteStore | undefined> {
   if (!jobs?.enabled || jobs.url !== 'embedded') return undefined;
   const { PgliteStore } = await import('../jobs/embedded/pglite.store.js');
   const store = new PgliteStore(jobs.dataDir);
+  warmup.add('embedded', () => store.query('SELECT 1'));
   return store;
 }
 
@@ -59,8 +64,7 @@ async function provideScheduler(
   if (!jobs) return new AbsentScheduler(`Jobs are not configured. ${ADD_THE_SECTION}`, modules);
   if (!jobs.enabled) return new AbsentScheduler('Jobs are turned off by resilience.jobs.enabled.');
   const { createScheduler } = await import('../jobs/create-scheduler.js');
-  const lookup = (key: string): unknown =>
-    config.lookup(key) ?? new AppProviders(modules).configService()?.get(key);
+  const lookup = (key: string): unknown => config.lookup(key) ?? new AppProviders(modules).configService()?.get(key);
   return createScheduler(
     { ...jobs, url: jobs.url!, queue: jobs.queue ?? serviceName },
     { modules, moduleRef, lookup, options, events, metrics, shutdown, routes, embedded },

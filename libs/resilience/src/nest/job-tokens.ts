@@ -54,9 +54,9 @@ export interface JobHandle<Result = unknown> {
 
 /** The async methods of `T`, which enqueue instead of running. */
 export type JobsOf<T> = {
-  [
-    Key in keyof T as T[Key] extends (...args: never[]) => PromiseLike<unknown> ? Key : never
-  ]: T[Key] extends (...args: infer Args) => infer Result
+  [Key in keyof T as T[Key] extends (...args: never[]) => PromiseLike<unknown> ? Key : never]: T[Key] extends (
+    ...args: infer Args
+  ) => infer Result
     ? (...args: Args) => Promise<JobHandle<Awaited<Result>>>
     : never;
 };
@@ -64,10 +64,7 @@ export type JobsOf<T> = {
 /** Enqueues `@Job` methods, and looks after the stored jobs. */
 export abstract class JobScheduler {
   /** `await jobs.of(Reminders).send(id)` resolves once the job is stored. */
-  abstract of<T extends object>(
-    provider: abstract new (...args: never[]) => T,
-    options?: EnqueueOptions,
-  ): JobsOf<T>;
+  abstract of<T extends object>(provider: abstract new (...args: never[]) => T, options?: EnqueueOptions): JobsOf<T>;
   abstract get(id: string | number): Promise<JobStatus | undefined>;
   /** Gives a failed job all its retries again. False if there is no such failed job. */
   abstract requeue(id: string | number): Promise<boolean>;
@@ -113,9 +110,7 @@ export function jobMethodsOf(prototype: object | null | undefined): Map<string, 
 }
 
 /** @internal The classes with `@Job` methods that each provider is, or stands for. */
-export function findJobProviders(
-  modules: ModulesContainer,
-): { wrapper: InstanceWrapper; prototype: object }[] {
+export function findJobProviders(modules: ModulesContainer): { wrapper: InstanceWrapper; prototype: object }[] {
   const found = [];
   for (const { providers, controllers } of modules.values()) {
     for (const wrapper of [...providers.values(), ...controllers.values()]) {
@@ -124,8 +119,7 @@ export function findJobProviders(
         typeof token === 'function' ? token.prototype : undefined,
         instance ? Object.getPrototypeOf(instance) : undefined,
       ]);
-      for (const prototype of prototypes)
-        if (prototype && jobMethodsOf(prototype)) found.push({ wrapper, prototype });
+      for (const prototype of prototypes) if (prototype && jobMethodsOf(prototype)) found.push({ wrapper, prototype });
     }
   }
   return found;

@@ -27,8 +27,7 @@ export class TestJobScheduler extends StoreScheduler {
     @Optional() @Inject(ResilienceEvents) private readonly events?: ResilienceEvents,
   ) {
     const memory = new MemoryStore();
-    const lookup = (key: string): unknown =>
-      config?.lookup(key) ?? new AppProviders(modules).configService()?.get(key);
+    const lookup = (key: string): unknown => config?.lookup(key) ?? new AppProviders(modules).configService()?.get(key);
     super(new JobCatalog(modules, moduleRef, lookup), memory);
     this.memory = memory;
   }
@@ -57,11 +56,7 @@ export class TestJobScheduler extends StoreScheduler {
     this.memory.update(id, { state: 'running' });
     try {
       const result = encodeResult(await this.catalog.run(handler, JSON.parse(JSON.stringify(args)), attempt));
-      this.memory.update(id, {
-        state: 'succeeded',
-        attempts: attempt,
-        ...(result && { result: JSON.parse(result) }),
-      });
+      this.memory.update(id, { state: 'succeeded', attempts: attempt, ...(result && { result: JSON.parse(result) }) });
       return false;
     } catch (error) {
       const { outcome } = handler.definition.judge(error, attempt);
@@ -81,15 +76,7 @@ class MemoryStore implements JobStore {
 
   async add({ id, type, name, args, delayMs }: NewJob): Promise<string> {
     const state = delayMs > 0 ? 'delayed' : 'waiting';
-    const job = this.jobs.get(id) ?? {
-      id,
-      type,
-      name,
-      args: JSON.parse(args),
-      state,
-      attempts: 0,
-      history: [],
-    };
+    const job = this.jobs.get(id) ?? { id, type, name, args: JSON.parse(args), state, attempts: 0, history: [] };
     this.jobs.set(id, job);
     return job.type;
   }

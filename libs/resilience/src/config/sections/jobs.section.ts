@@ -17,16 +17,10 @@ export const jobsSection = optionalSection(
     url: setting(storeUrl, 'The store. Required.'),
     queue: setting(text, 'Apps with the same queue share their jobs. Default: the service name.'),
     dataDir: setting(text, "The embedded store's folder.", { default: '.data/jobs' }),
-    giveUpAfter: setting(
-      positiveDuration,
-      'A job still postponed this long after the first time is Failed.',
-      {
-        default: '24h',
-      },
-    ),
-    keepSucceeded: setting(positiveDuration, 'A job is removed this long after it succeeded.', {
-      default: '36h',
+    giveUpAfter: setting(positiveDuration, 'A job still postponed this long after the first time is Failed.', {
+      default: '24h',
     }),
+    keepSucceeded: setting(positiveDuration, 'A job is removed this long after it succeeded.', { default: '36h' }),
     worker: section('The worker in this process.', {
       enabled: setting(flag, 'False makes this instance enqueue only.', { default: true }),
       concurrency: setting(wholeNumber(1), 'Jobs that run at once.', { default: 10 }),
@@ -39,8 +33,5 @@ export const jobsSection = optionalSection(
       password: setting(text, 'For HTTP Basic authentication.', { secret: true }),
     }),
   },
-  {
-    check: ({ enabled, url }) =>
-      enabled && url === undefined ? `needs a url: ${storeUrl.expected}.` : undefined,
-  },
+  { check: ({ enabled, url }) => (enabled && url === undefined ? `needs a url: ${storeUrl.expected}.` : undefined) },
 );

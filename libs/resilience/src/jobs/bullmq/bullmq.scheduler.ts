@@ -44,12 +44,9 @@ export class BullmqScheduler extends StoreScheduler {
     this.connection.ready().catch(this.connection.report);
     // A worker that knows no job would only take them from those that do.
     if (!this.settings.worker.enabled || this.catalog.handlers.size === 0) return;
-    void this.worker.start();
+    this.worker.start();
     const everyMs = Math.min(SWEEP.everyMs, this.settings.keepSucceeded);
-    this.sweeper = setInterval(
-      () => void this.removeSucceeded().catch(this.connection.report),
-      everyMs,
-    ).unref();
+    this.sweeper = setInterval(() => void this.removeSucceeded().catch(this.connection.report), everyMs).unref();
   }
 
   /** What the app closes in this hook is gone, so no job starts after it. */

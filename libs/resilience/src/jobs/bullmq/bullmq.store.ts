@@ -99,20 +99,12 @@ export class BullmqStore implements JobStore {
     const key = [this.connection.queueName, options.jobId];
     const json = [payloadOf(job), options].map((part) => JSON.stringify(part));
     try {
-      await transaction.query(ADD_JOB, [
-        ...key,
-        job.name,
-        ...json,
-        job.delayMs,
-        Date.now(),
-        options.attempts,
-      ]);
+      await transaction.query(ADD_JOB, [...key, job.name, ...json, job.delayMs, Date.now(), options.attempts]);
     } catch (cause) {
       if (!causes(cause).some((link) => read(link, 'code') === NO_SUCH_SCHEMA)) throw cause;
-      throw new Error(
-        `${job.type} was not enqueued: the transaction is not on the database of resilience.jobs.url.`,
-        { cause },
-      );
+      throw new Error(`${job.type} was not enqueued: the transaction is not on the database of resilience.jobs.url.`, {
+        cause,
+      });
     }
     if (!job.mayExist) return job.type;
     const { rows } = await transaction.query(READ_TYPE, key);

@@ -37,9 +37,7 @@ export class JobMetrics {
       'resilience_jobs',
       'Stored jobs, by state.',
       ['name', 'state'],
-      fresh(() =>
-        BULLMQ_STATES.map((state) => [{ name, state: STATES[state] }, this.reading.counts[state] ?? 0]),
-      ),
+      fresh(() => BULLMQ_STATES.map((state) => [{ name, state: STATES[state] }, this.reading.counts[state] ?? 0])),
     );
     metrics.gauge(
       'resilience_jobs_oldest_waiting_age_seconds',
@@ -53,11 +51,8 @@ export class JobMetrics {
       ['name'],
       fresh(() => [[{ name }, Number(this.storeIsUp)]]),
     );
-    metrics.counter(
-      'resilience_jobs_exhausted_total',
-      'Jobs that failed for good in this process.',
-      ['name'],
-      () => Array.from(this.exhausted, ([type, count]) => [{ name: type }, count] as const),
+    metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], () =>
+      Array.from(this.exhausted, ([type, count]) => [{ name: type }, count] as const),
     );
   }
 

@@ -40,9 +40,7 @@ export class JobProcessor {
     if (!handler) return this.leave(job);
     if (job.stalledCounter > 0) await this.recordInterruptions(job);
     try {
-      return encodeResult(
-        await this.catalog.run(handler, JSON.parse(job.data.args), job.attemptsMade + 1, signal),
-      );
+      return encodeResult(await this.catalog.run(handler, JSON.parse(job.data.args), job.attemptsMade + 1, signal));
     } catch (error) {
       if (!signal.aborted) return this.settle(job, handler, error);
       if (signal.reason instanceof LeaseLostError) return this.abandon(job);
@@ -100,17 +98,13 @@ export class JobProcessor {
   /** Counted here, since a job that BullMQ fails for stalling fails again on every requeue. */
   private async recordInterruptions(job: StoredJob): Promise<void> {
     const history = await this.historyOf(job);
-    const count = (entries: JobAttempt[]): number =>
-      entries.filter(({ outcome }) => outcome === 'interrupted').length;
+    const count = (entries: JobAttempt[]): number => entries.filter(({ outcome }) => outcome === 'interrupted').length;
     const unrecorded = job.stalledCounter - count(history);
     for (let done = 0; done < unrecorded; done++) {
       await this.record(job, 'interrupted', new Error('Its worker died, froze or lost the store.'));
     }
     if (count(sinceRequeue(history)) + unrecorded >= MOST_INTERRUPTIONS) {
-      await this.fail(
-        job,
-        new Error(`Interrupted ${MOST_INTERRUPTIONS} times; it may be what ends its worker.`),
-      );
+      await this.fail(job, new Error(`Interrupted ${MOST_INTERRUPTIONS} times; it may be what ends its worker.`));
     }
   }
 

@@ -32,6 +32,12 @@ class PatientWorker extends Worker<Payload, string | undefined> {
     return 5;
   }
 
+  /** Ends `run()` once the jobs in hand are stored. A plain `pause()` reconnects to Redis even after a close. */
+  async stopFetching(): Promise<void> {
+    await this.pause(true);
+    await this.getBackend().disconnectBlocking(false);
+  }
+
   /** BullMQ pauses only after a refused connection; on any other error it would ask again at once, for ever. */
   protected override async moveToActive(token: string, name?: string): Promise<StoredJob> {
     try {
@@ -49,7 +55,7 @@ export class JobWorker {
   private readonly leases = new Leases();
   private readonly stopping = new AbortController();
   private worker: PatientWorker | undefined;
-  private finishing: Promise<void> | undefined;
+  private running: Promise<void> | undefined;
 
   constructor(
     private readonly connection: StoreConnection,
@@ -58,7 +64,25 @@ export class JobWorker {
     private readonly onFailed: (event: JobFailedEvent) => void,
   ) {}
 
-  async start(): Promise<void> {
+  start(): void {
+    this.running = this.run();
+  }
+
+  stopTakingJobs(): void {
+    if (this.stopping.signal.aborted) return;
+    this.stopping.abort();
+    this.worker?.stopFetching().catch(this.connection.report);
+  }
+
+  /** Running jobs get the grace. Then their signals abort, and they go back to the store for another worker. */
+  async drain(graceOver: AbortSignal): Promise<void> {
+    this.stopTakingJobs();
+    await this.leases.drain(graceOver);
+    await briefly(this.running);
+    await briefly(this.worker?.close(true));
+  }
+
+  private async run(): Promise<void> {
     const { signal } = this.stopping;
     while (!signal.aborted) {
       try {
@@ -73,19 +97,6 @@ export class JobWorker {
         await sleep(STORE_RETRY_MS, undefined, { signal }).catch(() => {});
       }
     }
-  }
-
-  stopTakingJobs(): void {
-    this.stopping.abort();
-    this.finishing ??= this.worker?.pause().catch(this.connection.report);
-  }
-
-  /** Running jobs get the grace. Then their signals abort, and they go back to the store for another worker. */
-  async drain(graceOver: AbortSignal): Promise<void> {
-    this.stopTakingJobs();
-    await this.leases.drain(graceOver);
-    await briefly(this.finishing);
-    await briefly(this.worker?.close(true));
   }
 
   private create(): PatientWorker {

@@ -9,10 +9,7 @@ const QUERY_TIMEOUT_MS = 15_000;
 
 export function postgresBackend(address: string): Backend {
   const url = new URL(address);
-  url.searchParams.set(
-    'options',
-    `${url.searchParams.get('options') ?? ''} -c search_path=${DEFAULT_SCHEMA}`,
-  );
+  url.searchParams.set('options', `${url.searchParams.get('options') ?? ''} -c search_path=${DEFAULT_SCHEMA}`);
   const pool = new pg.Pool({
     connectionString: url.href,
     max: CONNECTIONS,

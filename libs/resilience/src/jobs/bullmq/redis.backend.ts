@@ -36,10 +36,7 @@ export class RedisBackend implements Backend {
   }
 
   private open(
-    options: Pick<
-      RedisOptions,
-      'lazyConnect' | 'enableOfflineQueue' | 'maxRetriesPerRequest' | 'commandTimeout'
-    >,
+    options: Pick<RedisOptions, 'lazyConnect' | 'enableOfflineQueue' | 'maxRetriesPerRequest' | 'commandTimeout'>,
   ): Redis {
     const retryStrategy = (tries: number): number => Math.min(tries * 100, 1000);
     const client = new Redis(this.url, { connectTimeout: PATIENCE_MS, retryStrategy, ...options });

@@ -79,10 +79,7 @@ export class StoreConnection {
   }
 
   private async open(): Promise<StoredQueue> {
-    const options = {
-      connection: await this.backend.connect(),
-      streams: { events: { maxLen: EVENTS_KEPT } },
-    };
+    const options = { connection: await this.backend.connect(), streams: { events: { maxLen: EVENTS_KEPT } } };
     const queue: StoredQueue = new Queue(this.queueName, options, this.backend.factory!);
     await queue.on('error', this.report).waitUntilReady();
     return queue;

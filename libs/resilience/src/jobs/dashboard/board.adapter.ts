@@ -9,12 +9,14 @@ export class BoardAdapter extends BullMQAdapter {
 
   constructor(
     private readonly jobs: StoredQueue,
-    displayName: string,
+    private readonly name: string,
   ) {
-    super(jobs as Queue, { displayName });
-    this.setFormatter('data', (data: Payload) =>
-      isReadable(data) ? { ...data, args: JSON.parse(data.args) } : data,
-    );
+    super(jobs as Queue);
+    this.setFormatter('data', (data: Payload) => (isReadable(data) ? { ...data, args: JSON.parse(data.args) } : data));
+  }
+
+  override getName(): string {
+    return this.name;
   }
 
   override async getJob(id: string): Promise<Job | undefined> {

@@ -30,8 +30,7 @@ export function dashboardGuard(
   }
   const credentials = password === undefined ? undefined : digest(`${username}:${password}`);
   return async (request) => {
-    if (isFromAnotherSite(request))
-      return { status: 403, message: 'Requests from another site are refused.' };
+    if (isFromAnotherSite(request)) return { status: 403, message: 'Requests from another site are refused.' };
     if (access && !isLocal(request))
       return { status: 403, message: 'Only direct requests from this machine are served.' };
     if (credentials && !timingSafeEqual(credentials, digest(basicCredentials(request)))) {

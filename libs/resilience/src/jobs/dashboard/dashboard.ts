@@ -23,11 +23,7 @@ const HEADERS = {
 const WRITES_A_PAYLOAD = /\/(add|update-data|job-schedulers\/.+)$/;
 
 /** bull-board behind the guard, as a handler that Express and Fastify can both mount. */
-export function dashboard(
-  connection: StoreConnection,
-  settings: JobsSettings,
-  guard: DashboardGuard,
-): RequestListener {
+export function dashboard(connection: StoreConnection, settings: JobsSettings, guard: DashboardGuard): RequestListener {
   let board: RequestListener | undefined;
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -40,8 +36,7 @@ export function dashboard(
 
   return (request, response) => {
     serve(request, response).catch((error: unknown) => {
-      if (error instanceof JobStoreUnavailableError)
-        return refuse(response, { status: 503, message: error.message });
+      if (error instanceof JobStoreUnavailableError) return refuse(response, { status: 503, message: error.message });
       new Logger('Jobs').error('The dashboard refused a request whose check threw', read(error, 'stack'));
       refuse(response, { status: 403, message: 'Not authorized.' });
     });
@@ -58,9 +53,7 @@ function createBoard(queue: StoredQueue, settings: JobsSettings): RequestListene
       uiConfig: { boardTitle: 'Jobs' },
       handlerHooks: {
         before: ({ route }) =>
-          WRITES_A_PAYLOAD.test(route)
-            ? { allow: false, message: 'Only the app adds or edits jobs.' }
-            : undefined,
+          WRITES_A_PAYLOAD.test(route) ? { allow: false, message: 'Only the app adds or edits jobs.' } : undefined,
       },
     },
   });

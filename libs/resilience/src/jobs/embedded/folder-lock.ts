@@ -49,9 +49,7 @@ export async function lockFolder(folder: string): Promise<() => Promise<void>> {
 
 /** Windows has no sockets in folders, but lets only one process have a pipe's name. */
 function pipeFor(folder: string): string {
-  return (
-    String.raw`\\.\pipe\resilience-jobs-` + createHash('sha256').update(folder.toLowerCase()).digest('hex')
-  );
+  return String.raw`\\.\pipe\resilience-jobs-` + createHash('sha256').update(folder.toLowerCase()).digest('hex');
 }
 
 async function viaShortPath<T>(folder: string, work: (path: string) => Promise<T>): Promise<T> {

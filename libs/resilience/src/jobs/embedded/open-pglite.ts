@@ -32,9 +32,7 @@ export async function openPglite(dataDir: string): Promise<OpenDatabase> {
     };
   } catch (cause) {
     await unlock?.();
-    throw new Error(`resilience.jobs.data-dir: cannot open ${dataDir}. ${(cause as Error).message}`, {
-      cause,
-    });
+    throw new Error(`resilience.jobs.data-dir: cannot open ${dataDir}. ${(cause as Error).message}`, { cause });
   }
 }
 

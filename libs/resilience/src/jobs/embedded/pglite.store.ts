@@ -24,11 +24,7 @@ export class PgliteStore extends EmbeddedStore {
   open(): Promise<OpenDatabase> {
     return (this.opening ??= (async () => {
       const packages = 'bullmq @electric-sql/pglite';
-      const { openPglite } = await loadOptionalPeer(
-        'resilience.jobs',
-        packages,
-        () => import('./open-pglite.js'),
-      );
+      const { openPglite } = await loadOptionalPeer('resilience.jobs', packages, () => import('./open-pglite.js'));
       const database = await openPglite(this.dataDir);
       this.tidying = setInterval(() => void this.tidy(), TIDY_EVERY_MS).unref();
       return database;
@@ -42,9 +38,7 @@ export class PgliteStore extends EmbeddedStore {
   transaction<T>(work: (tx: EmbeddedQueryable) => Promise<T>): Promise<T> {
     const scope = { open: true };
     return this.inTurn('public', (database) =>
-      database
-        .transaction((tx) => this.inTransaction.run(scope, work, tx))
-        .finally(() => (scope.open = false)),
+      database.transaction((tx) => this.inTransaction.run(scope, work, tx)).finally(() => (scope.open = false)),
     );
   }
 
@@ -54,8 +48,7 @@ export class PgliteStore extends EmbeddedStore {
       this.inTurn(schema, (database) => database.query(sql, params));
     const connect = async (): Promise<object> => {
       const client = new EventEmitter();
-      const notify = (channel: string, payload: string): void =>
-        void client.emit('notification', { channel, payload });
+      const notify = (channel: string, payload: string): void => void client.emit('notification', { channel, payload });
       return Object.assign(client, { query, release: (await this.open()).onNotification(notify) });
     };
     return Object.assign(new EventEmitter(), { query, connect, end: async () => {} });
