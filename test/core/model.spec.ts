@@ -51,16 +51,7 @@ const STEPS = {
   wait: (world, { n }) => world.system.clock.advance(pick([1, 50, 100, 100, 250, 1000, 5000], n)),
   operate: (world, { n }) => world.system.circuitBreaker?.[pick(['reset', 'reset', 'forceOpen'], n)](),
 };
-const weights = {
-  call: 6,
-  instantCall: 2,
-  nestedCall: 4,
-  end: 7,
-  abort: 2,
-  abortRunning: 2,
-  wait: 6,
-  operate: 1,
-};
+const weights = { call: 6, instantCall: 2, nestedCall: 4, end: 7, abort: 2, abortRunning: 2, wait: 6, operate: 1 };
 const step = fc.record({
   kind: fc.constantFrom(...Object.entries(weights).flatMap(([kind, weight]) => Array(weight).fill(kind))),
   n: fc.nat(1000),

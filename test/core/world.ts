@@ -72,10 +72,7 @@ export class World {
     assert.equal(sum(pipeline.stats.durations), answered.length, 'each call is answered once');
     for (const call of answered) assert.ok(this.explains(call), 'a caller gets what is its own');
     for (const { controller, parent } of calls.filter(pending)) {
-      assert.ok(
-        !controller?.signal.aborted && !(parent && abandoned(parent)),
-        'an abort ends a call at once',
-      );
+      assert.ok(!controller?.signal.aborted && !(parent && abandoned(parent)), 'an abort ends a call at once');
     }
     for (const { signal } of this.controllers) {
       const watched = calls.some((call) => pending(call) && call.controller?.signal === signal);
@@ -96,11 +93,7 @@ export class World {
     if (rateLimit) assert.ok(rateLimit.counts.permitted <= this.tokensIn(clock.now()), 'the rate is kept');
     if (!options.retry) {
       const waiting = count(calls, (call) => pending(call) && call.runs.length === 0);
-      assert.equal(
-        (concurrencyLimit?.queued ?? 0) + (rateLimit?.queued ?? 0),
-        waiting,
-        'waiters are counted',
-      );
+      assert.equal((concurrencyLimit?.queued ?? 0) + (rateLimit?.queued ?? 0), waiting, 'waiters are counted');
     }
     this.checkCounts();
   }
@@ -174,18 +167,12 @@ export class World {
     const reasons = runs.map(({ context }) => context.signal.reason);
     const errors = [...new Set([...calls.map((c) => c.value), ...events.map((e) => e.error), ...reasons])];
     assert.deepEqual(
-      [
-        circuitBreaker?.counts.refused,
-        concurrencyLimit?.refused,
-        rateLimit?.counts.refused,
-        timeLimit?.exceeded,
-      ].map((n) => n ?? 0),
-      [
-        'CircuitOpenError',
-        'ConcurrencyLimitExceededError',
-        'RateLimitExceededError',
-        'TimeLimitExceededError',
-      ].map((name) => count(errors, (error) => error?.name === name)),
+      [circuitBreaker?.counts.refused, concurrencyLimit?.refused, rateLimit?.counts.refused, timeLimit?.exceeded].map(
+        (n) => n ?? 0,
+      ),
+      ['CircuitOpenError', 'ConcurrencyLimitExceededError', 'RateLimitExceededError', 'TimeLimitExceededError'].map(
+        (name) => count(errors, (error) => error?.name === name),
+      ),
       'refusals and expiries are counted',
     );
     if (circuitBreaker) {
@@ -193,11 +180,7 @@ export class World {
       const over = runs.filter((run) => run.ended || abandoned(run));
       const good = count(over, (run) => !abandoned(run) && ['success', 'permanent'].includes(run.result));
       const left = count(over, (run) => this.gaveUp(run));
-      assert.deepEqual(
-        [success, ignored, failure],
-        [good, left, over.length - good - left],
-        'results are counted',
-      );
+      assert.deepEqual([success, ignored, failure], [good, left, over.length - good - left], 'results are counted');
     }
     if (this.options.retry) {
       const { success, retried, exhausted, not_retried } = pipeline.stats.attempts;

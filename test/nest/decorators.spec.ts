@@ -122,10 +122,7 @@ describe('decorators in every order', () => {
         Controller({ path: name, scope: kind === 'request-scoped' ? Scope.REQUEST : Scope.DEFAULT })(type);
         return { name, type };
       });
-      const { app, url } = await bootApp({
-        config: retryFromConfig,
-        controllers: controllers.map(({ type }) => type),
-      });
+      const { app, url } = await bootApp({ config: retryFromConfig, controllers: controllers.map(({ type }) => type) });
       const { paths } = SwaggerModule.createDocument(app, new DocumentBuilder().build());
       expect(controllers).toHaveLength(120);
       for (const { name } of controllers) {
@@ -161,11 +158,7 @@ describe('decorators in every order', () => {
           order.map((at) => decorators[at]),
         );
         const type = kind === 'inherited' ? class extends Base {} : Base;
-        return {
-          name,
-          provide: name,
-          ...(kind === 'factory' ? { useFactory: () => new type() } : { useClass: type }),
-        };
+        return { name, provide: name, ...(kind === 'factory' ? { useFactory: () => new type() } : { useClass: type }) };
       }),
     );
     const { app } = await bootApp({
@@ -251,9 +244,7 @@ describe('a decorated method', () => {
     }
     const { url } = await bootApp({ config: retryFromConfig, providers: [Session], controllers: [Users] });
     const names = ['a', 'b', 'c', 'd', 'e', 'f'];
-    const answers = await Promise.all(
-      names.map(async (name) => (await fetch(`${url}/users/${name}`)).text()),
-    );
+    const answers = await Promise.all(names.map(async (name) => (await fetch(`${url}/users/${name}`)).text()));
     expect(answers).toEqual(names.map((name) => `${name} 1`));
   });
 
@@ -362,9 +353,7 @@ describe('a decorated method', () => {
     class Twice {
       async call() {}
     }
-    expect(() => stack(Twice, 'call', [Retryable(), Retryable()])).toThrow(
-      'Twice.call has @Retryable twice.',
-    );
+    expect(() => stack(Twice, 'call', [Retryable(), Retryable()])).toThrow('Twice.call has @Retryable twice.');
     expect(() => (TimeLimit(5) as any)(Twice.prototype, 'field')).toThrow('@TimeLimit goes on a method.');
   });
 });
@@ -406,9 +395,7 @@ describe('an object that Nest never bound', () => {
     await (await bootApp()).app.close();
     const { logs } = captureLogs();
     expect([await new Client().send(), await new Client().send()]).toEqual([2, 2]);
-    expect(logs).toEqual([
-      expect.stringMatching(/^warn: No app is running, so Client\.send .*@CircuitBreaker/),
-    ]);
+    expect(logs).toEqual([expect.stringMatching(/^warn: No app is running, so Client\.send .*@CircuitBreaker/)]);
   });
 
   it('refuses what needs config while an app is running, from a constructor too', async () => {

@@ -59,8 +59,7 @@ describe.each(['express', 'fastify'])('/metrics on %s', (adapter) => {
     const prefixed = await bootApp({
       adapter,
       controllers: [Pages],
-      setup: (app) =>
-        app.setGlobalPrefix('api').enableVersioning({ type: VersioningType.URI, defaultVersion: '1' }),
+      setup: (app) => app.setGlobalPrefix('api').enableVersioning({ type: VersioningType.URI, defaultVersion: '1' }),
     });
     expect((await fetch(`${plain.url}/other`)).status).toBe(403);
     expect((await scrapeMetrics(plain.url)).text).toContain('# TYPE resilience_');
@@ -77,14 +76,8 @@ describe.each(['express', 'fastify'])('/metrics on %s', (adapter) => {
     }
     @Module({ controllers: [Own] })
     class Admin {}
-    await expect(bootApp({ adapter, controllers: [Own] })).rejects.toThrow(
-      /Own\.read.*resilience\.metrics\.path/,
-    );
-    const prefixed = await bootApp({
-      adapter,
-      controllers: [Own],
-      setup: (app) => app.setGlobalPrefix('api'),
-    });
+    await expect(bootApp({ adapter, controllers: [Own] })).rejects.toThrow(/Own\.read.*resilience\.metrics\.path/);
+    const prefixed = await bootApp({ adapter, controllers: [Own], setup: (app) => app.setGlobalPrefix('api') });
     expect(await (await fetch(`${prefixed.url}/api/metrics`)).text()).toBe('own');
     const routed = await bootApp({
       adapter,
@@ -152,8 +145,7 @@ describe('metrics', () => {
   });
 
   it('move with metrics.path, and go with false or enabled: false', async () => {
-    const statusOf = async (metrics, path) =>
-      (await fetch((await bootApp({ config: { metrics } })).url + path)).status;
+    const statusOf = async (metrics, path) => (await fetch((await bootApp({ config: { metrics } })).url + path)).status;
     expect(await statusOf({ path: '/internal/stats' }, '/internal/stats')).toBe(200);
     expect(await statusOf({ path: '/internal/stats' }, '/metrics')).toBe(404);
     expect(await statusOf({ path: false }, '/metrics')).toBe(404);

@@ -58,8 +58,8 @@ async function boot() {
   return {
     clock,
     feed: app.get(Feed),
-    limit: registry.concurrencyLimit('feed'),
-    breaker: registry.circuitBreaker('feed'),
+    limit: registry.policy('concurrencyLimit', 'feed'),
+    breaker: registry.policy('circuitBreaker', 'feed'),
   };
 }
 
@@ -123,9 +123,7 @@ describe('a method that returns an Observable', () => {
   it('is unsubscribed by its time limit', async () => {
     const { clock, feed, limit } = await boot();
     let stopped = 0;
-    const result = lastValueFrom(feed.read(() => NEVER.pipe(finalize(() => stopped++)))).catch(
-      (error) => error.name,
-    );
+    const result = lastValueFrom(feed.read(() => NEVER.pipe(finalize(() => stopped++)))).catch((error) => error.name);
     await clock.advance(3200);
     expect([await result, stopped, limit.active]).toEqual(['TimeLimitExceededError', 3, 0]);
   });

@@ -68,7 +68,7 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       ...given,
       config: { ...instances, routes, ...given.config },
     });
-    const limit = booted.app.get(ResilienceRegistry).concurrencyLimit('reports');
+    const limit = booted.app.get(ResilienceRegistry).policy('concurrencyLimit', 'reports');
     return { ...booted, limit, reports: booted.app.get(Reports) };
   }
 
@@ -85,9 +85,7 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       expect((await fetch(`${url}/api/v1/reports/8`, { method: 'HEAD' })).status).toBe(200);
       expect(reports.calls).toEqual(['7', '7', '7', '8', '8', '8']);
       const { value } = await scrapeMetrics(url);
-      expect(
-        value('resilience_retry_attempts_total', { method: 'GET /reports/:id', outcome: 'retried' }),
-      ).toBe(4);
+      expect(value('resilience_retry_attempts_total', { method: 'GET /reports/:id', outcome: 'retried' })).toBe(4);
       expect(value('resilience_call_duration_seconds_count')).toBe(2);
     });
 
@@ -115,9 +113,7 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
 
   describe('a route with a limit', () => {
     it('queues and refuses; a client that goes leaves the queue, but not a running handler', async () => {
-      const { url, reports, limit, logs } = await boot([
-        { match: 'GET /reports/:id', concurrencyLimit: 'reports' },
-      ]);
+      const { url, reports, limit, logs } = await boot([{ match: 'GET /reports/:id', concurrencyLimit: 'reports' }]);
       let finish;
       let signal;
       reports.work = () => new Promise((resolve) => ([finish, signal] = [resolve, currentAttempt()!.signal]));
@@ -145,9 +141,7 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
         { match: 'GET /reports/live', concurrencyLimit: 'reports', retry: 'reports' },
       ]);
       const reader = (await fetch(`${url}/reports/live`)).body!.getReader();
-      await eventually(async () =>
-        expect(Buffer.from((await reader.read()).value).toString()).toContain('first'),
-      );
+      await eventually(async () => expect(Buffer.from((await reader.read()).value).toString()).toContain('first'));
       expect(limit.active).toBe(1);
       await reader.cancel();
       await eventually(() => expect(limit.active).toBe(0));
@@ -184,7 +178,7 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
         reports.work = failWith(new CircuitOpenError('cards', 1));
         return (await fetch(`${url}/reports/7`)).text();
       };
-      expect(await answer(true)).toBe('ServiceUnavailableException CircuitOpenError');
+      expect(await answer(true)).toBe('HttpException CircuitOpenError');
       expect(await answer(false)).toBe('CircuitOpenError undefined');
     });
   });
@@ -194,10 +188,7 @@ describe('resilience.routes', () => {
   const boot = (routes) => bootApp({ controllers: [Reports], config: { ...instances, routes } });
 
   it.each([
-    [
-      [{ match: 'GET /report/:id', retry: 'reports' }],
-      /"GET \/report\/:id" fits no route.*GET \/reports\/:id/,
-    ],
+    [[{ match: 'GET /report/:id', retry: 'reports' }], /"GET \/report\/:id" fits no route.*GET \/reports\/:id/],
     [
       [{ match: 'GET /reports/:id', concurrencyLimit: 'reprots' }],
       /"reprots", which is not in resilience\.concurrency-limit/,
@@ -216,7 +207,7 @@ describe('resilience.routes', () => {
 
   it('gives a limit a queue of 1,000 and a wait of 30 s', async () => {
     const { app } = await boot([{ match: 'POST /reports', concurrencyLimit: 'plain' }]);
-    expect(app.get(ResilienceRegistry).concurrencyLimit('plain')).toMatchObject({
+    expect(app.get(ResilienceRegistry).policy('concurrencyLimit', 'plain').settings).toMatchObject({
       maxQueue: 1000,
       maxWait: 30_000,
     });

@@ -28,11 +28,7 @@ function service(...decorators) {
     }
   }
   const descriptor = Object.getOwnPropertyDescriptor(Service.prototype, 'call');
-  Object.defineProperty(
-    Service.prototype,
-    'call',
-    Reflect.decorate(decorators, Service.prototype, 'call', descriptor),
-  );
+  Object.defineProperty(Service.prototype, 'call', Reflect.decorate(decorators, Service.prototype, 'call', descriptor));
   return Service;
 }
 
@@ -66,12 +62,10 @@ describe("a policy's options", () => {
     const tuned = { ...retry, instances: { 'Service.call': { initialIntervalMs: 30 } } };
     expect(await (await boot(service(Retryable()))).waits()).toEqual([1000, 1000, 1000]);
     expect(await (await boot(service(Retryable()), { config: { retry } })).waits()).toEqual([10, 20]);
-    expect(await (await boot(service(Retryable({ delay: 20 })), { config: { retry } })).waits()).toEqual([
-      20, 40,
+    expect(await (await boot(service(Retryable({ delay: 20 })), { config: { retry } })).waits()).toEqual([20, 40]);
+    expect(await (await boot(service(Retryable({ delay: 20 })), { config: { retry: tuned } })).waits()).toEqual([
+      30, 60,
     ]);
-    expect(
-      await (await boot(service(Retryable({ delay: 20 })), { config: { retry: tuned } })).waits(),
-    ).toEqual([30, 60]);
   });
 
   it('can be retuned by an environment variable, for a default name too', async () => {
@@ -84,16 +78,14 @@ describe("a policy's options", () => {
   it('have a jitter of 20% only where the delay comes from the config', async () => {
     const config = { retry: { delay: 1000, maxRetries: 1 } };
     expect(await (await boot(service(Retryable({ random: () => 0 })), { config })).waits()).toEqual([800]);
-    expect(
-      await (await boot(service(Retryable({ random: () => 0, delay: 1000 })), { config })).waits(),
-    ).toEqual([1000]);
+    expect(await (await boot(service(Retryable({ random: () => 0, delay: 1000 })), { config })).waits()).toEqual([
+      1000,
+    ]);
   });
 
   it("merge a budget's keys across layers", async () => {
     const config = { retry: { budget: { ratio: 0 } } };
-    const { waits } = await boot(service(Retryable({ budget: { minPerSecond: '${floor:0.2}' } })), {
-      config,
-    });
+    const { waits } = await boot(service(Retryable({ budget: { minPerSecond: '${floor:0.2}' } })), { config });
     expect(await waits()).toHaveLength(2);
   });
 
@@ -110,7 +102,8 @@ describe("a policy's options", () => {
 
   it("fill placeholders from the environment, the app's ConfigService, or their default", async () => {
     const limitWith = async (given = {}) =>
-      (await boot(service(ConcurrencyLimit('${app.sms.concurrency:10}')), given)).registry.concurrencyLimit(
+      (await boot(service(ConcurrencyLimit('${app.sms.concurrency:10}')), given)).registry.policy(
+        'concurrencyLimit',
         'Service.call',
       ).limit;
     const imports = [
@@ -142,15 +135,13 @@ describe('names', () => {
     ];
     const { app, registry, clock } = await boot(joiner, { providers: [definer, twin] });
     const calls = [joiner, definer, twin].map((type) => app.get(type).call(() => clock.advance(0)));
-    expect(registry.concurrencyLimit('db')).toMatchObject({ active: 1, queued: 2 });
+    expect(registry.policy('concurrencyLimit', 'db')).toMatchObject({ active: 1, queued: 2 });
     await Promise.all(calls);
   });
 
   it('stop the start when their options conflict, or when two classes share a default', async () => {
     const conflicting = [1, 2].map((limit) => service(ConcurrencyLimit({ name: 'db', limit })));
-    await expect(bootApp({ providers: conflicting })).rejects.toThrow(
-      /"db" has conflicting options .*: limit\./,
-    );
+    await expect(bootApp({ providers: conflicting })).rejects.toThrow(/"db" has conflicting options .*: limit\./);
     const twins = [1, 2].map(() => service(CircuitBreaker()));
     await expect(bootApp({ providers: twins })).rejects.toThrow(/Two classes are named Service/);
   });
@@ -159,10 +150,7 @@ describe('names', () => {
     const type = service(CircuitBreaker('sms'));
     const [one, other] = [await boot(type), await boot(type)];
     one.app.get(CircuitBreakerRegistry).get('sms').forceOpen();
-    await expect(one.app.get(type).call(() => 1)).rejects.toMatchObject({
-      name: 'CircuitOpenError',
-      policy: 'sms',
-    });
+    await expect(one.app.get(type).call(() => 1)).rejects.toMatchObject({ name: 'CircuitOpenError', policy: 'sms' });
     expect(await other.app.get(type).call(() => 1)).toBe(1);
   });
 
@@ -180,26 +168,24 @@ describe('names', () => {
       .execute(() => new Promise(() => {}))
       .catch((error) => error.name);
     await clock.advance(100);
-    expect([await hung, registry.circuitBreaker('cards').state]).toEqual(['TimeLimitExceededError', 'open']);
+    expect([await hung, registry.policy('circuitBreaker', 'cards').state]).toEqual(['TimeLimitExceededError', 'open']);
     expect(registry.pipeline('cards')).toBe(registry.pipeline('cards'));
     expect(registry.pipeline('Service.call').name).toBe('Service.call');
     expect(
-      [registry.retry('cards'), registry.timeLimit('cards'), registry.rateLimit('cards')].map(
-        ({ name }) => name,
-      ),
+      [
+        registry.policy('retry', 'cards'),
+        registry.policy('timeLimit', 'cards'),
+        registry.policy('rateLimit', 'cards'),
+      ].map(({ name }) => name),
     ).toEqual(['cards', 'cards', 'cards']);
-    expect(() => app.get(CircuitBreakerRegistry).get('crads')).toThrow(
-      /circuit-breaker\.instances is named "crads"/,
-    );
-    expect(() => registry.pipeline('crads')).toThrow('No guarded method and no policy is named "crads".');
+    expect(() => app.get(CircuitBreakerRegistry).get('crads')).toThrow(/circuit-breaker\.instances is named "crads"/);
+    expect(() => registry.pipeline('crads')).toThrow('No policy is named "crads".');
   });
 
   it('get a warning when the config has one that nothing uses', async () => {
-    const config = {
-      circuitBreaker: { instances: { sms: { state: 'forced-open' }, smss: { state: 'auto' } } },
-    };
+    const config = { circuitBreaker: { instances: { sms: { state: 'forced-open' }, smss: { state: 'auto' } } } };
     const { logs, registry } = await boot(service(CircuitBreaker('sms')), { config });
-    expect(registry.circuitBreaker('sms').state).toBe('open');
+    expect(registry.policy('circuitBreaker', 'sms').state).toBe('open');
     expect(logs.filter((line) => line.startsWith('warn'))).toEqual([
       expect.stringContaining('circuit-breaker.instances.smss.'),
     ]);
@@ -221,7 +207,7 @@ describe('the module', () => {
     expect(await waits()).toEqual([]);
     const nested = () => app.get(type).call(() => clock.advance(10).then(() => 'done'));
     expect(await app.get(type).call(nested)).toBe('done');
-    expect(await registry.circuitBreaker('Service.call').execute(() => 'let by')).toBe('let by');
+    expect(await registry.policy('circuitBreaker', 'Service.call').execute(() => 'let by')).toBe('let by');
     expect(app.get(CircuitBreakerRegistry).all()).toEqual([]);
     expect(logs.filter((line) => line.startsWith('warn'))).toEqual([
       expect.stringContaining('removes the lock "Service.call"'),
@@ -229,17 +215,12 @@ describe('the module', () => {
   });
 
   it('refuses to be imported twice', async () => {
-    await expect(bootApp({ adapter: 'none', imports: [ResilienceModule.forRoot()] })).rejects.toThrow(
-      'imported twice',
-    );
+    await expect(bootApp({ adapter: 'none', imports: [ResilienceModule.forRoot()] })).rejects.toThrow('imported twice');
   });
 
   it.each([
     [[Retryable(), TimeLimit('30s')], /Service\.call +4 +30s +2m 3s$/],
-    [
-      [Retryable({ maxRetries: 1 })],
-      /Service\.call +2 +none +unbounded +<- retries with no time limit in sight$/,
-    ],
+    [[Retryable({ maxRetries: 1 })], /Service\.call +2 +none +unbounded +<- retries with no time limit in sight$/],
     [[ConcurrencyLimit(1), TimeLimit(500)], /1 +500ms +500ms \+ its queue$/],
     [[RateLimit({ limit: 1 }), ConcurrencyLimit({ limit: 1, maxWait: '54s' }), TimeLimit('1s')], / 1m$/],
     [[Retryable({ maxRetries: Infinity, maxDuration: '10s' }), TimeLimit('2s')], / 12s$/],
@@ -274,7 +255,7 @@ describe('events', () => {
     expect(logs.filter((line) => line.startsWith('warn')).slice(0, 4)).toEqual([
       'warn: Service.call attempt 1 failed (TypeError, Error, ECONNRESET); retrying in 500ms',
       'warn: Service.call attempt 2 failed (TypeError, Error, ECONNRESET); retrying in 1s',
-      'warn: Circuit breaker "db" went from closed to open on its rates: 100% failed and 0% slow of 3 calls',
+      'warn: Circuit breaker "db" went from closed to open (rates): 100% failed and 0% slow of 3 calls',
       'warn: Service.call attempt 3 failed (TypeError, Error, ECONNRESET); giving up',
     ]);
   });
@@ -293,9 +274,7 @@ describe('events', () => {
     events$.pipe(filter(() => true)).subscribe({ next: async () => faulty() });
     events$.pipe(map(faulty)).subscribe();
     events$.pipe(map(faulty)).subscribe({ error: faulty });
-    const call = app
-      .get(guarded)
-      .call(() => (currentAttempt()!.attempt < 3 ? Promise.reject(new Error()) : 'ok'));
+    const call = app.get(guarded).call(() => (currentAttempt()!.attempt < 3 ? Promise.reject(new Error()) : 'ok'));
     await clock.advance(1500);
     // rxjs would rethrow from a timer.
     await new Promise((resolve) => setTimeout(resolve, 10));

@@ -36,17 +36,14 @@ const boot = async (shutdown, adapter = 'express') => {
 };
 
 describe('a shutdown', () => {
-  it.each(['express', 'fastify'])(
-    'fails readiness, and serves traffic for its delay, on %s',
-    async (adapter) => {
-      const { app, url } = await boot({ delay: '2s' }, adapter);
-      const closing = app.close();
-      await eventually(async () => expect((await fetch(`${url}/health/ready`)).status).toBe(503));
-      expect(await (await fetch(`${url}/ping`)).text()).toBe('pong');
-      await closing;
-      await expect(fetch(`${url}/ping`)).rejects.toThrow('fetch failed');
-    },
-  );
+  it.each(['express', 'fastify'])('fails readiness, and serves traffic for its delay, on %s', async (adapter) => {
+    const { app, url } = await boot({ delay: '2s' }, adapter);
+    const closing = app.close();
+    await eventually(async () => expect((await fetch(`${url}/health/ready`)).status).toBe(503));
+    expect(await (await fetch(`${url}/ping`)).text()).toBe('pong');
+    await closing;
+    await expect(fetch(`${url}/ping`)).rejects.toThrow('fetch failed');
+  });
 
   it('lets running and queued calls finish, but retries none', async () => {
     const { app, desk } = await boot({});

@@ -28,9 +28,7 @@ abstract class PolicyError extends Error {
 
 /** The breaker refused the call, which was not made. */
 export class CircuitOpenError extends PolicyError {
-  static {
-    this.prototype.name = 'CircuitOpenError';
-  }
+  override readonly name = 'CircuitOpenError';
 
   constructor(
     policy: string,
@@ -45,15 +43,12 @@ const CONCURRENCY_REFUSALS = {
   'queue-full': 'every slot is taken and its queue is full',
   'max-wait': 'no slot came free within maxWait',
   abandoned: 'its slots are held by abandoned calls whose work has not ended',
-  're-entry':
-    're-entry would deadlock, since every holder would be waiting on a nested call to the same limit',
+  're-entry': 're-entry would deadlock, since every holder would be waiting on a nested call to the same limit',
 };
 
 /** The concurrency limit refused the call, which was not made. */
 export class ConcurrencyLimitExceededError extends PolicyError {
-  static {
-    this.prototype.name = 'ConcurrencyLimitExceededError';
-  }
+  override readonly name = 'ConcurrencyLimitExceededError';
 
   constructor(
     policy: string,
@@ -65,9 +60,7 @@ export class ConcurrencyLimitExceededError extends PolicyError {
 
 /** The rate limit refused the call, which was not made. */
 export class RateLimitExceededError extends PolicyError {
-  static {
-    this.prototype.name = 'RateLimitExceededError';
-  }
+  override readonly name = 'RateLimitExceededError';
 
   constructor(
     policy: string,
@@ -80,9 +73,7 @@ export class RateLimitExceededError extends PolicyError {
 
 /** An attempt took too long. Its work may still be running. */
 export class TimeLimitExceededError extends PolicyError {
-  static {
-    this.prototype.name = 'TimeLimitExceededError';
-  }
+  override readonly name = 'TimeLimitExceededError';
 
   constructor(
     policy: string,

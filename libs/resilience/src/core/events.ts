@@ -37,14 +37,11 @@ export class CircuitStateChangedEvent {
 }
 
 export type PolicyEvent = MethodRetryEvent | CircuitStateChangedEvent;
-export type ResilienceListener = (event: PolicyEvent) => unknown;
+
+type Publisher = { readonly onEvent: ((event: PolicyEvent) => unknown) | undefined };
 
 /** @internal A shared policy and the pipeline that it serves may each have a listener. */
-export function publish(
-  event: PolicyEvent,
-  policy?: ResilienceListener,
-  pipeline?: ResilienceListener,
-): void {
-  if (policy) callSafely(policy, event);
-  if (pipeline && pipeline !== policy) callSafely(pipeline, event);
+export function publish(event: PolicyEvent, policy: Publisher, pipeline?: Publisher): void {
+  if (policy.onEvent) callSafely(policy.onEvent, event);
+  if (pipeline?.onEvent && pipeline.onEvent !== policy.onEvent) callSafely(pipeline.onEvent, event);
 }

@@ -144,9 +144,7 @@ describe('createPipeline', () => {
   it('publishes to no one, and warns of nothing, without a listener', async () => {
     const warnings = captureWarnings();
     await expect(new RetryPolicy({ maxRetries: 0 }).execute(throwing('down'))).rejects.toBe('down');
-    await expect(
-      createPipeline({ retry: { maxRetries: 0, onEvent() {} } }).execute(throwing(1)),
-    ).rejects.toBe(1);
+    await expect(createPipeline({ retry: { maxRetries: 0, onEvent() {} } }).execute(throwing(1))).rejects.toBe(1);
     expect(warnings).toEqual([]);
   });
 

@@ -1,119 +1,62 @@
-import { execute, type ExecuteOptions } from './call/call.js';
-import { CallStats } from './call/call-stats.js';
+import { inspect } from 'node:util';
+import type { Guard } from './call/attempt.js';
 import type { CallTracker } from './call/call-tracker.js';
-import type { Work } from './call/context.js';
-import type { Plan } from './call/plan.js';
-import type { CircuitBreakerOptions } from './circuit-breaker/circuit-breaker.options.js';
-import { CircuitBreakerPolicy } from './circuit-breaker/circuit-breaker.policy.js';
-import type { ConcurrencyLimitOptions } from './concurrency-limit/concurrency-limit.options.js';
-import { ConcurrencyLimitPolicy } from './concurrency-limit/concurrency-limit.policy.js';
-import { POLICY_RULES, type PolicyOptions } from './options/policy.options.js';
-import { readOptions } from './options/read-options.js';
-import { callback, type Rule } from './options/rules.js';
-import { Policy } from './policy.js';
-import type { RateLimitOptions } from './rate-limit/rate-limit.options.js';
-import { RateLimitPolicy } from './rate-limit/rate-limit.policy.js';
-import type { RetryOptions } from './retry/retry.options.js';
-import { RetryPolicy } from './retry/retry.policy.js';
-import type { TimeLimitOptions } from './time-limit/time-limit.options.js';
-import { TimeLimitPolicy } from './time-limit/time-limit.policy.js';
-import { systemClock } from './time/clock.js';
+import { Call } from './call/call.js';
+import type { ExecuteOptions, Work } from './call/context.js';
+import type { Policies } from './create-pipeline.js';
+import type { PolicyOptions } from './policy.js';
+import { type Clock, systemClock } from './time/clock.js';
 
-/** Each policy is given as options, or as an instance to share with other pipelines. */
-export interface PipelineOptions extends PolicyOptions {
-  retry?: RetryOptions | RetryPolicy;
-  rateLimit?: RateLimitOptions | RateLimitPolicy;
-  concurrencyLimit?: ConcurrencyLimitOptions | ConcurrencyLimitPolicy;
-  circuitBreaker?: CircuitBreakerOptions | CircuitBreakerPolicy;
-  timeLimit?: TimeLimitOptions | TimeLimitPolicy;
-  /** Draws the retry's jitter, from [0, 1). Default: `Math.random`. */
-  random?: () => number;
-}
+/** Upper bounds, in milliseconds. */
+export const DURATION_BUCKETS = [5, 25, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, Infinity];
 
-/** Policies in their fixed order: retry, rate limit, concurrency limit, circuit breaker, time limit, the work. */
-export interface Pipeline {
+/** Policies in their fixed order, and all else that their calls have in common. */
+export class PolicyPipeline {
   readonly name: string;
-  execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T>;
-}
-
-/** @internal */
-export interface Policies {
-  retry?: RetryPolicy | undefined;
-  rateLimit?: RateLimitPolicy | undefined;
-  concurrencyLimit?: ConcurrencyLimitPolicy | undefined;
-  circuitBreaker?: CircuitBreakerPolicy | undefined;
-  timeLimit?: TimeLimitPolicy | undefined;
-}
-
-/** @internal */
-export class PolicyPipeline implements Pipeline {
-  readonly name: string;
-  readonly stats = new CallStats();
-  private readonly plan: Plan;
+  readonly clock: Clock;
+  readonly onEvent: PolicyOptions['onEvent'];
+  readonly retry: Policies['retry'];
+  /** Outermost first. */
+  readonly guards: Guard[];
+  /** Plain numbers, which the metrics read at scrape time. A call counts in the first bucket that it fits. */
+  readonly stats = {
+    attempts: { success: 0, retried: 0, exhausted: 0, not_retried: 0 },
+    durations: new Float64Array(DURATION_BUCKETS.length),
+    totalDuration: 0,
+  };
 
   constructor(
     readonly policies: Policies,
-    { name = 'default', clock = systemClock, onEvent }: PolicyOptions,
-    tracker?: CallTracker,
+    options: PolicyOptions,
+    readonly tracker?: CallTracker,
   ) {
     const { retry, rateLimit, concurrencyLimit, circuitBreaker, timeLimit } = policies;
     // An open circuit refuses before the call queues or spends a token.
     const earlyCheck = (rateLimit ?? concurrencyLimit) && circuitBreaker?.earlyCheck;
-    const guards = [earlyCheck, rateLimit, concurrencyLimit, circuitBreaker, timeLimit];
-    this.name = name;
-    this.plan = {
-      name,
-      clock: retry?.clock ?? clock,
-      retry,
-      guards: guards.filter((guard) => guard !== undefined),
-      stats: this.stats,
-      onEvent,
-      tracker,
-    };
+    this.guards = [earlyCheck, rateLimit, concurrencyLimit, circuitBreaker, timeLimit].filter((guard) => !!guard);
+    this.retry = retry;
+    this.name = options.name ?? retry?.name ?? 'default';
+    this.clock = retry?.clock ?? options.clock ?? systemClock;
+    this.onEvent = options.onEvent;
   }
 
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
-    return execute(this.plan, work, options);
+    return new Promise((resolve, reject) => {
+      const signal = options?.signal;
+      if (typeof work !== 'function') throw this.mistake('the work must be a function', work);
+      if (signal && typeof signal.aborted !== 'boolean') throw this.mistake('signal must be an AbortSignal', signal);
+      new Call(this, work, options, resolve, reject).start();
+    });
   }
-}
 
-function entry(type: abstract new (options: never) => Policy): Rule<object> {
-  return {
-    expected: `options or a ${type.name}`,
-    read(value) {
-      const fits = value instanceof Policy ? value instanceof type : typeof value === 'object';
-      return fits && value ? value : undefined;
-    },
-  };
-}
-
-const PIPELINE_RULES = {
-  ...POLICY_RULES,
-  retry: entry(RetryPolicy),
-  rateLimit: entry(RateLimitPolicy),
-  concurrencyLimit: entry(ConcurrencyLimitPolicy),
-  circuitBreaker: entry(CircuitBreakerPolicy),
-  timeLimit: entry(TimeLimitPolicy),
-  random: callback<() => number>(),
-};
-
-/** Combines policies. Those given as options take the pipeline's name and clock. */
-export function createPipeline(options: PipelineOptions = {}): Pipeline {
-  const { name, clock, onEvent, random, ...given } = readOptions('createPipeline', PIPELINE_RULES, options);
-  function policy<P>(type: new (options: never) => P, own: object | undefined, more?: object): P | undefined {
-    if (own === undefined || own instanceof type) return own as P | undefined;
-    const settings: Record<string, unknown> = { ...own };
-    for (const [key, lent] of Object.entries({ name, clock, onEvent, ...more })) {
-      if (settings[key] === undefined) settings[key] = lent;
-    }
-    return new type(settings as never);
+  recordDuration(duration: number): void {
+    let bucket = 0;
+    while (duration > DURATION_BUCKETS[bucket]!) bucket++;
+    this.stats.durations[bucket]!++;
+    this.stats.totalDuration += duration;
   }
-  const policies = {
-    retry: policy(RetryPolicy, given.retry, { random }),
-    rateLimit: policy(RateLimitPolicy, given.rateLimit),
-    concurrencyLimit: policy(ConcurrencyLimitPolicy, given.concurrencyLimit),
-    circuitBreaker: policy(CircuitBreakerPolicy, given.circuitBreaker),
-    timeLimit: policy(TimeLimitPolicy, given.timeLimit),
-  };
-  return new PolicyPipeline(policies, { name: name ?? policies.retry?.name, clock, onEvent });
+
+  private mistake(rule: string, given: unknown): TypeError {
+    return new TypeError(`${this.name}: ${rule}, not ${inspect(given, { depth: -1 })}.`);
+  }
 }

@@ -1,13 +1,18 @@
 /** Running totals over a ring of buckets, so memory is fixed and a verdict needs no counting. */
-export abstract class SlidingWindow {
+export class SlidingWindow {
   calls = 0;
-  failed = 0;
-  slow = 0;
+  private failed = 0;
+  private slow = 0;
   /** Three counts for each bucket: calls, failed, slow. */
   private readonly buckets: Uint32Array;
   private current = 0;
+  private second = 0;
 
-  constructor(protected readonly size: number) {
+  /** A bucket is one call, or one second of the clock. */
+  constructor(
+    private readonly unit: 'calls' | 'seconds',
+    private readonly size: number,
+  ) {
     this.buckets = new Uint32Array(size * 3);
   }
 
@@ -19,64 +24,33 @@ export abstract class SlidingWindow {
     return this.calls && (this.slow * 100) / this.calls;
   }
 
-  /** The most calls that it can hold. */
-  abstract readonly capacity: number;
-
   /** Forgets what is too old at `now`. */
-  abstract moveTo(now: number): void;
-
-  abstract record(now: number, failed: boolean, slow: boolean): void;
-
-  protected count(failed: boolean, slow: boolean): void {
-    const { buckets, current } = this;
-    this.calls++;
-    buckets[current]!++;
-    if (failed) {
-      this.failed++;
-      buckets[current + 1]!++;
-    }
-    if (slow) {
-      this.slow++;
-      buckets[current + 2]!++;
-    }
-  }
-
-  protected nextBucket(): void {
-    const { buckets } = this;
-    const oldest = (this.current + 3) % buckets.length;
-    this.calls -= buckets[oldest]!;
-    this.failed -= buckets[oldest + 1]!;
-    this.slow -= buckets[oldest + 2]!;
-    buckets[oldest] = buckets[oldest + 1] = buckets[oldest + 2] = 0;
-    this.current = oldest;
-  }
-}
-
-/** The last `size` calls, however old. */
-export class CountWindow extends SlidingWindow {
-  readonly capacity = this.size;
-
-  moveTo(): void {}
-
-  record(_now: number, failed: boolean, slow: boolean): void {
-    this.nextBucket();
-    this.count(failed, slow);
-  }
-}
-
-/** The calls of the current clock second and the `size - 1` seconds before it. */
-export class TimeWindow extends SlidingWindow {
-  readonly capacity = Infinity;
-  private second = 0;
-
   moveTo(now: number): void {
-    const second = Math.floor(now / 1000);
-    for (let gap = Math.min(second - this.second, this.size); gap > 0; gap--) this.nextBucket();
-    this.second = Math.max(second, this.second);
+    const gap = this.unit === 'seconds' ? Math.floor(now / 1000) - this.second : 0;
+    if (gap <= 0) return;
+    this.second += gap;
+    for (let step = Math.min(gap, this.size); step > 0; step--) this.nextBucket();
   }
 
-  record(now: number, failed: boolean, slow: boolean): void {
-    this.moveTo(now);
-    this.count(failed, slow);
+  record(now: number, failed = false, slow = false): void {
+    if (this.unit === 'calls') this.nextBucket();
+    else this.moveTo(now);
+    this.count(1, failed ? 1 : 0, slow ? 1 : 0);
+  }
+
+  private nextBucket(): void {
+    const { buckets } = this;
+    const oldest = (this.current = (this.current + 3) % buckets.length);
+    this.count(0 - buckets[oldest]!, 0 - buckets[oldest + 1]!, 0 - buckets[oldest + 2]!);
+  }
+
+  private count(calls: number, failed: number, slow: number): void {
+    const { buckets, current } = this;
+    this.calls += calls;
+    this.failed += failed;
+    this.slow += slow;
+    buckets[current]! += calls;
+    buckets[current + 1]! += failed;
+    buckets[current + 2]! += slow;
   }
 }

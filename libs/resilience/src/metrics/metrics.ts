@@ -1,4 +1,5 @@
 import type { Metric, Registry } from 'prom-client';
+import type { OpenResponse } from '../nest/open-routes.js';
 import { Family, histogramSamples, type Labels, type Source } from './family.js';
 
 type Reading = readonly [labels: Labels, value: number];
@@ -28,12 +29,7 @@ export class Metrics {
   }
 
   /** For values that come seldom; a hot path keeps its own counts and uses {@link publish}. */
-  histogram(
-    name: string,
-    help: string,
-    labelNames: readonly string[],
-    buckets: readonly number[],
-  ): Histogram {
+  histogram(name: string, help: string, labelNames: readonly string[], buckets: readonly number[]): Histogram {
     const bounds = [...buckets, Infinity];
     const series = new Map<string, { labels: Labels; counts: number[]; sum: number }>();
     const zero = (labels: Labels): { counts: number[]; sum: number } => {
@@ -42,8 +38,7 @@ export class Metrics {
       return series.get(key)!;
     };
     this.publish(new Family(name, help, 'histogram', labelNames), function* () {
-      for (const { labels, counts, sum } of series.values())
-        yield* histogramSamples(name, labels, bounds, counts, sum);
+      for (const { labels, counts, sum } of series.values()) yield* histogramSamples(name, labels, bounds, counts, sum);
     });
     return {
       zero,
@@ -74,4 +69,14 @@ export class Metrics {
 
 function readings(collect: Collect): Source {
   return async () => Array.from(await collect(), ([labels, value]) => ({ labels, value }));
+}
+
+/** Our registry, after those families of prom-client's default one that ours does not have. */
+export async function scrape(own: Registry, shared: Registry): Promise<OpenResponse> {
+  const others = shared.getMetricsAsArray().filter(({ name }) => !own.getSingleMetric(name));
+  const families = await Promise.all([
+    ...others.map(({ name }) => shared.getSingleMetricAsString(name)),
+    own.metrics(),
+  ]);
+  return { status: 200, contentType: own.contentType, body: families.join('\n') };
 }

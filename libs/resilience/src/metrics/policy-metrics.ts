@@ -1,5 +1,4 @@
-import { DURATION_BUCKETS, type RetryOutcome } from '../core/call/call-stats.js';
-import type { PolicyPipeline } from '../core/pipeline.js';
+import { DURATION_BUCKETS, type PolicyPipeline } from '../core/pipeline.js';
 import type { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import type { Kind, PolicyOf } from '../nest/policies/policy-kinds.js';
 import { Family, histogramSamples } from './family.js';
@@ -32,7 +31,7 @@ const BY_POLICY: { [K in Kind]?: Series<K>[] } = {
   timeLimit: [['time_limit_exceeded_total', 'Attempts that ran out of time.', ({ exceeded }) => exceeded]],
 };
 
-const RETRY_OUTCOMES: RetryOutcome[] = ['success', 'retried', 'exhausted', 'not_retried'];
+const RETRY_OUTCOMES = ['success', 'retried', 'exhausted', 'not_retried'] as const;
 const BREAKER_OUTCOMES = ['success', 'failure', 'ignored', 'refused'] as const;
 const ATTEMPTS = 'resilience_retry_attempts_total';
 const BREAKER_CALLS = 'resilience_circuit_breaker_calls_total';
@@ -56,7 +55,7 @@ export function publishPolicyMetrics(metrics: Metrics, catalog: PipelineCatalog)
   });
 
   metrics.counter(ATTEMPTS, 'Attempts, the first too.', ['method', 'outcome'], function* () {
-    for (const [method, pipelines] of catalog.all()) {
+    for (const [method, pipelines] of catalog.byName) {
       if (!pipelines.some(({ policies }) => policies.retry)) continue;
       for (const outcome of RETRY_OUTCOMES) {
         yield [{ method, outcome }, sum(pipelines, ({ stats }) => stats.attempts[outcome])];
@@ -66,10 +65,8 @@ export function publishPolicyMetrics(metrics: Metrics, catalog: PipelineCatalog)
 
   const durations = new Family(DURATION, 'How long callers waited, in all.', 'histogram', ['name']);
   metrics.publish(durations, function* () {
-    for (const [name, pipelines] of catalog.all()) {
-      const counts = DURATION_BOUNDS.map((_, bucket) =>
-        sum(pipelines, ({ stats }) => stats.durations[bucket]!),
-      );
+    for (const [name, pipelines] of catalog.byName) {
+      const counts = DURATION_BOUNDS.map((_, bucket) => sum(pipelines, ({ stats }) => stats.durations[bucket]!));
       const seconds = sum(pipelines, ({ stats }) => stats.totalDuration) / 1000;
       yield* histogramSamples(DURATION, { name }, DURATION_BOUNDS, counts, seconds);
     }

@@ -9,10 +9,7 @@ export class AppProviders {
   products(): object[] {
     return this.wrappers()
       .filter((wrapper) => !isClass(wrapper))
-      .flatMap((wrapper) => [
-        wrapper.instance,
-        ...wrapper.getStaticTransientInstances().map((host) => host?.instance),
-      ])
+      .flatMap((wrapper) => [wrapper.instance, ...wrapper.getStaticTransientInstances().map((host) => host?.instance)])
       .filter((instance): instance is object => typeof instance === 'object' && instance !== null);
   }
 

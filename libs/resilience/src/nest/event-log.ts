@@ -29,17 +29,8 @@ function describe(error: unknown): string {
   return [...new Set(words)].join(', ') || typeof error;
 }
 
-const REASONS = {
-  rates: 'on its rates',
-  'wait-over': 'as its wait is over',
-  'probes-hung': 'as its probes did not finish',
-  operator: 'on request',
-};
-
 function logStateChange(event: CircuitStateChangedEvent): void {
   const { name, from, to, reason, calls, failureRate, slowCallRate } = event;
   const rates = `${Math.round(failureRate)}% failed and ${Math.round(slowCallRate)}% slow of ${calls} calls`;
-  logger[to === 'open' ? 'warn' : 'log'](
-    `Circuit breaker "${name}" went from ${from} to ${to} ${REASONS[reason]}: ${rates}`,
-  );
+  logger[to === 'open' ? 'warn' : 'log'](`Circuit breaker "${name}" went from ${from} to ${to} (${reason}): ${rates}`);
 }

@@ -3,24 +3,9 @@ import { Logger } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { type AppRoute, tidyPath } from './routes/app-routes.js';
 
-export interface OpenResponse {
-  status: number;
-  contentType: string;
-  body: string;
-}
-
-type Middleware = (
-  request: IncomingMessage,
-  response: ServerResponse,
-  next: (error?: unknown) => void,
-) => void;
-
-interface OpenRoute {
-  readonly setting: string;
-  readonly path: string;
-  readonly takesSubpaths: boolean;
-  mount(adapter: AbstractHttpAdapter): void;
-}
+export type OpenResponse = { status: number; contentType: string; body: string };
+type Middleware = (request: IncomingMessage, response: ServerResponse, next: (error?: unknown) => void) => void;
+type OpenRoute = { setting: string; path: string; respond?: () => Promise<OpenResponse>; middleware?: Middleware };
 
 /** Routes on the HTTP adapter itself, outside the app's prefix, versioning, middleware and guards. */
 export class OpenRoutes {
@@ -28,48 +13,41 @@ export class OpenRoutes {
 
   /** `setting` is the key under `resilience` that moves the route, such as `metrics.path`. */
   get(setting: string, path: string, respond: () => Promise<OpenResponse>): void {
-    const mount = (adapter: AbstractHttpAdapter): void => {
-      adapter.get(tidyPath(path), async (_request: unknown, response: unknown) => {
-        const { status, contentType, body } = await respond().catch((error: unknown) => failure(path, error));
-        adapter.setHeader(response, 'Content-Type', contentType);
-        adapter.setHeader(response, 'Cache-Control', 'no-store');
-        await adapter.reply(response, body, status);
-      });
-    };
-    this.routes.push({ setting, path: tidyPath(path), takesSubpaths: false, mount });
+    this.routes.push({ setting, path: tidyPath(path), respond });
   }
 
   use(setting: string, path: string, middleware: Middleware): void {
-    const mount = (adapter: AbstractHttpAdapter): void => void adapter.use(tidyPath(path), middleware);
-    this.routes.push({ setting, path: tidyPath(path), takesSubpaths: true, mount });
+    this.routes.push({ setting, path: tidyPath(path), middleware });
   }
 
   mount(adapter: AbstractHttpAdapter, appRoutes: AppRoute[]): void {
     for (const route of this.routes) {
-      const clash = this.clashOf(route, appRoutes);
-      if (clash) {
-        const setting = route.setting.replace(/^(resilience\.)?/, 'resilience.');
-        const orOff = route.takesSubpaths ? '' : ', or turn it off with false';
-        throw new Error(`The route ${route.path} clashes with ${clash}. Move it with ${setting}${orOff}.`);
-      }
-      route.mount(adapter);
+      this.checkForClash(route, appRoutes);
+      if (route.middleware) adapter.use(route.path, route.middleware);
+      else adapter.get(route.path, (_request: unknown, response: unknown) => answer(route, adapter, response));
     }
   }
 
-  private clashOf(route: OpenRoute, appRoutes: AppRoute[]): string | undefined {
-    const own = route.path.toLowerCase();
-    const covers = (path: string): boolean =>
-      path.toLowerCase() === own || (route.takesSubpaths && path.toLowerCase().startsWith(`${own}/`));
-    const theirs = appRoutes.find(
-      ({ method, servedPaths }) =>
-        (route.takesSubpaths || method === 'GET' || method === 'ALL') && servedPaths.some(covers),
-    );
-    if (theirs) return `the app's ${theirs.controller.name}.${theirs.key}`;
-    return this.routes.find((other) => other !== route && covers(other.path))?.setting;
+  private checkForClash(route: OpenRoute, appRoutes: AppRoute[]): void {
+    const { path, middleware, setting } = route;
+    const own = `${path.toLowerCase()}/`;
+    const covers = (other: string): boolean =>
+      middleware ? `${other.toLowerCase()}/`.startsWith(own) : `${other.toLowerCase()}/` === own;
+    const readable = appRoutes.filter(({ method }) => middleware ?? (method === 'GET' || method === 'ALL'));
+    const theirs = readable.find(({ servedPaths }) => servedPaths.some(covers));
+    const ours = this.routes.find((other) => other !== route && covers(other.path));
+    const clash = theirs ? `the app's ${theirs.controller.name}.${theirs.handler.name}` : ours?.setting;
+    const remedy = `Move it with ${setting.replace(/^(resilience\.)?/, 'resilience.')}${middleware ? '' : ', or set that to false'}`;
+    if (clash) throw new Error(`The route ${path} clashes with ${clash}. ${remedy}.`);
   }
 }
 
-function failure(path: string, error: unknown): OpenResponse {
-  new Logger('Resilience').error(`GET ${path} failed`, (error as Error | undefined)?.stack);
-  return { status: 500, contentType: 'text/plain; charset=utf-8', body: 'Internal Server Error' };
+async function answer({ path, respond }: OpenRoute, adapter: AbstractHttpAdapter, response: unknown): Promise<void> {
+  const { status, contentType, body } = await respond!().catch((error: unknown) => {
+    new Logger('Resilience').error(`GET ${path} failed`, (error as Error | undefined)?.stack);
+    return { status: 500, contentType: 'text/plain; charset=utf-8', body: 'Internal Server Error' };
+  });
+  adapter.setHeader(response, 'Content-Type', contentType);
+  adapter.setHeader(response, 'Cache-Control', 'no-store');
+  await adapter.reply(response, body, status);
 }

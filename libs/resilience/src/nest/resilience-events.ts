@@ -17,8 +17,7 @@ class SafeObservable<T> extends Observable<T> {
     complete?: (() => void) | null,
   ): Subscription {
     if (listener instanceof Subscription) return super.subscribe(listener as Partial<Observer<T>>);
-    const observer =
-      typeof listener === 'object' && listener ? listener : { next: listener, error, complete };
+    const observer = typeof listener === 'object' && listener ? listener : { next: listener, error, complete };
     const next = (value: T): unknown => observer.next?.(value);
     const fail = (thrown: unknown): unknown => {
       if (!observer.error) throw thrown;

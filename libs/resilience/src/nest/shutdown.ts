@@ -19,8 +19,8 @@ export class Shutdown {
   private idleSweep: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly settings: { delay: number; grace: number },
-    private readonly calls: CallTracker,
+    private readonly config: { settings: { shutdown: { delay: number; grace: number } } },
+    private readonly catalog: { tracker: CallTracker },
     private readonly adapterHost: HttpAdapterHost,
   ) {}
 
@@ -34,7 +34,7 @@ export class Shutdown {
   }
 
   async beforeApplicationShutdown(): Promise<void> {
-    const { delay, grace } = this.settings;
+    const { delay, grace } = this.config.settings.shutdown;
     // Without a listening server there is no balancer to wait for.
     if (delay > 0 && this.server?.listening) {
       this.logger.log(`Shutting down: not ready, but serving for another ${formatDuration(delay)}`);
@@ -44,7 +44,7 @@ export class Shutdown {
     // The timer outlives this hook, for the requests that Nest waits for as it closes the server.
     this.graceTimer?.cancel();
     this.graceTimer = systemClock.setTimer(() => this.endGrace(graceOver), grace);
-    await Promise.all([this.calls.drain(), ...this.drains.map((drain) => drain(graceOver.signal))]);
+    await Promise.all([this.catalog.tracker.drain(), ...this.drains.map((drain) => drain(graceOver.signal))]);
     // A keep-alive connection that was busy when the server closed would hold it open after its response.
     this.idleSweep ??= setInterval(() => this.sweep(graceOver.signal), IDLE_SWEEP_MS).unref();
   }
@@ -60,10 +60,10 @@ export class Shutdown {
 
   private endGrace(graceOver: AbortController): void {
     const reason = new ServiceUnavailableException('The service is shutting down.');
-    const unfinished = this.calls.size;
+    const unfinished = this.catalog.tracker.calls.size;
     if (unfinished > 0) this.logger.warn(`shutdown.grace is over: aborting ${unfinished} unfinished call(s)`);
     graceOver.abort(reason);
-    this.calls.abortAll(reason);
+    this.catalog.tracker.abortAll(reason);
   }
 
   private sweep(graceOver: AbortSignal): void {

@@ -2,5 +2,3 @@
 export const RESILIENCE_OPTIONS = Symbol('ResilienceOptions');
 /** The files and the environment, resolved: a `LoadedConfig`. */
 export const RESILIENCE_CONFIG = Symbol('ResilienceConfig');
-/** The `Clock` of the app's policies. */
-export const RESILIENCE_CLOCK = Symbol('ResilienceClock');

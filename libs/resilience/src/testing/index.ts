@@ -1,2 +1,3 @@
 export { ManualClock } from './manual-clock.js';
 export * from './jobs.js';
+export { setCircuitState, skipRetryWaits } from './policies.js';

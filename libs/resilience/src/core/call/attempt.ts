@@ -1,26 +1,45 @@
 import type { Clock } from '../time/clock.js';
-import { type Abortable, abortAll } from './abort-watch.js';
+import { abortAll } from './abort.js';
 import type { Call } from './call.js';
-import { type AttemptContext, attemptStorage, detached } from './context.js';
-import type { Pass } from './guard.js';
+import { type AttemptContext, attemptStorage } from './context.js';
+import type { WaitingLine } from './waiting-line.js';
 
-export type Outcome = 'pending' | 'succeeded' | 'failed' | 'refused' | 'aborted';
+type Outcome = 'pending' | 'succeeded' | 'failed' | 'refused' | 'aborted';
 
-/** One try of a call: through the guards, into the work, and back out through the passes. */
+/** A policy's part in one attempt. The attempt's two ends differ when a time limit or an abort cuts it short. */
+export interface Guard {
+  /** Lets the attempt by, has it wait in a line, or returns the error that refuses it. */
+  enter(attempt: Attempt): Error | void;
+  /** An attempt that entered has its outcome. */
+  answered?(attempt: Attempt): void;
+  /** Its work is over, or never began. `wasAbandoned`: the work went on after the answer. */
+  ended?(attempt: Attempt, wasAbandoned: boolean): void;
+}
+
+/** One try of a call: in through the guards, into the work, and back out through them. */
 export class Attempt implements AttemptContext {
   outcome: Outcome = 'pending';
   /** The result, the error, or the abort's reason. */
   value: unknown = undefined;
   /** The work has begun and not ended, whether or not anyone still waits for it. */
   working = false;
-  /** The innermost pass; the others follow along `outer`. */
-  pass: Pass | undefined = undefined;
+
+  // What the guards note on it. Fields here cost less than an object for each guard.
+  line: WaitingLine | undefined = undefined;
+  previous: Attempt | undefined = undefined;
+  next: Attempt | undefined = undefined;
+  /** When it joined its line. */
+  since = 0;
+  holdsSlot = false;
+  /** The breaker's phase that admitted it, and when. */
+  phase: object | undefined = undefined;
+  admittedAt = 0;
 
   private entered = 0;
   private paused = false;
   private interrupted = false;
   private controller: AbortController | undefined = undefined;
-  private nested: Set<Abortable> | undefined = undefined;
+  private nested: Set<Call> | undefined = undefined;
   private timeSource: Clock | undefined = undefined;
   private time = 0;
 
@@ -30,87 +49,59 @@ export class Attempt implements AttemptContext {
   ) {}
 
   get signal(): AbortSignal {
-    if (!this.controller) {
-      this.controller = new AbortController();
-      if (this.interrupted) this.controller.abort(this.value);
-      else if (this.working) this.keepContextForListeners();
-    }
+    this.controller ??= new AbortController();
+    if (this.interrupted) this.controller.abort(this.value);
     return this.controller.signal;
   }
 
   /** The attempt whose work made this call, for as long as that work runs. */
   get parent(): Attempt | undefined {
-    const { parent } = this.call;
-    return parent?.working ? parent : undefined;
+    return this.call.parent?.working ? this.call.parent : undefined;
   }
 
   /** The time of this step. Guards share one reading, since a reading costs as much as a guard. */
   now(clock: Clock): number {
-    if (this.timeSource !== clock) {
-      this.timeSource = clock;
-      this.time = clock.now();
-    }
+    if (this.timeSource !== clock) this.time = clock.now();
+    this.timeSource = clock;
     return this.time;
   }
 
   /** Goes through the guards that are left, and then runs the work. */
   advance(): void {
-    const { guards } = this.call.plan;
+    const { guards } = this.call.pipeline;
     while (this.outcome === 'pending' && !this.paused) {
-      const guard = guards[this.entered++];
-      if (!guard) return this.run();
-      const pass = guard.enter(this);
-      if (pass) this.hold(pass);
+      if (this.entered === guards.length) return this.run();
+      const refusal = guards[this.entered++]!.enter(this);
+      if (refusal) this.interrupt('refused', refusal);
     }
   }
 
-  pause(): void {
+  waitIn(line: WaitingLine): void {
     this.paused = true;
-    this.call.keepContext();
+    line.add(this);
   }
 
   resume(): void {
     this.paused = false;
     this.timeSource = undefined;
-    this.call.inCallerContext(() => this.advance());
-  }
-
-  refuse(error: Error): void {
-    this.interrupt('refused', error);
+    this.call.context!.runInAsyncScope(() => this.advance());
   }
 
   /** Answers the attempt without waiting for its work, and tells that work to stop. */
   interrupt(outcome: Outcome, reason: unknown): void {
     if (this.outcome !== 'pending') return;
     this.interrupted = true;
-    this.call.inCallerContext(() => this.answer(outcome, reason));
+    this.call.context!.runInAsyncScope(() => this.answer(outcome, reason));
   }
 
   /** Aborts `call` along with this attempt. */
-  adopt(call: Abortable): void {
+  adopt(call: Call): void {
     if (this.interrupted) call.abort(this.value);
     else (this.nested ??= new Set()).add(call);
   }
 
-  disown(call: Abortable): void {
+  disown(call: Call): void {
     this.nested?.delete(call);
-  }
-
-  /** A time limit's timer is shared, so the signal's listeners would run in another caller's context. */
-  private keepContextForListeners(): void {
-    // A retry has kept the caller's context already, and must not go on in the work's.
-    if (!this.call.plan.retry) detached(() => this.call.keepContext());
-  }
-
-  private hold(pass: Pass): void {
-    if (this.outcome === 'pending') {
-      pass.outer = this.pass;
-      this.pass = pass;
-    } else {
-      // An event listener aborted the call while the guard was letting it in.
-      pass.answered();
-      pass.ended();
-    }
   }
 
   private run(): void {
@@ -125,23 +116,25 @@ export class Attempt implements AttemptContext {
     this.working = false;
     this.nested = undefined;
     if (this.outcome === 'pending') this.answer(outcome, value);
-    else this.release();
+    else this.release(true);
   }
 
   private answer(outcome: Outcome, value: unknown): void {
     this.outcome = outcome;
     this.value = value;
     this.timeSource = undefined;
+    this.line?.remove(this);
     if (this.nested) abortAll(this.nested, value);
-    for (let pass = this.pass; pass; pass = pass.outer) pass.answered();
+    const { guards } = this.call.pipeline;
+    for (let at = this.entered - 1; at >= 0; at--) guards[at]!.answered?.(this);
     this.call.conclude(this);
-    if (!this.working) this.release();
-    else this.controller?.abort(value);
+    if (this.working) this.controller?.abort(value);
+    else this.release(false);
   }
 
-  private release(): void {
-    for (let pass = this.pass; pass; pass = pass.outer) pass.ended();
-    this.pass = undefined;
+  private release(wasAbandoned: boolean): void {
+    const { guards } = this.call.pipeline;
+    for (let at = this.entered - 1; at >= 0; at--) guards[at]!.ended?.(this, wasAbandoned);
   }
 }
 

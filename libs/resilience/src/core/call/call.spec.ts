@@ -50,12 +50,7 @@ describe("a caller's abort", () => {
     await call.fail();
     await clock.advance(30);
     await call.abort('gone');
-    expect([call.state, call.value, clock.pendingTimers, listeners(call.signal)]).toEqual([
-      'rejected',
-      'gone',
-      0,
-      0,
-    ]);
+    expect([call.state, call.value, clock.pendingTimers, listeners(call.signal)]).toEqual(['rejected', 'gone', 0, 0]);
     expect(pipeline.stats.totalDuration).toBe(30);
   });
 
@@ -76,10 +71,7 @@ describe("a caller's abort", () => {
     expect(listeners(controller.signal)).toBe(1);
     controller.abort('gone');
     await settle();
-    expect([calls.map(({ value }) => value), listeners(controller.signal)]).toEqual([
-      ['done', 'gone', 'gone'],
-      0,
-    ]);
+    expect([calls.map(({ value }) => value), listeners(controller.signal)]).toEqual([['done', 'gone', 'gone'], 0]);
   });
 
   it('is still heard on a signal that served an earlier call', async () => {
@@ -131,11 +123,7 @@ describe('a nested call', () => {
     const outer = harness().hold(() => ([running, sleeping] = [inner.hold(), inner.call(throwing('down'))]));
     await settle();
     await outer.abort('gone');
-    expect([running.value, running.runs[0].context.signal.reason, sleeping.value]).toEqual([
-      'gone',
-      'gone',
-      'gone',
-    ]);
+    expect([running.value, running.runs[0].context.signal.reason, sleeping.value]).toEqual(['gone', 'gone', 'gone']);
     expect(inner.circuitBreaker.counts).toMatchObject({ ignored: 1, failure: 1 });
   });
 
@@ -205,9 +193,7 @@ describe('currentAttempt', () => {
   });
 
   it('gives the attempt that a job counted, and 1 otherwise', async () => {
-    const numbers = [{ attempt: 5 }, {}].map((options) =>
-      createPipeline().execute(({ attempt }) => attempt, options),
-    );
+    const numbers = [{ attempt: 5 }, {}].map((options) => createPipeline().execute(({ attempt }) => attempt, options));
     expect(await Promise.all(numbers)).toEqual([5, 1]);
   });
 
@@ -316,11 +302,7 @@ describe('whatever is thrown', () => {
 
 describe('a mistaken call', () => {
   it.each([
-    [
-      () => 1,
-      { signal: new AbortController() },
-      /^sms: signal must be an AbortSignal, not .*AbortController/,
-    ],
+    [() => 1, { signal: new AbortController() }, /^sms: signal must be an AbortSignal, not .*AbortController/],
     [() => 1, { signal: 'stop' }, /^sms: signal must be an AbortSignal, not 'stop'\.$/],
     [Promise.resolve(1), undefined, /^sms: the work must be a function, not .*Promise/],
   ])('is refused at once, with the cause, and counts as nothing (%#)', async (work, options, message) => {

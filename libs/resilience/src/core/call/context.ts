@@ -10,6 +10,13 @@ export interface AttemptContext {
 
 export type Work<T> = (context: AttemptContext) => T | PromiseLike<T>;
 
+export interface ExecuteOptions {
+  /** Ends a sleep, a queue wait or a running attempt at once, with the signal's reason. */
+  signal?: AbortSignal | undefined;
+  /** @internal The attempt's number, where something other than a retry counts them, as jobs do. */
+  attempt?: number;
+}
+
 /** @internal */
 export const attemptStorage = new AsyncLocalStorage<(AttemptContext & { working: boolean }) | undefined>();
 

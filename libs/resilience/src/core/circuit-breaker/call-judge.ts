@@ -1,29 +1,20 @@
 import type { Attempt } from '../call/attempt.js';
 import { read } from '../failure/causes.js';
 import { failureOf } from '../failure/classify.js';
-import { ErrorFilter, type ErrorMatcher } from '../failure/error-filter.js';
+import { ErrorFilter } from '../failure/error-filter.js';
+import type { CircuitBreakerOptions } from './circuit-breaker.options.js';
 
-export type CallResult = 'success' | 'failure' | 'ignored';
-
-/** Says what an attempt tells of the dependency's health. */
-export class CallJudge {
-  private readonly recorded: ErrorFilter;
-  private readonly ignored: ErrorFilter;
-
-  constructor(settings: { recordExceptions?: ErrorMatcher[]; ignoreExceptions?: ErrorMatcher[] }) {
-    this.recorded = new ErrorFilter(settings.recordExceptions);
-    this.ignored = new ErrorFilter(settings.ignoreExceptions);
-  }
-
-  judge({ outcome, value }: Attempt): CallResult {
-    if (outcome === 'succeeded') return 'success';
+/** Says what an attempt that did not succeed tells of the dependency's health. */
+export function callJudge(options: CircuitBreakerOptions): (attempt: Attempt) => 'success' | 'failure' | 'ignored' {
+  const recorded = new ErrorFilter(options.recordExceptions);
+  const ignored = new ErrorFilter(options.ignoreExceptions);
+  return ({ outcome, value }) => {
     // A caller that gave up says nothing, unless it was an outer time limit that ran out on this dependency.
     if (outcome === 'aborted' && read(value, 'name') !== 'TimeLimitExceededError') return 'ignored';
-    if (this.ignored.matches(value)) return 'ignored';
     const { kind } = failureOf(value);
-    if (kind === 'refusal') return 'ignored';
+    if (kind === 'refusal' || ignored.matches(value)) return 'ignored';
     // The dependency answered, if only to say no.
-    if (kind === 'permanent') return this.recorded.names(value) ? 'failure' : 'success';
-    return this.recorded.isEmpty || this.recorded.matches(value) ? 'failure' : 'success';
-  }
+    if (kind === 'permanent') return recorded.names(value) ? 'failure' : 'success';
+    return recorded.isEmpty || recorded.matches(value) ? 'failure' : 'success';
+  };
 }

@@ -1,5 +1,5 @@
 import { type ErrorMatcher, errorMatchers } from '../failure/error-filter.js';
-import type { PolicyOptions } from '../options/policy.options.js';
+import type { PolicyOptions } from '../policy.js';
 import { duration, oneOf, percentage, positiveDuration, wholeNumber } from '../options/rules.js';
 import type { Duration } from '../time/duration.js';
 
@@ -64,3 +64,11 @@ export const CIRCUIT_BREAKER_DEFAULTS = {
   maxWaitDurationInHalfOpenState: 60_000,
   state: 'auto' as CircuitMode,
 };
+
+/** @internal */
+export const CIRCUIT_BREAKER = {
+  kind: 'circuitBreaker',
+  label: 'Circuit breaker',
+  rules: CIRCUIT_BREAKER_RULES,
+  defaults: CIRCUIT_BREAKER_DEFAULTS,
+} as const;

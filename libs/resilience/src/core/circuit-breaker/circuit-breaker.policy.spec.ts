@@ -1,12 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
 import { errorWith, harness, settle, throwing } from '../../../../../test/support/harness.js';
-import {
-  CircuitOpenError,
-  CircuitStateChangedEvent,
-  PermanentError,
-  RateLimitExceededError,
-} from '../index.js';
+import { CircuitOpenError, CircuitStateChangedEvent, PermanentError, RateLimitExceededError } from '../index.js';
 
 const traces = readFileSync(new URL('fixtures/breaker-traces.jsonl', import.meta.url), 'utf8')
   .trim()
@@ -26,13 +21,7 @@ function breaker(options = {}) {
     await settle();
     return seen.value;
   };
-  return {
-    ...all,
-    policy: all.circuitBreaker,
-    succeed: repeat(() => 1),
-    fail: repeat(throwing('down')),
-    refusal,
-  };
+  return { ...all, policy: all.circuitBreaker, succeed: repeat(() => 1), fail: repeat(throwing('down')), refusal };
 }
 
 /** A breaker that opened, and whose wait is over. It admits two probes. */
@@ -125,12 +114,7 @@ it.each([
     new PermanentError(),
     'failure',
   ],
-  [
-    "another policy's refusal",
-    {},
-    new Error('', { cause: new RateLimitExceededError('other', 1) }),
-    'ignored',
-  ],
+  ["another policy's refusal", {}, new Error('', { cause: new RateLimitExceededError('other', 1) }), 'ignored'],
   ['a recorded error', { recordExceptions: [TypeError] }, new TypeError(), 'failure'],
   ['an error that is not recorded', { recordExceptions: [TypeError] }, new Error(), 'success'],
   [
@@ -249,7 +233,7 @@ describe('an operator', () => {
 
   it('trips it, as a test does, so that it probes after the usual wait', async () => {
     const { policy, clock, succeed, events } = breaker({ state: 'forced-closed' });
-    policy.circuit.trip('open');
+    policy.operate('open');
     await clock.advance(60_000);
     await succeed(10);
     expect(events.map(({ to, reason }) => `${to}: ${reason}`)).toEqual([

@@ -1,4 +1,4 @@
-import type { PolicyOptions } from '../options/policy.options.js';
+import type { PolicyOptions } from '../policy.js';
 import { alias, duration, wholeNumber } from '../options/rules.js';
 import type { Duration } from '../time/duration.js';
 
@@ -23,3 +23,12 @@ export const CONCURRENCY_LIMIT_RULES = {
 
 /** @internal */
 export const CONCURRENCY_LIMIT_DEFAULTS = { maxQueue: 100_000 };
+
+/** @internal */
+export const CONCURRENCY_LIMIT = {
+  kind: 'concurrencyLimit',
+  label: 'Concurrency limit',
+  rules: CONCURRENCY_LIMIT_RULES,
+  defaults: CONCURRENCY_LIMIT_DEFAULTS,
+  required: 'limit',
+} as const;

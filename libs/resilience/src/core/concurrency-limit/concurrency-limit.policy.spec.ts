@@ -79,8 +79,7 @@ describe('a concurrency limit', () => {
   it('keeps the order when a listener calls it while waiters are being admitted', async () => {
     const order: string[] = [];
     const enter = (name) => call(() => void order.push(name));
-    const onEvent = ({ error }) =>
-      error?.name === 'CircuitOpenError' && (circuitBreaker.reset(), enter('late'));
+    const onEvent = ({ error }) => error?.name === 'CircuitOpenError' && (circuitBreaker.reset(), enter('late'));
     const { call, hold, circuitBreaker } = limited(
       { limit: 1 },
       { retry: {}, circuitBreaker: { minimumNumberOfCalls: 1 }, onEvent },

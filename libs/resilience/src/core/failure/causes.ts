@@ -21,9 +21,7 @@ export function unlessItThrows<T>(look: () => T): T | undefined {
 
 /** The error that this one wraps. TypeORM and Prisma each have their own place for it. */
 export function causeOf(error: unknown): unknown {
-  return (
-    read(error, 'cause') ?? read(error, 'driverError') ?? read(read(error, 'meta'), 'driverAdapterError')
-  );
+  return read(error, 'cause') ?? read(error, 'driverError') ?? read(read(error, 'meta'), 'driverAdapterError');
 }
 
 /** An aggregate's errors. Those of a very long list that go unread count as one unknown error. */

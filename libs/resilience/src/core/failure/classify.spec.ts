@@ -19,11 +19,7 @@ describe.each([
     `ECONNREFUSED EAI_AGAIN UND_ERR_CONNECT_TIMEOUT 08001 08004 40001 40P01 53300 57P03
     ER_LOCK_DEADLOCK ER_LOCK_WAIT_TIMEOUT ER_CON_COUNT_ERROR P1001 P2024 P2034 P2037`,
   ],
-  [
-    'transient, with no effect',
-    'name',
-    'CircuitOpenError ConcurrencyLimitExceededError RateLimitExceededError',
-  ],
+  ['transient, with no effect', 'name', 'CircuitOpenError ConcurrencyLimitExceededError RateLimitExceededError'],
   ['transient, with no effect', 'errorCode', 'P1001'],
   ['transient, with no effect', 'originalCode', '40001'],
   ['transient, with no effect', 'kind', 'DatabaseNotReachable'],
@@ -125,11 +121,7 @@ it.each([
   ['a 400 that lists a refusal', errorWith({ status: 400, errors: [refused] }), 'permanent'],
   ['a 503 that lists a refusal', errorWith({ status: 503, errors: [refused] }), 'transient'],
   ['a 408 that lists a refusal', errorWith({ status: 408, errors: [refused] }), 'transient'],
-  [
-    'a refusal that lists what tells nothing',
-    coded('ECONNREFUSED', { errors: ['?'] }),
-    'transient, with no effect',
-  ],
+  ['a refusal that lists what tells nothing', coded('ECONNREFUSED', { errors: ['?'] }), 'transient, with no effect'],
   ['errors that are no list', errorWith({ errors: { length: 1, 0: reset } }), 'neither'],
 ])('%s (%#)', (_what, error, verdict) => {
   expect(classify(error)).toEqual(verdicts[verdict]);

@@ -50,8 +50,7 @@ function judge(error: unknown, judged: Map<unknown, Failure | undefined>): Failu
 /** An aggregate is permanent only if all its members are, and had no effect only if none had. */
 function combine(own: Failure | undefined, members: Failure[]): Failure | undefined {
   if (members.every((member) => member === UNKNOWN)) return own;
-  const { kind } =
-    own ?? members.find(isTransient) ?? members.find(({ kind }) => kind === 'other') ?? members[0]!;
+  const { kind } = own ?? members.find(isTransient) ?? members.find(({ kind }) => kind === 'other') ?? members[0]!;
   // Node gives the aggregate of failed connects its first member's code, and only the members tell the rest.
   const told = own?.mayHaveHappened === true && kind !== 'socket-timeout' && kind !== 'connection-lost';
   return { kind, mayHaveHappened: told || members.some((member) => member.mayHaveHappened) };

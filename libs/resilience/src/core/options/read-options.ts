@@ -11,11 +11,7 @@ export type Settings<Rules extends OptionRules> = {
 };
 
 /** Checks each option against its rule. `owner` begins every error message. */
-export function readOptions<Rules extends OptionRules>(
-  owner: string,
-  rules: Rules,
-  options: unknown,
-): Settings<Rules> {
+export function readOptions<Rules extends OptionRules>(owner: string, rules: Rules, options: unknown): Settings<Rules> {
   if (typeof options !== 'object' || options === null) {
     throw new TypeError(`${owner}: the options must be an object, not ${inspect(options)}.`);
   }

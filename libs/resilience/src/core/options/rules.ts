@@ -28,8 +28,7 @@ export function numberWhere(expected: string, accepts: (value: number) => boolea
   return {
     expected,
     read(value) {
-      const number =
-        typeof value === 'string' && /^-?\d+(\.\d+)?$/.test(value.trim()) ? Number(value) : value;
+      const number = typeof value === 'string' && /^-?\d+(\.\d+)?$/.test(value.trim()) ? Number(value) : value;
       return typeof number === 'number' && accepts(number) ? number : undefined;
     },
   };
@@ -46,15 +45,9 @@ export function numberFrom(min: number): Rule<number> {
   return numberWhere(`a number, ${min} or more`, (value) => value >= min && value < Infinity);
 }
 
-export const percentage = numberWhere(
-  'a percentage above 0, up to 100',
-  (value) => value > 0 && value <= 100,
-);
+export const percentage = numberWhere('a percentage above 0, up to 100', (value) => value > 0 && value <= 100);
 
-export const duration: Rule<number> = {
-  expected: 'a duration such as 500ms, 2s, 1m or PT5S',
-  read: parseDuration,
-};
+export const duration: Rule<number> = { expected: 'a duration such as 500ms, 2s, 1m or PT5S', read: parseDuration };
 
 export const positiveDuration: Rule<number> = {
   expected: 'a duration above 0, such as 500ms, 2s, 1m or PT5S',
@@ -86,8 +79,9 @@ export function oneOf<const Word extends string>(...words: Word[]): Rule<Word> &
 }
 
 export function callback<T extends (...args: never[]) => unknown>(): Rule<T> {
-  return {
-    expected: 'a function',
-    read: (value) => (typeof value === 'function' ? (value as T) : undefined),
-  };
+  return { expected: 'a function', read: (value) => (typeof value === 'function' ? (value as T) : undefined) };
+}
+
+export function objectWhere<T>(expected: string, fits: (value: Partial<T> & object) => unknown = () => true): Rule<T> {
+  return { expected, read: (value) => (typeof value === 'object' && value && fits(value) ? (value as T) : undefined) };
 }

@@ -1,4 +1,4 @@
-import type { PolicyOptions } from '../options/policy.options.js';
+import type { PolicyOptions } from '../policy.js';
 import { duration, positiveDuration, wholeNumber } from '../options/rules.js';
 import type { Duration } from '../time/duration.js';
 
@@ -12,11 +12,16 @@ export interface RateLimitOptions extends PolicyOptions {
 }
 
 /** @internal */
-export const RATE_LIMIT_RULES = {
-  limit: wholeNumber(1, 1_000_000_000),
-  period: positiveDuration,
-  maxWait: duration,
-};
+export const RATE_LIMIT_RULES = { limit: wholeNumber(1, 1_000_000_000), period: positiveDuration, maxWait: duration };
 
 /** @internal */
 export const RATE_LIMIT_DEFAULTS = { period: 1000, maxWait: 5000 };
+
+/** @internal */
+export const RATE_LIMIT = {
+  kind: 'rateLimit',
+  label: 'Rate limit',
+  rules: RATE_LIMIT_RULES,
+  defaults: RATE_LIMIT_DEFAULTS,
+  required: 'limit',
+} as const;

@@ -1,31 +1,30 @@
-import { type Linked, LinkedList } from '../linked-list.js';
-import { TimeWindow } from '../sliding-window.js';
+import { readOptions } from '../options/read-options.js';
+import { SlidingWindow } from '../sliding-window.js';
+import { BUDGET_DEFAULTS, BUDGET_RULES, type RetryBudgetOptions } from './retry.options.js';
 
 const WINDOW_SECONDS = 10;
 
-interface Retry extends Linked<Retry> {
-  readonly at: number;
-}
-
 /** Keeps retries to a share of the recent traffic, so that an outage cannot multiply the load. */
 export class RetryBudget {
-  // First attempts are many, so they are counted by the second, which errs towards fewer retries.
-  private readonly firstAttempts = new TimeWindow(WINDOW_SECONDS);
-  private readonly retries = new LinkedList<Retry>();
+  /** First attempts are many, so they are counted by the second, which errs towards fewer retries. */
+  readonly firstAttempts = new SlidingWindow('seconds', WINDOW_SECONDS);
+  /** The times of the retries; those before `expired` no longer count. */
+  private readonly retries: number[] = [];
+  private expired = 0;
+  private readonly settings: typeof BUDGET_DEFAULTS;
 
-  constructor(private readonly settings: { ratio: number; minPerSecond: number }) {}
-
-  recordFirstAttempt(now: number): void {
-    this.firstAttempts.record(now, false, false);
+  constructor(options: RetryBudgetOptions) {
+    this.settings = { ...BUDGET_DEFAULTS, ...readOptions('Retry budget', BUDGET_RULES, options) };
   }
 
   trySpend(now: number): boolean {
     const { retries, firstAttempts, settings } = this;
-    while (retries.first && now - retries.first.at >= WINDOW_SECONDS * 1000) retries.remove(retries.first);
+    while (now - (retries[this.expired] ?? now) >= WINDOW_SECONDS * 1000) this.expired++;
+    if (this.expired > retries.length / 2) this.expired -= retries.splice(0, this.expired).length;
     firstAttempts.moveTo(now);
     const allowed = settings.ratio * firstAttempts.calls + WINDOW_SECONDS * settings.minPerSecond;
-    if (retries.size + 1 > allowed) return false;
-    retries.push({ at: now, previous: undefined, next: undefined });
+    if (retries.length - this.expired + 1 > allowed) return false;
+    retries.push(now);
     return true;
   }
 }

@@ -1,6 +1,6 @@
 import { type ErrorMatcher, errorMatchers } from '../failure/error-filter.js';
-import type { PolicyOptions } from '../options/policy.options.js';
-import { alias, callback, duration, flag, numberFrom, type Rule, wholeNumber } from '../options/rules.js';
+import type { PolicyOptions } from '../policy.js';
+import { alias, callback, duration, flag, numberFrom, objectWhere, type Rule, wholeNumber } from '../options/rules.js';
 import type { Duration } from '../time/duration.js';
 
 export interface RetryBudgetOptions {
@@ -82,14 +82,10 @@ export const RETRY_RULES = {
   retryExhausted: flag,
 };
 
-const budget: Rule<RetryBudgetOptions> = {
-  expected: 'an object with ratio and minPerSecond',
-  read: (value) => (typeof value === 'object' && value !== null ? value : undefined),
-};
-
-/** @internal The rest: `budget` has {@link BUDGET_RULES} of its own, and functions come only from code. */
-export const RETRY_CODE_RULES = {
-  budget,
+/** @internal With the rest: `budget` has {@link BUDGET_RULES} of its own, and functions come only from code. */
+const ALL_RULES = {
+  ...RETRY_RULES,
+  budget: objectWhere<RetryBudgetOptions>('an object with ratio and minPerSecond'),
   when: callback<(error: unknown) => boolean>(),
   whenResult: callback<(value: unknown) => boolean>(),
   random: callback<() => number>(),
@@ -107,3 +103,6 @@ export const RETRY_DEFAULTS = {
 
 /** @internal */
 export const BUDGET_DEFAULTS = { ratio: 0.2, minPerSecond: 10 };
+
+/** @internal */
+export const RETRY = { kind: 'retry', label: 'Retry', rules: ALL_RULES, defaults: RETRY_DEFAULTS } as const;

@@ -19,9 +19,7 @@ const trap = () => {
 describe('a retry', () => {
   it('makes four calls a second apart by default, and throws the last error itself', async () => {
     const errors = [1, 2, 3, 4].map((n) => new Error(`${n}`));
-    const { value, times, attempts } = await retrying({}, ({ attempt }) =>
-      Promise.reject(errors[attempt - 1]),
-    );
+    const { value, times, attempts } = await retrying({}, ({ attempt }) => Promise.reject(errors[attempt - 1]));
     expect(value).toBe(errors[3]);
     expect(times).toEqual([0, 1000, 2000, 3000]);
     expect(attempts).toEqual({ success: 0, retried: 3, exhausted: 1, not_retried: 0 });
@@ -60,11 +58,7 @@ describe('a retry', () => {
       value: 3,
       events: [{ error: 1 }, { error: 2 }],
     });
-    expect(await retrying(options, () => 0)).toMatchObject({
-      state: 'resolved',
-      value: 0,
-      attempts: { exhausted: 1 },
-    });
+    expect(await retrying(options, () => 0)).toMatchObject({ state: 'resolved', value: 0, attempts: { exhausted: 1 } });
   });
 
   it.each([
@@ -79,9 +73,7 @@ describe('a retry', () => {
 
   it('still retries when its source of randomness throws', async () => {
     captureWarnings();
-    expect((await retrying({ maxRetries: 1, jitter: 100, random: () => trap() }, down)).times).toEqual([
-      0, 1000,
-    ]);
+    expect((await retrying({ maxRetries: 1, jitter: 100, random: () => trap() }, down)).times).toEqual([0, 1000]);
   });
 
   it("draws its jitter from the pipeline's random, else from Math.random", async () => {
@@ -122,17 +114,12 @@ describe('Retry-After', () => {
     ['fails the call now past maxDuration', '3', { maxDuration: '2s' }, [0]],
   ])('%s', async (_title, header, options, times) => {
     const error = errorWith({ status: 503, headers: { 'retry-after': header } });
-    expect(await retrying({ maxRetries: 1, ...options }, throwing(error))).toMatchObject({
-      times,
-      value: error,
-    });
+    expect(await retrying({ maxRetries: 1, ...options }, throwing(error))).toMatchObject({ times, value: error });
   });
 
   it('is read from a response that whenResult rejects', async () => {
     const response = () => new Response(null, { status: 429, headers: { 'Retry-After': '7' } });
-    expect((await retrying({ maxRetries: 1, whenResult: ({ ok }) => !ok }, response)).times).toEqual([
-      0, 7000,
-    ]);
+    expect((await retrying({ maxRetries: 1, whenResult: ({ ok }) => !ok }, response)).times).toEqual([0, 7000]);
   });
 });
 
@@ -153,12 +140,9 @@ describe('nested retries', () => {
     return calls;
   }
 
-  it.each([[new Error('down')], [Object.freeze({})], ['down'], [undefined]])(
-    'do not multiply on %p',
-    async (error) => {
-      expect(await callsUnder([{}, {}, {}], error)).toBe(4);
-    },
-  );
+  it.each([[new Error('down')], [Object.freeze({})], ['down'], [undefined]])('do not multiply on %p', async (error) => {
+    expect(await callsUnder([{}, {}, {}], error)).toBe(4);
+  });
 
   it.each([[new Error('down')], ['down']])('know %p inside a wrapper', async (error) => {
     expect(await callsUnder([{}, {}], error, (cause) => new Error('wrapped', { cause }))).toBe(4);
@@ -199,9 +183,7 @@ describe('nested retries', () => {
     const { call, clock, events } = harness({ retry: {} });
     const inner = harness({ clock, retry: {} }).pipeline;
     const errors = [new Error('a'), new Error('b')];
-    call(() =>
-      Promise.allSettled(errors.map((error) => inner.execute(throwing(error)))).then(throwing(errors[0])),
-    );
+    call(() => Promise.allSettled(errors.map((error) => inner.execute(throwing(error)))).then(throwing(errors[0])));
     await clock.advance(60_000);
     expect(events).toMatchObject([{ last: true }]);
   });
@@ -246,9 +228,7 @@ describe('a retry budget', () => {
   });
 
   it('forgets first attempts after 10 s, also for a call that is under way', async () => {
-    const { call, clock, events } = harness({
-      retry: { delay: '10s', budget: { ratio: 1, minPerSecond: 0 } },
-    });
+    const { call, clock, events } = harness({ retry: { delay: '10s', budget: { ratio: 1, minPerSecond: 0 } } });
     call(down);
     await clock.advance(60_000);
     expect(events.map(({ last }) => last)).toEqual([false, true]);
@@ -295,8 +275,6 @@ describe('RetryTemplate', () => {
 
   it('takes options, or nothing, and a signal', async () => {
     expect(await timesOf((clock) => ({ clock, maxRetries: 1 }), 'down')).toEqual([0, 1000]);
-    await expect(new RetryTemplate().invoke(() => 1, { signal: AbortSignal.abort('gone') })).rejects.toBe(
-      'gone',
-    );
+    await expect(new RetryTemplate().invoke(() => 1, { signal: AbortSignal.abort('gone') })).rejects.toBe('gone');
   });
 });

@@ -1,96 +1,65 @@
 import { callSafely, holds } from '../call-safely.js';
 import type { Attempt } from '../call/attempt.js';
-import type { Plan } from '../call/plan.js';
+import type { ExecuteOptions, Work } from '../call/context.js';
 import { MethodRetryEvent, publish } from '../events.js';
 import { retryAfterOf } from '../failure/retry-after.js';
-import { POLICY_RULES } from '../options/policy.options.js';
-import { readOptions, type Settings } from '../options/read-options.js';
-import { Policy } from '../policy.js';
+import { Policy, type SettingsOf } from '../policy.js';
 import { backoff } from './backoff.js';
 import { innerRetryGaveUp, markExhausted } from './exhausted-errors.js';
 import { RetryBudget } from './retry-budget.js';
 import { RetryPolicyBuilder } from './retry.builder.js';
-import {
-  BUDGET_DEFAULTS,
-  BUDGET_RULES,
-  RETRY_CODE_RULES,
-  RETRY_DEFAULTS,
-  RETRY_RULES,
-  type RetryOptions,
-} from './retry.options.js';
+import { RETRY, type RetryOptions } from './retry.options.js';
 import { RetryableErrors } from './retryable-errors.js';
 
-const RULES = { ...POLICY_RULES, ...RETRY_RULES, ...RETRY_CODE_RULES };
 const LONGEST_RETRY_AFTER = 60_000;
 
 /** Calls again after a failure, with a wait that can grow. When retries run out, the last error is thrown. */
 export class RetryPolicy extends Policy {
   /** @internal */
-  readonly settings: Omit<typeof RETRY_DEFAULTS, 'jitter'> &
-    Settings<typeof RULES> & { jitter: number | string };
-  private readonly retryable: RetryableErrors;
-  private readonly budget: RetryBudget | undefined;
+  static readonly spec = RETRY;
+  /** @internal */
+  declare readonly settings: SettingsOf<typeof RETRY>;
+  private readonly retryable = new RetryableErrors(this.settings);
+  private readonly budget = this.settings.budget && new RetryBudget(this.settings.budget);
 
   static builder(): RetryPolicyBuilder<RetryPolicy> {
     return new RetryPolicyBuilder((options) => new RetryPolicy(options));
   }
 
   constructor(options: RetryOptions = {}) {
-    const settings = { ...RETRY_DEFAULTS, ...readOptions('Retry', RULES, options) };
-    super(settings);
-    this.settings = settings;
-    this.retryable = new RetryableErrors(settings);
-    this.budget =
-      settings.budget &&
-      new RetryBudget({ ...BUDGET_DEFAULTS, ...readOptions('Retry budget', BUDGET_RULES, settings.budget) });
+    super(RETRY, options);
   }
 
-  /** @internal */
+  /** @internal The wait before the next attempt, or undefined when the call ends with this one. */
   review(attempt: Attempt): number | undefined {
-    const { attempts } = attempt.call.plan.stats;
-    if (attempt.attempt === 1) this.budget?.recordFirstAttempt(attempt.now(this.clock));
-    if (attempt.outcome === 'aborted') {
-      attempts.not_retried++;
-      return undefined;
-    }
-    if (attempt.outcome === 'succeeded' && !this.rejectsResult(attempt.value)) {
-      attempts.success++;
-      return undefined;
-    }
-    const retryable = attempt.outcome === 'succeeded' || this.retriesError(attempt);
-    const wait = retryable ? this.nextWait(attempt) : undefined;
-    if (!retryable) attempts.not_retried++;
-    else if (wait !== undefined) attempts.retried++;
-    else {
-      attempts.exhausted++;
-      if (attempt.attempt > 1) markExhausted(attempt);
-    }
-    this.announce(attempt, wait);
-    return wait;
-  }
-
-  /** @internal */
-  protected parts(): Pick<Plan, 'retry' | 'guards'> {
-    return { retry: this, guards: [] };
-  }
-
-  private rejectsResult(value: unknown): boolean {
+    const { outcome, value, call } = attempt;
+    const { attempts } = call.pipeline.stats;
     const { whenResult } = this.settings;
-    return whenResult !== undefined && holds(whenResult, value);
+    if (attempt.attempt === 1) this.budget?.firstAttempts.record(attempt.now(this.clock));
+    if (outcome === 'aborted') return void attempts.not_retried++;
+    if (outcome === 'succeeded' && !(whenResult && holds(whenResult, value))) return void attempts.success++;
+
+    const retryable = outcome === 'succeeded' || this.retriesError(attempt);
+    const wait = retryable ? this.nextWait(attempt) : undefined;
+    const result = !retryable ? 'not_retried' : wait === undefined ? 'exhausted' : 'retried';
+    attempts[result]++;
+    if (result === 'exhausted' && attempt.attempt > 1) markExhausted(attempt);
+    publish(new MethodRetryEvent(call.pipeline.name, attempt.attempt, value, wait), this, call.pipeline);
+    return wait;
   }
 
   private retriesError(attempt: Attempt): boolean {
     const { when, retryExhausted } = this.settings;
     if (!this.retryable.has(attempt.value)) return false;
     if (!retryExhausted && innerRetryGaveUp(attempt)) return false;
-    return when === undefined || holds(when, attempt.value);
+    return !when || holds(when, attempt.value);
   }
 
   /** Undefined when attempts, time or budget have run out, or the app is shutting down. */
   private nextWait(attempt: Attempt): number | undefined {
     const { settings } = this;
     const { call } = attempt;
-    if (attempt.attempt > settings.maxRetries || call.plan.tracker?.mayRetry === false) return undefined;
+    if (attempt.attempt > settings.maxRetries || call.pipeline.tracker?.retries === 'none') return undefined;
     const asked = retryAfterOf(attempt.value) ?? 0;
     if (asked > (settings.maxDelay ?? LONGEST_RETRY_AFTER)) return undefined;
     const draw = callSafely(settings.random ?? Math.random, undefined) ?? 0;
@@ -99,8 +68,17 @@ export class RetryPolicy extends Policy {
     if (now + wait - call.startedAt > (settings.maxDuration ?? Infinity)) return undefined;
     return this.budget?.trySpend(now) === false ? undefined : wait;
   }
+}
 
-  private announce({ call: { plan }, attempt, value }: Attempt, wait: number | undefined): void {
-    publish(new MethodRetryEvent(plan.name, attempt, value, wait), this.onEvent, plan.onEvent);
+/** Retries a block of code, under the name that Spring gives it. */
+export class RetryTemplate {
+  private readonly policy: RetryPolicy;
+
+  constructor(policy: RetryPolicy | RetryOptions = {}) {
+    this.policy = policy instanceof RetryPolicy ? policy : new RetryPolicy(policy);
+  }
+
+  invoke<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
+    return this.policy.execute(work, options);
   }
 }

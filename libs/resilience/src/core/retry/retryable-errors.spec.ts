@@ -28,10 +28,7 @@ describe('includes and excludes', () => {
       const asClasses = (names) => names.map((name) => classes[name]);
       expect(await isRetried({ includes, excludes }, error)).toBe(retried);
       expect(
-        await isRetried(
-          { retryableExceptions: asClasses(includes), ignoreExceptions: asClasses(excludes) },
-          error,
-        ),
+        await isRetried({ retryableExceptions: asClasses(includes), ignoreExceptions: asClasses(excludes) }, error),
       ).toBe(retried);
     },
   );
@@ -90,10 +87,7 @@ it('a permanent error is not retried for the sake of what it wraps', async () =>
 it('an aggregate of permanent errors is retried where includes names any of them', async () => {
   class BadNumber extends PermanentError {}
   const error = new AggregateError([new PermanentError(), new BadNumber()]);
-  expect([await isRetried({}, error), await isRetried({ includes: [BadNumber] }, error)]).toEqual([
-    false,
-    true,
-  ]);
+  expect([await isRetried({}, error), await isRetried({ includes: [BadNumber] }, error)]).toEqual([false, true]);
 });
 
 it('when narrows what is retried, and never widens it', async () => {

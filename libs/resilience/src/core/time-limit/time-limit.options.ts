@@ -1,4 +1,4 @@
-import type { PolicyOptions } from '../options/policy.options.js';
+import type { PolicyOptions } from '../policy.js';
 import { positiveDuration } from '../options/rules.js';
 import type { Duration } from '../time/duration.js';
 
@@ -9,3 +9,12 @@ export interface TimeLimitOptions extends PolicyOptions {
 
 /** @internal */
 export const TIME_LIMIT_RULES = { duration: positiveDuration };
+
+/** @internal */
+export const TIME_LIMIT = {
+  kind: 'timeLimit',
+  label: 'Time limit',
+  rules: TIME_LIMIT_RULES,
+  defaults: {},
+  required: 'duration',
+} as const;

@@ -14,42 +14,27 @@ export interface Clock {
 const LONGEST_NODE_TIMEOUT = 2 ** 31 - 1;
 
 /** Node's timers overflow past 24 days and can fire a millisecond early, so this one re-arms until it is due. */
-class SystemTimer implements Timer {
-  private readonly dueAt: number;
-  private timeout: NodeJS.Timeout;
-  private keeps = true;
+function setTimer(callback: () => void, delayMs: number): Timer {
+  const dueAt = performance.now() + delayMs;
+  const arm = (ms: number): NodeJS.Timeout =>
+    setTimeout(fire, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_NODE_TIMEOUT));
+  let timeout = arm(delayMs);
+  let keeps = true;
 
-  constructor(
-    private readonly callback: () => void,
-    delayMs: number,
-  ) {
-    this.dueAt = performance.now() + delayMs;
-    this.timeout = this.arm(delayMs);
+  function fire(): void {
+    const remaining = dueAt - performance.now();
+    if (remaining <= 0) return callback();
+    timeout = arm(remaining);
+    keepAlive(keeps);
   }
 
-  cancel(): void {
-    clearTimeout(this.timeout);
+  function keepAlive(keep: boolean): void {
+    keeps = keep;
+    if (keep) timeout.ref();
+    else timeout.unref();
   }
 
-  keepAlive(keep: boolean): void {
-    this.keeps = keep;
-    if (keep) this.timeout.ref();
-    else this.timeout.unref();
-  }
-
-  private arm(delayMs: number): NodeJS.Timeout {
-    return setTimeout(() => this.fire(), Math.min(Math.ceil(delayMs), LONGEST_NODE_TIMEOUT));
-  }
-
-  private fire(): void {
-    const remaining = this.dueAt - performance.now();
-    if (remaining <= 0) return this.callback();
-    this.timeout = this.arm(remaining);
-    this.keepAlive(this.keeps);
-  }
+  return { cancel: () => clearTimeout(timeout), keepAlive };
 }
 
-export const systemClock: Clock = {
-  now: () => performance.now(),
-  setTimer: (callback, delayMs) => new SystemTimer(callback, Math.max(delayMs, 0)),
-};
+export const systemClock: Clock = { now: () => performance.now(), setTimer };

@@ -1,8 +1,8 @@
-import { defer, isObservable, type ObservableInput, throwError } from 'rxjs';
+import { defer, from, isObservable, type ObservableInput } from 'rxjs';
 import { PermanentError, type Pipeline } from '../../core/index.js';
+import { binderOf } from './binder.js';
 import { guardStream } from './guard-stream.js';
-import type { GuardedMethod } from './guarded-method.js';
-import { binderOf } from './method-binder.js';
+import { type GuardedMethod, namingOf } from './guarded-method.js';
 import { unboundPipeline } from './unbound.js';
 
 export type Method = (this: object | undefined, ...args: unknown[]) => unknown;
@@ -25,28 +25,27 @@ export function callGuarded(
       if (isObservable(returned)) throw (unannounced = unannouncedObservable(method));
       return returned;
     });
-    return unannounced ? failBothWays(result, unannounced) : result;
+    return unannounced ? failBothWays(result) : result;
   } catch (error) {
     return Promise.reject(error);
   }
 }
 
 function pipelineOf(method: GuardedMethod, self: object | undefined): Pipeline {
-  return (self && binderOf(self)?.pipelineOf(method, self)) ?? unboundPipeline(method, self);
+  const catalog = self && binderOf(self)?.catalog;
+  return catalog ? catalog.ofMethod(method, Object.getPrototypeOf(self)) : unboundPipeline(method, self);
 }
 
-function unannouncedObservable({ declaredIn, key }: GuardedMethod): Error {
-  return new PermanentError(
-    `${declaredIn.name}.${String(key)} returned an Observable, which its compiled return type does not show. ` +
-      "Add observable: true to its decorator's options.",
-  );
+function unannouncedObservable(method: GuardedMethod): Error {
+  const advice = "Add observable: true to its decorator's options.";
+  return new PermanentError(`${namingOf(method).name} returned an Observable, unlike its compiled type. ${advice}`);
 }
 
 /** The caller may subscribe or await; either way it should meet the error that says what to mend. */
-function failBothWays(rejection: Promise<unknown>, error: Error): unknown {
+function failBothWays(rejection: Promise<unknown>): unknown {
   rejection.catch(() => undefined);
-  return Object.assign(
-    throwError(() => error),
-    { then: rejection.then.bind(rejection), catch: rejection.catch.bind(rejection) },
-  );
+  return Object.assign(from(rejection), {
+    then: rejection.then.bind(rejection),
+    catch: rejection.catch.bind(rejection),
+  });
 }

@@ -1,14 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import {
-  defer,
-  finalize,
-  fromEvent,
-  merge,
-  Observable,
-  type ObservableInput,
-  Subject,
-  takeUntil,
-} from 'rxjs';
+import { defer, finalize, fromEvent, merge, Observable, type ObservableInput, Subject, takeUntil } from 'rxjs';
 import type { AttemptContext, Pipeline } from '../../core/index.js';
 
 /** Makes each subscription a call, and each of its attempts a fresh subscription to `source()`. */
@@ -20,22 +11,15 @@ export function guardStream<T>(pipeline: Pipeline, source: () => ObservableInput
     const emit = AsyncResource.bind((value: T) => subscriber.next(value));
     let state: 'waiting' | 'flowing' | 'settled' = 'waiting';
 
-    const attempt = ({ signal }: AttemptContext): Promise<void> =>
-      new Promise((complete, error) => {
-        defer(source)
-          .pipe(
-            takeUntil(merge(enough, fromEvent(signal, 'abort'))),
-            finalize(() => (state = 'waiting')),
-          )
-          .subscribe({
-            next(value) {
-              state = 'flowing';
-              emit(value);
-            },
-            error,
-            complete,
-          });
-      });
+    const next = (value: T): void => {
+      state = 'flowing';
+      emit(value);
+    };
+    const attempt = ({ signal }: AttemptContext): Promise<void> => {
+      const values = defer(source).pipe(takeUntil(merge(enough, fromEvent(signal, 'abort'))));
+      const ending = values.pipe(finalize(() => (state = 'waiting')));
+      return new Promise((complete, error) => ending.subscribe({ next, error, complete }));
+    };
 
     // Leaving after a value, as `firstValueFrom` does, is a success. As an abort, a breaker would see only failures.
     subscriber.add(() => {

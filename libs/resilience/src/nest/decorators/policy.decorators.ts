@@ -1,18 +1,9 @@
 import type { Observable } from 'rxjs';
-import type {
-  CircuitBreakerOptions,
-  ConcurrencyLimitOptions,
-  Duration,
-  RateLimitOptions,
-  RetryOptions,
-  TimeLimitOptions,
-} from '../../core/index.js';
+import type * as core from '../../core/index.js';
 import { decorate } from './decorate.js';
 
 /** Goes on a method that returns a Promise or an Observable. */
-export type PolicyDecorator = <
-  Method extends (...args: never[]) => PromiseLike<unknown> | Observable<unknown>,
->(
+export type PolicyDecorator = <Method extends (...args: never[]) => PromiseLike<unknown> | Observable<unknown>>(
   target: object,
   key: string | symbol,
   descriptor: TypedPropertyDescriptor<Method>,
@@ -28,34 +19,32 @@ export type DecoratorOptions<T> = Omit<T, 'clock' | 'onEvent' | NumericKey<T>> &
     observable?: boolean;
   };
 
-type NumericKey<T> = {
-  [Key in keyof T]-?: number extends T[Key] ? Key : Key extends 'budget' ? Key : never;
-}[keyof T];
+type NumericKey<T> = { [Key in keyof T]-?: number extends T[Key] ? Key : Key extends 'budget' ? Key : never }[keyof T];
 
 /** Calls the method again after a failure. Takes options, or the name of a `retry.instances` entry. */
-export function Retryable(options?: DecoratorOptions<RetryOptions> | string): PolicyDecorator {
+export function Retryable(options?: DecoratorOptions<core.RetryOptions> | string): PolicyDecorator {
   return decorate('retry', named(options));
 }
 
 /** Paces calls to the method. Takes options, or the name of a `rate-limit.instances` entry. */
-export function RateLimit(options?: DecoratorOptions<RateLimitOptions> | string): PolicyDecorator {
+export function RateLimit(options?: DecoratorOptions<core.RateLimitOptions> | string): PolicyDecorator {
   return decorate('rateLimit', named(options));
 }
 
 /** Bounds how many calls run at once. Takes the limit, options, or a name; one name is one limit. */
 export function ConcurrencyLimit(
-  options?: DecoratorOptions<ConcurrencyLimitOptions> | number | string,
+  options?: DecoratorOptions<core.ConcurrencyLimitOptions> | number | string,
 ): PolicyDecorator {
   return decorate('concurrencyLimit', isAmount(options) ? { limit: options } : named(options));
 }
 
 /** Stops calling a failing dependency for a while. Takes options or a name; one name is one breaker. */
-export function CircuitBreaker(options?: DecoratorOptions<CircuitBreakerOptions> | string): PolicyDecorator {
+export function CircuitBreaker(options?: DecoratorOptions<core.CircuitBreakerOptions> | string): PolicyDecorator {
   return decorate('circuitBreaker', named(options));
 }
 
 /** Bounds each attempt. Takes the duration, options, or the name of a `time-limit.instances` entry. */
-export function TimeLimit(options?: DecoratorOptions<TimeLimitOptions> | Duration): PolicyDecorator {
+export function TimeLimit(options?: DecoratorOptions<core.TimeLimitOptions> | core.Duration): PolicyDecorator {
   return decorate('timeLimit', isAmount(options) ? { duration: options } : named(options));
 }
 

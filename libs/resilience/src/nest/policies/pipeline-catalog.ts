@@ -1,114 +1,80 @@
-import type { CallTracker } from '../../core/call/call-tracker.js';
-import type { PolicyOptions } from '../../core/options/policy.options.js';
-import { type Policies, PolicyPipeline } from '../../core/pipeline.js';
-import {
-  type GuardedMethod,
-  guardedMethodsOf,
-  methodName,
-  type Owner,
-  ownerOf,
-} from '../decorators/guarded-method.js';
+import { CallTracker } from '../../core/call/call-tracker.js';
+import { PolicyPipeline } from '../../core/pipeline.js';
+import { type Declaration, type GuardedMethod, guardedMethodsOf, namingOf } from '../decorators/guarded-method.js';
 import type { PolicyCatalog } from './policy-catalog.js';
-import { ALL_KINDS, type Kind, KINDS } from './policy-kinds.js';
-
-export type PolicyNames = Partial<Record<Kind, string | undefined>>;
+import { about, type Kind, type PolicyOf } from './policy-kinds.js';
 
 /** One app's pipelines: those of its guarded methods, and those that are asked for by name. */
 export class PipelineCatalog {
-  private readonly byName = new Map<string, PolicyPipeline[]>();
-  private readonly byPrototype = new Map<object, Map<GuardedMethod, PolicyPipeline | undefined>>();
-  private readonly methodsByName = new Map<string, [GuardedMethod, object]>();
-  private readonly defaultNames = new Map<string, Owner>();
-  private scanned = false;
+  readonly tracker = new CallTracker();
+  /** What the metrics and the table at start list. Pipelines share a name only when their classes do. */
+  readonly byName = new Map<string, PolicyPipeline[]>();
+  private readonly byPrototype = new Map<object, Map<GuardedMethod, PolicyPipeline>>();
+  private readonly defaultNames = new Map<string, object>();
+  private built = false;
 
   constructor(
     readonly policies: PolicyCatalog,
-    private readonly prototypes: () => Iterable<object>,
-    private readonly common: Pick<PolicyOptions, 'clock' | 'onEvent'>,
-    private readonly tracker?: CallTracker,
+    private readonly prototypes: () => Iterable<object> = () => [],
   ) {}
 
-  /** Several pipelines share a name only when their classes do. */
-  all(): ReadonlyMap<string, readonly PolicyPipeline[]> {
-    return this.byName;
+  /** `declarations` stands in for the method's own, on an object that has no app. */
+  ofMethod(method: GuardedMethod, prototype: object, declarations?: Declaration[]): PolicyPipeline {
+    return this.byPrototype.get(prototype)?.get(method) ?? this.build(method, prototype, declarations);
   }
 
-  ofMethod(method: GuardedMethod, prototype: object): PolicyPipeline {
-    return this.byPrototype.get(prototype)?.get(method) ?? this.buildMethod(method, prototype);
-  }
-
-  find(name: string): PolicyPipeline | undefined {
-    this.declareAll();
-    const declared = this.methodsByName.get(name);
-    return declared ? this.ofMethod(...declared) : this.byName.get(name)?.[0];
-  }
-
-  /** Builds every method's pipeline, so that a mistake stops the start and every series exists from it. */
-  buildAll(): void {
-    for (const prototype of this.prototypes()) this.declare(prototype);
-    this.scanned = true;
-    for (const [prototype, methods] of this.byPrototype) {
-      for (const method of methods.keys()) this.ofMethod(method, prototype);
-    }
+  policy<K extends Kind>(kind: K, name: string): PolicyOf<K> {
+    if (!this.built) this.declareAll();
+    return this.policies.get(kind, name);
   }
 
   /** One decorator may give the options for a name that others only use, so all are read before any is built. */
   declareAll(): void {
-    if (!this.scanned) for (const prototype of this.prototypes()) this.declare(prototype);
-    this.scanned = true;
+    for (const prototype of this.prototypes()) this.declare(prototype);
+  }
+
+  /** Builds every method's pipeline, so that a mistake stops the start and every series exists from it. */
+  buildAll(): void {
+    this.declareAll();
+    this.built = true;
+    for (const prototype of this.byPrototype.keys()) {
+      for (const method of guardedMethodsOf(prototype)) this.ofMethod(method, prototype);
+    }
   }
 
   /** A pipeline of the named policies, less those that are turned off. */
-  create(name: string, names: PolicyNames, { listed = true } = {}): PolicyPipeline {
-    const policies: Policies = {};
-    for (const kind of ALL_KINDS) {
-      const policy = names[kind] === undefined ? undefined : this.policies.get(kind, names[kind]);
-      if (policy && this.policies.settings.enabled(kind)) Object.assign(policies, { [kind]: policy });
-    }
-    const pipeline = new PolicyPipeline(policies, { ...this.common, name }, this.tracker);
+  create(name: string, names: [Kind, string][], { listed = true } = {}): PolicyPipeline {
+    const all = names.map(([kind, policyName]) => [kind, this.policies.get(kind, policyName)] as const);
+    const policies = Object.fromEntries(all.filter(([kind]) => this.policies.settings.enabled(kind)));
+    const pipeline = new PolicyPipeline(policies, { ...this.policies.common, name }, this.tracker);
     if (listed) this.byName.set(name, [...(this.byName.get(name) ?? []), pipeline]);
     return pipeline;
   }
 
-  private buildMethod(method: GuardedMethod, prototype: object): PolicyPipeline {
-    this.declareAll();
-    this.declare(prototype);
-    const name = methodName(method, ownerOf(method, prototype));
-    const names: PolicyNames = {};
-    for (const [kind, declaration] of Object.entries(method.declarations)) {
-      names[kind as Kind] = declaration.name ?? name;
-    }
-    // A method that was borrowed by another kind of object is not among that prototype's.
-    this.declareMethod(method, prototype);
-    const pipeline = this.create(name, names);
-    this.byPrototype.get(prototype)!.set(method, pipeline);
+  private build(method: GuardedMethod, prototype: object, declarations = method.declarations): PolicyPipeline {
+    if (!this.byPrototype.has(prototype)) this.declareAll();
+    const names = this.declareMethod(method, prototype, declarations);
+    const pipeline = this.create(namingOf(method, prototype).name, names);
+    this.byPrototype.set(prototype, (this.byPrototype.get(prototype) ?? new Map()).set(method, pipeline));
     return pipeline;
   }
 
   private declare(prototype: object): void {
-    for (const method of guardedMethodsOf(prototype)) this.declareMethod(method, prototype);
+    const methods = this.byPrototype.has(prototype) ? [] : guardedMethodsOf(prototype);
+    for (const method of methods) this.declareMethod(method, prototype, method.declarations);
+    if (methods.length > 0) this.byPrototype.set(prototype, new Map());
   }
 
-  private declareMethod(method: GuardedMethod, prototype: object): void {
-    const methods = this.byPrototype.get(prototype) ?? new Map<GuardedMethod, PolicyPipeline | undefined>();
-    if (methods.has(method)) return;
-    const owner = ownerOf(method, prototype);
-    const source = methodName(method, owner);
-    for (const [kind, { name, options }] of Object.entries(method.declarations)) {
-      if (name === undefined) this.claim(source, owner, kind as Kind);
-      this.policies.declare(kind as Kind, name ?? source, source, options);
-    }
-    this.methodsByName.set(source, [method, prototype]);
-    this.byPrototype.set(prototype, methods.set(method, undefined));
-  }
-
-  private claim(name: string, owner: Owner, kind: Kind): void {
-    if ((this.defaultNames.get(name) ?? owner) !== owner) {
-      throw new Error(
-        `Two classes are named ${owner.name}, so their policies would share the name "${name}". ` +
-          `Give one a name of its own: ${KINDS[kind].decorator}({ name: '…' }).`,
-      );
-    }
-    this.defaultNames.set(name, owner);
+  private declareMethod(method: GuardedMethod, prototype: object, declarations: Declaration[]): [Kind, string][] {
+    const { name: source, owner } = namingOf(method, prototype);
+    return declarations.map(({ kind, name = source, options }) => {
+      if (name === source && !this.defaultNames.has(name)) this.defaultNames.set(name, owner);
+      if (name === source && this.defaultNames.get(name) !== owner) {
+        const advice = `Give one a name of its own: ${about(kind).decorator}({ name: '…' }).`;
+        throw new Error(`Two classes are named ${owner.name}, so they would share the policy "${name}". ${advice}`);
+      }
+      this.policies.declare(kind, name, source, options);
+      return [kind, name];
+    });
   }
 }

@@ -1,55 +1,25 @@
-import type {
-  CircuitBreakerPolicy,
-  ConcurrencyLimitPolicy,
-  Pipeline,
-  RateLimitPolicy,
-  RetryPolicy,
-  TimeLimitPolicy,
-} from '../../core/index.js';
+import type { CircuitBreakerPolicy, Pipeline } from '../../core/index.js';
 import type { PipelineCatalog } from './pipeline-catalog.js';
 import { ALL_KINDS, type Kind, type PolicyOf } from './policy-kinds.js';
 
-/**
- * The app's policies and pipelines, for code that is no method of a provider.
- * A name must come from a decorator or from `instances`; any other throws.
- */
+/** The app's policies and pipelines. A name must come from a decorator or from `instances`; any other throws. */
 export class ResilienceRegistry {
   /** @internal */
   constructor(private readonly catalog: PipelineCatalog) {}
 
-  /** A guarded method's own pipeline (`Class.method`), or else one of all the policies that have this name. */
+  /** All the policies that have this name, as one pipeline with metrics. */
   pipeline(name: string): Pipeline {
-    const { catalog } = this;
-    const known = catalog.find(name);
+    const [known] = this.catalog.byName.get(name) ?? [];
     if (known) return known;
-    const kinds = ALL_KINDS.filter((kind) => catalog.policies.has(kind, name));
-    if (kinds.length === 0) throw new Error(`No guarded method and no policy is named "${name}".`);
-    return catalog.create(name, Object.fromEntries(kinds.map((kind) => [kind, name])));
-  }
-
-  retry(name: string): RetryPolicy {
-    return this.policy('retry', name);
-  }
-
-  rateLimit(name: string): RateLimitPolicy {
-    return this.policy('rateLimit', name);
-  }
-
-  concurrencyLimit(name: string): ConcurrencyLimitPolicy {
-    return this.policy('concurrencyLimit', name);
-  }
-
-  circuitBreaker(name: string): CircuitBreakerPolicy {
-    return this.policy('circuitBreaker', name);
-  }
-
-  timeLimit(name: string): TimeLimitPolicy {
-    return this.policy('timeLimit', name);
-  }
-
-  private policy<K extends Kind>(kind: K, name: string): PolicyOf<K> {
     this.catalog.declareAll();
-    return this.catalog.policies.get(kind, name);
+    const names = ALL_KINDS.filter((kind) => this.catalog.policies.has(kind, name)).map((kind) => [kind, name]);
+    if (names.length === 0) throw new Error(`No policy is named "${name}".`);
+    return this.catalog.create(name, names as [Kind, string][]);
+  }
+
+  /** One policy, such as `policy('concurrencyLimit', 'reports')`. */
+  policy<K extends Kind>(kind: K, name: string): PolicyOf<K> {
+    return this.catalog.policy(kind, name);
   }
 }
 
@@ -58,10 +28,9 @@ export class CircuitBreakerRegistry {
   /** @internal */
   constructor(private readonly catalog: PipelineCatalog) {}
 
-  /** Throws for a name that neither a decorator nor the config has, so that a typo cannot force nothing open. */
+  /** Throws for a name that neither a decorator nor the config has, so that a typo cannot go unnoticed. */
   get(name: string): CircuitBreakerPolicy {
-    this.catalog.declareAll();
-    return this.catalog.policies.get('circuitBreaker', name);
+    return this.catalog.policy('circuitBreaker', name);
   }
 
   all(): CircuitBreakerPolicy[] {

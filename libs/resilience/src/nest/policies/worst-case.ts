@@ -1,4 +1,4 @@
-import type { Policies, PolicyPipeline } from '../../core/pipeline.js';
+import type { PolicyPipeline } from '../../core/pipeline.js';
 import { backoff } from '../../core/retry/backoff.js';
 import { formatDuration } from '../../core/time/duration.js';
 
@@ -6,10 +6,12 @@ import { formatDuration } from '../../core/time/duration.js';
 const RETRIES_SUMMED = 100;
 
 /** The longest that a caller can wait, leaving aside a queue that has no `maxWait`. */
-function worstCase({ retry, rateLimit, concurrencyLimit, timeLimit }: Policies): number {
+function worstCase({ retry, rateLimit, concurrencyLimit, timeLimit }: PolicyPipeline['policies']): number {
   const queueing = concurrencyLimit?.maxWait ?? 0;
   const attempt =
-    (rateLimit?.maxWait ?? 0) + (queueing < Infinity ? queueing : 0) + (timeLimit?.duration ?? Infinity);
+    (rateLimit?.settings.maxWait ?? 0) +
+    (queueing < Infinity ? queueing : 0) +
+    (timeLimit?.settings.duration ?? Infinity);
   if (!retry) return attempt;
   const { maxRetries, maxDuration = Infinity } = retry.settings;
   let total = attempt;
@@ -33,15 +35,13 @@ function row({ name, policies }: PolicyPipeline): string[] {
   const longest = worstCase(policies);
   const queue = longest < Infinity && concurrencyLimit?.maxWait === Infinity ? ' + its queue' : '';
   const flag = attempts > 1 && !timeLimit ? '  <- retries with no time limit in sight' : '';
-  const limit = timeLimit ? formatDuration(timeLimit.duration) : 'none';
+  const limit = timeLimit ? formatDuration(timeLimit.settings.duration) : 'none';
   return [name, String(attempts), limit, `${inWords(longest)}${queue}${flag}`];
 }
 
 export function worstCaseTable(pipelines: PolicyPipeline[]): string {
   const rows = [['Method', 'Attempts', 'Time limit', 'Worst case'], ...pipelines.map(row)];
-  const widths = [0, 1, 2].map((column) =>
-    rows.reduce((most, cells) => Math.max(most, cells[column]!.length), 0),
-  );
+  const widths = [0, 1, 2].map((column) => rows.reduce((most, cells) => Math.max(most, cells[column]!.length), 0));
   const lines = rows.map((cells) => cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  '));
   return ['The longest that a caller can wait:', ...lines].join('\n  ');
 }

@@ -1,67 +1,50 @@
-import { RequestMethod, type Type } from '@nestjs/common';
+import { RequestMethod } from '@nestjs/common';
 import { METHOD_METADATA, MODULE_PATH, PATH_METADATA, VERSION_METADATA } from '@nestjs/common/constants.js';
 import { type ApplicationConfig, MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
 
+/** One path of one handler. */
 export interface AppRoute {
-  readonly controller: Type;
-  readonly key: string;
-  readonly handler: object;
+  readonly controller: { readonly name: string };
+  readonly handler: { readonly name: string };
   /** `GET`, `POST`, … or `ALL`. */
   readonly method: string;
-  /** As the controller and the method declare them. */
-  readonly declaredPaths: string[];
-  /** As they are served: with the app's prefix, the version and the module's path. */
+  /** As the controller and the method declare it. */
+  readonly path: string;
+  /** As it is served: with the app's prefix, the versions and the module's path. */
   readonly servedPaths: string[];
 }
 
-export function tidyPath(path: string): string {
-  return `/${path.split('/').filter(Boolean).join('/')}`;
-}
+export const tidyPath = (path: string): string => `/${path.split('/').filter(Boolean).join('/')}`;
+const pathsOf = (target: object): string[] => [Reflect.getMetadata(PATH_METADATA, target) ?? '/'].flat();
 
 /** The routes of the app's own controllers. */
-export function appRoutes(modules: ModulesContainer, config: ApplicationConfig): AppRoute[] {
-  const paths = new RoutePathFactory(config);
-  const scanner = new MetadataScanner();
-  const versioningOptions = config.getVersioning();
-  const routes: AppRoute[] = [];
+export function* appRoutes(modules: ModulesContainer, config: ApplicationConfig): Iterable<AppRoute> {
+  const factory = new RoutePathFactory(config);
+  const app = { globalPrefix: config.getGlobalPrefix(), versioningOptions: config.getVersioning() };
   for (const { controllers, metatype: module } of modules.values()) {
-    const modulePath =
-      Reflect.getMetadata(MODULE_PATH + modules.applicationId, module) ??
-      Reflect.getMetadata(MODULE_PATH, module);
-    for (const { metatype } of controllers.values()) {
-      const controller = metatype as Type;
+    const modulePath = Reflect.getMetadata(MODULE_PATH + modules.applicationId, module);
+    for (const controller of Array.from(controllers.values(), ({ metatype }) => metatype!)) {
       const controllerVersion =
-        versioningOptions &&
-        (Reflect.getMetadata(VERSION_METADATA, controller) ?? versioningOptions.defaultVersion);
-      for (const key of scanner.getAllMethodNames(controller.prototype)) {
-        const handler: object = controller.prototype[key];
-        const method: RequestMethod | undefined = Reflect.getMetadata(METHOD_METADATA, handler);
-        if (method === undefined) continue;
-        const declared = pathsOf(controller).flatMap((ctrlPath) =>
-          pathsOf(handler).map((methodPath) => ({ ctrlPath, methodPath })),
-        );
-        const served = {
-          globalPrefix: config.getGlobalPrefix(),
+        Reflect.getMetadata(VERSION_METADATA, controller) ?? app.versioningOptions?.defaultVersion;
+      const methods = new MetadataScanner()
+        .getAllMethodNames(controller.prototype)
+        .map((key) => controller.prototype[key]);
+      for (const handler of methods.filter((method) => Reflect.hasMetadata(METHOD_METADATA, method))) {
+        const verb: RequestMethod = Reflect.getMetadata(METHOD_METADATA, handler);
+        const route = {
+          ...app,
           modulePath,
-          versioningOptions,
           controllerVersion,
           methodVersion: Reflect.getMetadata(VERSION_METADATA, handler),
         };
-        routes.push({
-          controller,
-          key,
-          handler,
-          method: RequestMethod[method],
-          declaredPaths: declared.map(({ ctrlPath, methodPath }) => tidyPath(`${ctrlPath}/${methodPath}`)),
-          servedPaths: declared.flatMap((path) => paths.create({ ...path, ...served }, method)).map(tidyPath),
-        });
+        for (const path of pathsOf(controller).flatMap((base) =>
+          pathsOf(handler).map((own) => tidyPath(`${base}/${own}`)),
+        )) {
+          const servedPaths = factory.create({ ...route, ctrlPath: path }, verb).map(tidyPath);
+          yield { controller, handler, method: RequestMethod[verb], path, servedPaths };
+        }
       }
     }
   }
-  return routes;
-}
-
-function pathsOf(target: object): string[] {
-  return [Reflect.getMetadata(PATH_METADATA, target) ?? '/'].flat();
 }

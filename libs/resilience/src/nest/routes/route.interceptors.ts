@@ -1,10 +1,10 @@
 import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
 import { SSE_METADATA } from '@nestjs/common/constants.js';
-import { Observable } from 'rxjs';
+import { from, ignoreElements, Observable } from 'rxjs';
 import type { Pipeline } from '../../core/index.js';
 import { guardStream } from '../decorators/guard-stream.js';
+import { rawResponse } from './error-mapping.interceptor.js';
 import type { ProtectedRoutes } from './protected-routes.js';
-import { rawResponse } from './raw-response.js';
 
 /** Retries the GET and HEAD routes that `resilience.routes` gives a `retry`. `forRoot` registers it. */
 export class RetryInterceptor implements NestInterceptor {
@@ -27,9 +27,7 @@ export class ConcurrencyLimitInterceptor implements NestInterceptor {
     const pipeline = this.routes.find(context, 'concurrencyLimit');
     if (!pipeline) return next.handle();
     // An event stream never settles by itself: it ends when its client goes.
-    return isEventStream(context)
-      ? guardStream(pipeline, () => next.handle())
-      : guardHandler(pipeline, context, next);
+    return isEventStream(context) ? guardStream(pipeline, () => next.handle()) : guardHandler(pipeline, context, next);
   }
 }
 
@@ -64,16 +62,8 @@ function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallH
 
     if (response.destroyed) onClose();
     else response.once('close', onClose);
-    pipeline.execute(runHandler, { signal: stop.signal }).then(
-      () => {
-        response.off('close', onClose);
-        subscriber.complete();
-      },
-      (error: unknown) => {
-        response.off('close', onClose);
-        subscriber.error(error);
-      },
-    );
+    const call = pipeline.execute(runHandler, { signal: stop.signal });
+    return from(call).pipe(ignoreElements()).subscribe(subscriber);
   });
 }
 
