@@ -9,8 +9,19 @@ const TYPEORM_DATA_SOURCE = Symbol.for('DataSource');
 
 /** The pools that `value` is or wraps, known by shape so that no driver is imported. */
 export function findPools(name: string, value: unknown): NamedPool[] {
+  try {
+    return recognize(name, value);
+  } catch {
+    // Any provider of the app comes here: a proxy that throws is no pool, nor is what only looks like one.
+    return [];
+  }
+}
+
+function recognize(name: string, value: unknown): NamedPool[] {
   if (field(value, '_clients') && field(value, '_pendingQueue')) return [[name, pgPool(value as PgPool)]];
-  if (field(value, '_allConnections')) return [[name, mysqlPool(value as MysqlPool)]];
+  // The `mysql` package has the same field as an array, and connections of another kind.
+  const connections = field(value, '_allConnections');
+  if (connections && !Array.isArray(connections)) return [[name, mysqlPool(value as MysqlPool)]];
   if (field(value, '_serviceableNodeIds')) return inMysqlCluster(name, field(value, '_nodes') as object);
   // mysql2's promise wrappers.
   if (field(value, 'Promise')) return findPools(name, field(value, 'pool') ?? field(value, 'poolCluster'));
@@ -43,11 +54,7 @@ function inReplicas(name: string, replicas: unknown): NamedPool[] {
   return replicas.flatMap((replica, index) => findPools(`${name}.replica${index + 1}`, replica));
 }
 
-/** An own data property. Any provider of the app may come here, so no getter is run and a proxy may throw. */
+/** An own data property, so that no getter of the app's is run. */
 function field(value: unknown, key: string): unknown {
-  try {
-    return value ? Object.getOwnPropertyDescriptor(value, key)?.value : undefined;
-  } catch {
-    return undefined;
-  }
+  return value ? Object.getOwnPropertyDescriptor(value, key)?.value : undefined;
 }

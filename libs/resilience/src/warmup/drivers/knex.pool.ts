@@ -1,6 +1,6 @@
 import { cancelOnAbort, type Lease, type Pool } from '../pool.js';
 
-type KnexConnection = Lease['connection'] & { __knex__disposed?: unknown };
+type KnexConnection = Lease['connection'] & { __knex__disposed?: unknown; stream?: { destroy(): void } };
 
 export interface KnexClient {
   driverName: string;
@@ -42,6 +42,8 @@ export function knexPool(client: KnexClient): Pool {
         destroy() {
           connection.__knex__disposed = 'Warmup gave up on it';
           client.destroyRawConnection(connection).catch(() => {});
+          // With mysql2 that would wait behind the query.
+          connection.stream?.destroy();
           pool.release(connection);
         },
       };

@@ -31,17 +31,19 @@ export function mysqlPool(pool: MysqlPool): Pool {
       const before = all.length;
       const pending = promisify(pool.getConnection.bind(pool))();
       const opening = all.length > before ? all.get(before) : undefined;
-      const connection = await cancelOnAbort(pending, signal, () => opening?.stream.destroy());
+      const connection = await cancelOnAbort(pending, signal, () => destroy(opening));
       return {
         connection,
         query: promisify(connection.query.bind(connection)),
         release: () => connection.release(),
-        destroy() {
-          connection.destroy();
-          // mysql2 only half-closes the socket, which a stalled server would leave open.
-          connection.stream.destroy();
-        },
+        destroy: () => destroy(connection),
       };
     },
   };
+}
+
+/** mysql2's own `destroy` only half-closes the socket, which a stalled server would leave open. */
+function destroy(connection: MysqlConnection | undefined): void {
+  connection?.destroy();
+  connection?.stream.destroy();
 }
