@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { currentAttempt } from '../core/call/context.js';
-import { causeOf } from '../core/failure/causes.js';
+import { causeOf, read } from '../core/failure/causes.js';
 import { HttpStatusError } from './http-status.error.js';
 import { readExcerpt } from './read-excerpt.js';
 import { requestUrl } from './request-url.js';
@@ -8,6 +8,10 @@ import { requestUrl } from './request-url.js';
 /** @internal What fetch asks of an undici dispatcher. */
 export interface Dispatcher {
   dispatch(options: object, handler: unknown): boolean;
+}
+
+interface Handler {
+  onError?: (error: Error) => void;
 }
 
 /** @internal */
@@ -43,12 +47,10 @@ export class HttpClient {
       requests: 0,
       // `AbortSignal.any` holds its sources weakly, and a timeout signal that is collected never fires.
       signals,
-      dispatch(options: object, handler: unknown): boolean {
+      dispatch(options: object, handler: Handler): boolean {
         dispatcher.requests++;
-        return target.dispatch(
-          { ...options, headersTimeout: readTimeout, bodyTimeout: readTimeout },
-          handler,
-        );
+        keepErrorCodes(handler);
+        return target.dispatch({ ...options, headersTimeout: readTimeout, bodyTimeout: readTimeout }, handler);
       },
     };
     try {
@@ -58,8 +60,7 @@ export class HttpClient {
       throw new HttpStatusError(response.status, { client: name, headers: response.headers, body });
     } catch (error) {
       // A refusal after a redirect does not undo the first request. `classify` reads this mark.
-      if (dispatcher.requests > 1 && !signal?.aborted)
-        Object.assign(causeOf(error) ?? error!, { redirected: true });
+      if (dispatcher.requests > 1 && !signal?.aborted) Object.assign(causeOf(error) ?? error!, { redirected: true });
       throw error;
     }
   }
@@ -69,9 +70,7 @@ export class HttpClient {
       return new Headers(init.headers);
     } catch {
       // The original error quotes the header's value.
-      throw this.refuse(
-        'a header has a name or value that HTTP does not allow, such as one with a line break',
-      );
+      throw this.refuse('a header has a name or value that HTTP does not allow, such as one with a line break');
     }
   }
 
@@ -89,4 +88,14 @@ function moveCredentials(url: URL, headers: Headers): void {
   }
   url.username = '';
   url.password = '';
+}
+
+/** Under jest, fetch drops a cause that is of a subclass of Error, and with it the code that `classify` reads. */
+function keepErrorCodes(handler: Handler): void {
+  const { onError } = handler;
+  if (!onError) return;
+  handler.onError = function (error) {
+    const fromUndici = String(read(error, 'code')).startsWith('UND_ERR');
+    onError.call(this, fromUndici ? Object.assign(new Error(error.message), error) : error);
+  };
 }

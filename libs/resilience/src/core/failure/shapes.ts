@@ -27,7 +27,7 @@ const WORDS: [Failure, string][] = [
   [noEffect('connect'), 'ECONNREFUSED EAI_AGAIN UND_ERR_CONNECT_TIMEOUT P1001 DatabaseNotReachable'],
   [
     maybeDone('connection-lost'),
-    'ECONNRESET EPIPE EHOSTUNREACH ENETUNREACH UND_ERR_SOCKET PROTOCOL_CONNECTION_LOST P1017 ConnectionClosed MaxRetriesPerRequestError',
+    'ECONNRESET EPIPE EHOSTUNREACH ENETUNREACH UND_ERR_SOCKET UND_ERR_RES_CONTENT_LENGTH_MISMATCH PROTOCOL_CONNECTION_LOST P1017 ConnectionClosed MaxRetriesPerRequestError',
   ],
   [
     maybeDone('socket-timeout'),
@@ -36,21 +36,28 @@ const WORDS: [Failure, string][] = [
   [maybeDone('timeout'), 'TimeLimitExceededError TimeoutError KnexTimeoutError'],
   [
     noEffect('database'),
-    '08001 08004 40001 40P01 53300 57P03 ER_LOCK_DEADLOCK ER_LOCK_WAIT_TIMEOUT ER_CON_COUNT_ERROR P2024 P2034 P2037',
+    '08001 08004 40001 40P01 53300 57P03 ER_LOCK_DEADLOCK ER_LOCK_WAIT_TIMEOUT ER_CON_COUNT_ERROR ER_TOO_MANY_USER_CONNECTIONS ER_USER_LIMIT_REACHED P2024 P2034 P2037',
   ],
-  [noEffect('other'), 'ENOTFOUND ERR_INVALID_URL'],
+  [maybeDone('database'), 'ER_QUERY_TIMEOUT'],
+  [noEffect('other'), 'ENOTFOUND ERR_INVALID_URL ERR_REQUEST_NOT_SENT'],
 ];
 const BY_WORD = new Map<unknown, Failure>(
   WORDS.flatMap(([failure, words]) => words.split(' ').map((word) => [word, failure] as const)),
 );
 
-// pg, ioredis and axios give these no code of their own.
+// pg, mysql2, ioredis and axios give these no code, or one that they share with other errors.
 const BY_MESSAGE = new Map<unknown, Failure>([
   ['Connection terminated due to connection timeout', noEffect('connect')],
   ['timeout exceeded when trying to connect', noEffect('connect')],
   ['timeout expired', noEffect('connect')],
   ['Client has encountered a connection error and is not queryable', noEffect('connection-lost')],
   ["Stream isn't writeable and enableOfflineQueue options is false", noEffect('connection-lost')],
+  ["Can't add new command when connection is in closed state", noEffect('connection-lost')],
+  ['No connections available.', noEffect('database')],
+  ['Queue limit reached.', noEffect('database')],
+  ['canceling statement due to lock timeout', noEffect('database')],
+  ['canceling statement due to statement timeout', maybeDone('database')],
+  ['Query execution was interrupted (max_statement_time exceeded)', maybeDone('database')],
   ['Connection terminated unexpectedly', maybeDone('connection-lost')],
   ['Connection is closed.', maybeDone('connection-lost')],
   ['stream has been aborted', maybeDone('connection-lost')],
@@ -70,7 +77,16 @@ export function statusOf(error: unknown): number | undefined {
 /** What this one error tells, leaving its causes aside; undefined when it tells nothing. */
 export function recognize(error: unknown): Failure | undefined {
   if (read(error, 'permanent') === true) return maybeDone('permanent');
-  return byStatus(statusOf(error)) ?? byCode(error) ?? BY_MESSAGE.get(read(error, 'message'));
+  const failure = byStatus(statusOf(error)) ?? byCode(error) ?? BY_MESSAGE.get(read(error, 'message'));
+  return failure && !failure.mayHaveHappened && followedRedirect(error) ? maybeDone(failure.kind) : failure;
+}
+
+/** A refusal that comes after a redirect says nothing of the first request, which was answered. */
+function followedRedirect(error: unknown): boolean {
+  const request = read(error, 'request');
+  // axios gives its own wrapper until there is a response, and Node's request from then on.
+  const byAxios = read(read(request, '_redirectable') ?? request, '_isRedirect');
+  return [read(error, 'redirected'), read(read(error, 'response'), 'redirected'), byAxios].includes(true);
 }
 
 function byStatus(status: number | undefined): Failure | undefined {
@@ -82,17 +98,14 @@ function byStatus(status: number | undefined): Failure | undefined {
 }
 
 function byCode(error: unknown): Failure | undefined {
-  const code =
-    read(error, 'code') ?? read(error, 'errorCode') ?? read(error, 'originalCode') ?? read(error, 'kind');
+  const code = read(error, 'code') ?? read(error, 'errorCode') ?? read(error, 'originalCode') ?? read(error, 'kind');
   // axios reports every abort as a cancellation; only the signal knows that it was a timeout.
   if (code === 'ERR_CANCELED') {
     return BY_WORD.get(read(read(read(read(error, 'config'), 'signal'), 'reason'), 'name'));
   }
   const failure = BY_WORD.get(code) ?? BY_WORD.get(read(error, 'name'));
   if (failure) return failedToConnect(error) ? noEffect('connect') : failure;
-  return typeof code === 'string' && SQLSTATE_CONNECTION_TROUBLE.test(code)
-    ? maybeDone('database')
-    : undefined;
+  return typeof code === 'string' && SQLSTATE_CONNECTION_TROUBLE.test(code) ? maybeDone('database') : undefined;
 }
 
 /** A timeout or an unreachable host had no effect if it met the connect itself. axios copies the code only. */

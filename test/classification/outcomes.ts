@@ -1,0 +1,18 @@
+import { expect } from '@jest/globals';
+import { classify } from 'nestjs-resilience-starter';
+
+export const SAFE_TO_RETRY = { transient: true, permanent: false, mayHaveHappened: false };
+export const IN_DOUBT = { transient: true, permanent: false, mayHaveHappened: true };
+export const PERMANENT = { transient: false, permanent: true, mayHaveHappened: true };
+export const NEITHER = { transient: false, permanent: false, mayHaveHappened: true };
+export const NEVER_SENT = { transient: false, permanent: false, mayHaveHappened: false };
+
+/** Expects `call` to fail so. The error is part of the comparison, so that a failing test shows it. */
+export async function expectFailure(call: PromiseLike<unknown>, classification: object) {
+  const error: any = await call.then(
+    () => Promise.reject(new Error('The call succeeded')),
+    (thrown) => thrown,
+  );
+  const seen = `${error.name} ${error.code} ${error.message} <- ${error.cause?.code} ${error.cause?.message}`;
+  expect({ [seen]: classify(error) }).toEqual({ [seen]: classification });
+}
