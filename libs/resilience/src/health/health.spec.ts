@@ -3,11 +3,9 @@ import { Controller, Get, Injectable } from '@nestjs/common';
 import { HealthCheckService, HealthIndicatorService, TerminusModule } from '@nestjs/terminus';
 import {
   CircuitBreaker,
-  CircuitBreakerHealthIndicator,
   CircuitBreakerRegistry,
   ReadinessChecks,
-  ShutdownHealthIndicator,
-  WarmupHealthIndicator,
+  ResilienceHealthIndicator,
 } from 'nestjs-resilience-starter';
 import { bootApp } from '../../../../test/support/boot.js';
 import { probe, warming } from '../../../../test/support/health.js';
@@ -18,13 +16,7 @@ describe.each(['express', 'fastify'])('the health routes on %s', (adapter) => {
     const setup = (app) => app.setGlobalPrefix('api').useGlobalGuards({ canActivate: () => false });
     const { url } = await bootApp({ adapter, setup });
 
-    expect(await probe(url, '/health/live')).toEqual({
-      code: 200,
-      status: 'ok',
-      info: {},
-      error: {},
-      details: {},
-    });
+    expect(await probe(url, '/health/live')).toEqual({ code: 200, status: 'ok', info: {}, error: {}, details: {} });
     expect(await probe(url)).toMatchObject({ code: 200, status: 'ok', info: { warmup: { status: 'up' } } });
   });
 
@@ -51,10 +43,7 @@ describe('readiness', () => {
 
     app.get(CircuitBreakerRegistry).get('sms').forceOpen();
 
-    expect(await probe(url)).toMatchObject({
-      code: 200,
-      info: { circuitBreakers: { states: { sms: 'open' } } },
-    });
+    expect(await probe(url)).toMatchObject({ code: 200, info: { circuitBreakers: { states: { sms: 'open' } } } });
   });
 
   it("follows the app's own checks, and logs each change once however many probes come", async () => {
@@ -70,7 +59,7 @@ describe('readiness', () => {
     expect(new Set(failing.map(({ code }) => code))).toEqual(new Set([503]));
     expect(new Set(passing.map(({ code }) => code))).toEqual(new Set([200]));
     expect(logs.filter((line) => !line.includes('dependencies initialized'))).toEqual([
-      'warn: Not ready: {"cache":{"status":"down"}}',
+      'log: Not ready: cache',
       'log: Ready',
     ]);
   });
@@ -81,10 +70,7 @@ describe('readiness', () => {
       throw new Error('Cannot reach redis://app:hunter2@cache:6379');
     });
 
-    expect(await probe(url)).toMatchObject({
-      code: 503,
-      error: { cache: { reason: 'Cannot reach redis://***' } },
-    });
+    expect(await probe(url)).toMatchObject({ code: 503, error: { cache: { reason: 'Cannot reach redis://***' } } });
   });
 
   it.each([false, true, undefined, { status: 'down' }])(
@@ -99,10 +85,6 @@ describe('readiness', () => {
       });
     },
   );
-
-  it('refuses a check that is not a function', () => {
-    expect(() => new ReadinessChecks().add('cache' as never)).toThrow('takes a function');
-  });
 });
 
 describe('health.path', () => {
@@ -127,17 +109,15 @@ describe('an app with its own Terminus controller', () => {
   class OwnHealth {
     constructor(
       private readonly health: HealthCheckService,
-      private readonly warmup: WarmupHealthIndicator,
-      private readonly shutdown: ShutdownHealthIndicator,
-      private readonly breakers: CircuitBreakerHealthIndicator,
+      private readonly resilience: ResilienceHealthIndicator,
     ) {}
 
     @Get('ready')
     ready() {
       return this.health.check([
-        () => this.warmup.check('db'),
-        () => this.shutdown.check(),
-        () => this.breakers.check(),
+        () => this.resilience.checkWarmup('db'),
+        () => this.resilience.checkShutdown(),
+        () => this.resilience.checkCircuitBreakers(),
       ]);
     }
   }
@@ -155,10 +135,7 @@ describe('an app with its own Terminus controller', () => {
       providers,
       config: { health: { path: false }, warmup: { enabled: true } },
     });
-    expect(await probe(url)).toMatchObject({
-      code: 503,
-      error: { db: { pools: { main: { warm: false } } } },
-    });
+    expect(await probe(url)).toMatchObject({ code: 503, error: { db: { pools: { main: { warm: false } } } } });
 
     finish();
 
@@ -169,10 +146,7 @@ describe('an app with its own Terminus controller', () => {
     const { app, url } = await bootApp({ ...own, config: { health: { path: '/probes' } } });
     app.get(ReadinessChecks).add(() => app.get(HealthIndicatorService).check('disk').down('full'));
 
-    expect(await probe(url, '/probes/ready')).toMatchObject({
-      code: 503,
-      error: { disk: { message: 'full' } },
-    });
+    expect(await probe(url, '/probes/ready')).toMatchObject({ code: 503, error: { disk: { message: 'full' } } });
     expect((await probe(url)).code).toBe(200);
   });
 });

@@ -3,22 +3,17 @@
  * answer. `headers` and `body` are not enumerable, so a logger that prints the error leaves them out.
  */
 export class HttpStatusError extends Error {
-  static {
-    this.prototype.name = 'HttpStatusError';
-  }
-
-  readonly status: number;
+  override readonly name = 'HttpStatusError';
   declare readonly headers: Headers;
   /** The first 8 KB of the body, as text. */
   declare readonly body: string;
 
   constructor(
-    status: number,
-    details: { client?: string; headers?: ConstructorParameters<typeof Headers>[0]; body?: string } = {},
+    readonly status: number,
+    details: { client?: string; headers?: RequestInit['headers']; body?: string } = {},
   ) {
     const { client = 'default', headers, body = '' } = details;
     super(`HTTP client "${client}" got status ${status}.`);
-    this.status = status;
     Object.defineProperties(this, { headers: { value: new Headers(headers) }, body: { value: body } });
   }
 }

@@ -1,5 +1,16 @@
-import { Inject } from '@nestjs/common';
-import { provideHttpClient } from './http-clients.module.js';
+import { Global, Inject, Module, type Provider } from '@nestjs/common';
+import { HttpClientFactory } from './http-client.factory.js';
+
+const providers: Provider[] = [];
+const tokens: string[] = [];
+
+/**
+ * @internal Provides every client that the loaded code names. Nest reads these lists when an app is created, by
+ * which time all its files are imported. Only the names are common to the process: each app makes its own clients.
+ */
+@Global()
+@Module({ providers, exports: tokens })
+export class HttpClientsModule {}
 
 /** Injects the `HttpClient` that `resilience.http.instances.<name>` configures. */
 export function InjectHttpClient(name: string): PropertyDecorator & ParameterDecorator {
@@ -8,8 +19,11 @@ export function InjectHttpClient(name: string): PropertyDecorator & ParameterDec
 
 /** A client's injection token, for a factory's `inject` or a test's `overrideProvider`. */
 export function getHttpClientToken(name: string): string {
-  if (typeof name !== 'string' || name === '') {
-    throw new TypeError("An HTTP client needs a name, as in @InjectHttpClient('sms').");
+  if (!name) throw new TypeError("An HTTP client needs a name, as in @InjectHttpClient('sms').");
+  const provide = `HttpClient(${name})`;
+  if (!tokens.includes(provide)) {
+    tokens.push(provide);
+    providers.push({ provide, inject: [HttpClientFactory], useFactory: (factory) => factory.create(name) });
   }
-  return provideHttpClient(name);
+  return provide;
 }

@@ -1,21 +1,9 @@
-import type { LoadedConfig } from '../config/load-config.js';
 import { HttpClientFactory } from '../http/http-client.factory.js';
-import { HttpClientsModule } from '../http/http-clients.module.js';
-import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { HttpClientsModule } from '../http/inject-http-client.decorator.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
-import type { Feature } from './feature.js';
+import { type Feature, made } from './feature.js';
 
 export function httpFeature(): Feature {
-  return {
-    imports: [HttpClientsModule],
-    providers: [
-      {
-        provide: HttpClientFactory,
-        inject: [RESILIENCE_CONFIG, RESILIENCE_OPTIONS],
-        useFactory: ({ settings }: LoadedConfig, { dispatchers }: ResilienceModuleOptions) =>
-          new HttpClientFactory(settings.http, dispatchers),
-      },
-    ],
-    exports: [HttpClientFactory],
-  };
+  const providers = [made(HttpClientFactory, RESILIENCE_CONFIG, RESILIENCE_OPTIONS)];
+  return { imports: [HttpClientsModule], providers, exports: [HttpClientFactory] };
 }

@@ -1,1 +1,1 @@
-export { WarmupRegistry, type WarmupTarget } from './warmup.registry.js';
+export { WarmupRegistry } from './warmup.registry.js';

@@ -1,0 +1,31 @@
+import type { CircuitBreakerRegistry } from '../nest/policies/registries.js';
+import type { Shutdown } from '../nest/shutdown.js';
+import type { WarmupService } from '../warmup/warmup.service.js';
+
+type HealthResult = Record<string, { status: 'up' | 'down'; [detail: string]: unknown }>;
+
+/** Terminus indicators, for an app with its own health controller. Each result goes under `key`. */
+export class ResilienceHealthIndicator {
+  /** @internal */
+  constructor(
+    private readonly warmup: WarmupService,
+    private readonly shutdown: Shutdown,
+    private readonly breakers: CircuitBreakerRegistry,
+  ) {}
+
+  /** Down until every pool is warm, and says why. */
+  checkWarmup(key = 'warmup'): HealthResult {
+    return { [key]: { status: this.warmup.passed ? 'up' : 'down', pools: Object.fromEntries(this.warmup.pools) } };
+  }
+
+  /** Down once the app begins to shut down, while it still serves. */
+  checkShutdown(key = 'shutdown'): HealthResult {
+    return { [key]: { status: this.shutdown.begun ? 'down' : 'up' } };
+  }
+
+  /** Shows each breaker's state. It is always up, or one provider's outage would pull every pod. */
+  checkCircuitBreakers(key = 'circuitBreakers'): HealthResult {
+    const states = this.breakers.all().map(({ name, state }) => [name, state]);
+    return { [key]: { status: 'up', states: Object.fromEntries(states) } };
+  }
+}
