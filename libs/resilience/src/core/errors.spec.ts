@@ -37,3 +37,10 @@ it('a PermanentError takes the name of its subclass, and a cause', () => {
   const error = new BadNumber('no such phone', { cause: 1 });
   expect([error.name, error.message, error.cause]).toEqual(['BadNumber', 'no such phone', 1]);
 });
+
+it("a policy's error is an Error to instanceof, to String and to assertions", async () => {
+  const error = new CircuitOpenError('sms', 5);
+  expect(error).toBeInstanceOf(Error);
+  expect([String(error), error.stack]).toEqual(Array(2).fill('CircuitOpenError: Circuit breaker "sms" is open.'));
+  await expect(Promise.reject(error)).rejects.toThrow('is open');
+});

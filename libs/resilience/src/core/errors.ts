@@ -12,30 +12,30 @@ export class PermanentError extends Error {
 }
 Object.defineProperty(PermanentError.prototype, 'permanent', { value: true });
 
-/** Has no stack: one would mostly show a timer or a queue, and would cost most when an outage is on. */
-abstract class PolicyError extends Error {
-  /** The name of the policy that ended the call. */
-  readonly policy: string;
+// Inherits from `Error` without running its constructor, which alone would be a third of the cost of a refusal.
+const StacklessError = Object.assign(function () {}, { prototype: Error.prototype }) as unknown as new () => Error;
 
-  constructor(policy: string, message: string) {
-    const { stackTraceLimit } = Error;
-    Reflect.set(Error, 'stackTraceLimit', 0);
-    super(message);
-    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
-    this.policy = policy;
+/** Has no stack: one would mostly show a timer or a queue, and would cost most when an outage is on. */
+abstract class PolicyError extends StacklessError {
+  constructor(
+    override name: string,
+    /** The name of the policy that ended the call. */
+    readonly policy: string,
+    override message: string,
+    override stack = `${name}: ${message}`,
+  ) {
+    super();
   }
 }
 
 /** The breaker refused the call, which was not made. */
 export class CircuitOpenError extends PolicyError {
-  override readonly name = 'CircuitOpenError';
-
   constructor(
     policy: string,
     /** How long until the breaker may admit a call again. */
     readonly retryAfterMs: number,
   ) {
-    super(policy, `Circuit breaker "${policy}" is open.`);
+    super('CircuitOpenError', policy, `Circuit breaker "${policy}" is open.`);
   }
 }
 
@@ -48,37 +48,35 @@ const CONCURRENCY_REFUSALS = {
 
 /** The concurrency limit refused the call, which was not made. */
 export class ConcurrencyLimitExceededError extends PolicyError {
-  override readonly name = 'ConcurrencyLimitExceededError';
-
   constructor(
     policy: string,
     readonly reason: 'queue-full' | 'max-wait' | 'abandoned' | 're-entry' = 'queue-full',
   ) {
-    super(policy, `Concurrency limit "${policy}" refused the call: ${CONCURRENCY_REFUSALS[reason]}.`);
+    super(
+      'ConcurrencyLimitExceededError',
+      policy,
+      `Concurrency limit "${policy}" refused the call: ${CONCURRENCY_REFUSALS[reason]}.`,
+    );
   }
 }
 
 /** The rate limit refused the call, which was not made. */
 export class RateLimitExceededError extends PolicyError {
-  override readonly name = 'RateLimitExceededError';
-
   constructor(
     policy: string,
     /** How long the call would have waited for its token. */
     readonly retryAfterMs: number,
   ) {
-    super(policy, `Rate limit "${policy}" refused the call: its wait would pass maxWait.`);
+    super('RateLimitExceededError', policy, `Rate limit "${policy}" refused the call: its wait would pass maxWait.`);
   }
 }
 
 /** An attempt took too long. Its work may still be running. */
 export class TimeLimitExceededError extends PolicyError {
-  override readonly name = 'TimeLimitExceededError';
-
   constructor(
     policy: string,
     readonly durationMs: number,
   ) {
-    super(policy, `Time limit "${policy}" expired after ${formatDuration(durationMs)}.`);
+    super('TimeLimitExceededError', policy, `Time limit "${policy}" expired after ${formatDuration(durationMs)}.`);
   }
 }

@@ -60,7 +60,7 @@ export class Shutdown {
 
   private endGrace(graceOver: AbortController): void {
     const reason = new ServiceUnavailableException('The service is shutting down.');
-    const unfinished = this.catalog.tracker.calls.size;
+    const unfinished = this.catalog.tracker.calls.length;
     if (unfinished > 0) this.logger.warn(`shutdown.grace is over: aborting ${unfinished} unfinished call(s)`);
     graceOver.abort(reason);
     this.catalog.tracker.abortAll(reason);

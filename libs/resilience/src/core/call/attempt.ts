@@ -84,14 +84,14 @@ export class Attempt implements AttemptContext {
   resume(): void {
     this.paused = false;
     this.timeSource = undefined;
-    this.call.context!.runInAsyncScope(() => this.advance());
+    this.call.inCallerContext(() => this.advance());
   }
 
   /** Answers the attempt without waiting for its work, and tells that work to stop. */
   interrupt(outcome: Outcome, reason: unknown): void {
     if (this.outcome !== 'pending') return;
     this.interrupted = true;
-    this.call.context!.runInAsyncScope(() => this.answer(outcome, reason));
+    this.call.inCallerContext(() => this.answer(outcome, reason));
   }
 
   /** Aborts `call` along with this attempt. */

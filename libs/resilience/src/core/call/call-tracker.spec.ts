@@ -23,7 +23,7 @@ describe('at shutdown', () => {
     await call.fail('down');
     await tracker.drain();
     await settle();
-    expect([call.state, call.value, clock.pendingTimers, tracker.calls.size]).toEqual(['rejected', 'down', 0, 0]);
+    expect([call.state, call.value, clock.pendingTimers, tracker.calls.length]).toEqual(['rejected', 'down', 0, 0]);
   });
 
   it('running calls finish, are not retried, and the last one ends the drain', async () => {
@@ -31,7 +31,7 @@ describe('at shutdown', () => {
     const [first, second] = [start(), start()];
     const drained = observe(tracker.drain());
     await first.fail('down');
-    expect([first.value, tracker.calls.size, drained.state]).toEqual(['down', 1, 'pending']);
+    expect([first.value, tracker.calls.length, drained.state]).toEqual(['down', 1, 'pending']);
     await second.succeed('done');
     expect([second.value, drained.state]).toEqual(['done', 'resolved']);
   });

@@ -10,12 +10,13 @@ const nextMicrotask = Promise.resolve();
 /** What a caller waits for: one attempt after another, with the retry's sleeps between them. */
 export class Call {
   parent = currentAttempt() as Attempt | undefined;
-  /** The caller's async context, for what a shared timer or another caller sets going. */
-  context: AsyncResource | undefined = new AsyncResource('ResilientCall');
+  /** Its place in the tracker. */
+  index = 0;
   readonly startedAt: number;
   private readonly signal: AbortSignal | undefined;
   private attempt: Attempt;
   private sleep: Timer | undefined = undefined;
+  private context: AsyncResource | undefined = undefined;
 
   constructor(
     readonly pipeline: PolicyPipeline,
@@ -31,7 +32,7 @@ export class Call {
 
   start(): void {
     if (this.signal) watch(this.signal, this);
-    this.pipeline.tracker?.calls.add(this);
+    if (this.pipeline.tracker) this.index = this.pipeline.tracker.calls.push(this) - 1;
     this.heedAborts();
     this.attempt.advance();
   }
@@ -50,11 +51,22 @@ export class Call {
     const { retry, clock, tracker } = this.pipeline;
     const wait = retry?.review(attempt);
     if (wait === undefined) return this.settle(attempt.outcome, attempt.value, attempt.now(clock));
-    const wake = (): void => this.context!.runInAsyncScope(() => this.retry());
+    this.keepContext();
+    const wake = (): void => this.inCallerContext(() => this.retry());
     this.sleep = clock.setTimer(wake, tracker?.retries === 'at once' ? 0 : wait);
     // An event listener may have aborted the call, or begun a shutdown, while it was neither trying nor sleeping.
     this.heedAborts();
     if (tracker?.retries === 'none') this.giveUpIfSleeping();
+  }
+
+  /** Remembers the caller's async context, before a wait that a shared timer or another caller may end. */
+  keepContext(): void {
+    this.context ??= new AsyncResource('ResilientCall');
+  }
+
+  inCallerContext(step: () => void): void {
+    if (this.context) this.context.runInAsyncScope(step);
+    else step();
   }
 
   private heedAborts(): void {

@@ -18,6 +18,7 @@ export class WaitingLine {
   ) {}
 
   add(attempt: Attempt): void {
+    attempt.call.keepContext();
     attempt.line = this;
     attempt.since = attempt.now(this.clock);
     attempt.previous = this.last;

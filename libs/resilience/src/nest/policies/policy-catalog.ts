@@ -19,7 +19,7 @@ export class PolicyCatalog {
   ) {}
 
   declare(kind: Kind, name: string, source = name, options: Options = {}): Entry {
-    const entry = this.entries.get(kind)!.get(name) ?? { sources: new Map() };
+    const entry: Entry = this.entries.get(kind)!.get(name) ?? { sources: new Map() };
     this.entries.get(kind)!.set(name, entry);
     if (Object.keys(options).length === 0 || entry.sources.has(options)) return entry;
     if (entry.policy) this.checkAgreement(kind, name, [options, source]);

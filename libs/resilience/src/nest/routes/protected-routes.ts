@@ -47,8 +47,6 @@ export class ProtectedRoutes {
         `fits no route. The app has: ${routes.map((route) => `${route.method} ${route.path}`).join(', ') || 'none'}`,
       );
     }
-    if (setting.retry && !serves('GET', method))
-      throw mistake('has a retry, but only GET and HEAD are safe to run twice');
 
     const pipelineOf = (kind: RouteKind, listed: boolean): Pipeline | undefined => {
       const name = setting[kind];
