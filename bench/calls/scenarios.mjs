@@ -1,0 +1,128 @@
+// Runs one scenario for one contender, in a process of its own, and prints its figure.
+import { guard } from './contenders.mjs';
+
+const WARM_UP_MS = 1000;
+const MEASURE_MS = 500;
+
+/** Nanoseconds of CPU time, the collector's threads included. */
+function cpuTime() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) * 1000;
+}
+
+/** The CPU time for each unit of work. `batch` does some, and returns how many. */
+async function cost(batch) {
+  const run = async (ms) => {
+    const start = cpuTime();
+    let units = 0;
+    while (cpuTime() - start < ms * 1e6) {
+      units += await batch();
+      // A service returns to its event loop, and so pays for the timers that its calls left.
+      await new Promise((resolve) => setImmediate(resolve));
+    }
+    return (cpuTime() - start) / units;
+  };
+  await run(WARM_UP_MS);
+  return run(MEASURE_MS);
+}
+
+const oneAfterAnother = (call) =>
+  cost(async () => {
+    for (let n = 0; n < 1000; n++) await call();
+    return 1000;
+  });
+
+const noOp = async () => {};
+
+/** A limit of one that is held, with `size` callers waiting. `next()` lets the holder finish. */
+async function queueOf(size) {
+  const { createPipeline } = await import('nestjs-resilience-starter/core');
+  const { OUR_OPTIONS } = await import('./contenders.mjs');
+  const limit = { concurrencyLimit: { limit: 1, maxQueue: 1_000_000 } };
+  const pipeline = createPipeline(Object.assign({}, ...Object.values(OUR_OPTIONS), limit));
+  const queue = { next: undefined };
+  const work = () => new Promise((resolve) => (queue.next = resolve));
+  queue.join = (options) => pipeline.execute(work, options);
+  for (let n = 0; n <= size; n++) void queue.join();
+  return queue;
+}
+
+const SCENARIOS = {
+  call: async (contender, parts) => oneAfterAnother(await guard(contender, noOp, parts?.split('+'))),
+
+  signal: async (contender) => oneAfterAnother(await guard(contender, async ({ signal }) => signal.aborted)),
+
+  async refusal(contender) {
+    let reached = 0;
+    const failing = () => Promise.reject(new Error(`failure ${++reached}`));
+    const call = await guard(contender, failing, ['breaker']);
+    for (let n = 0; n < 100; n++) await call().catch(() => {});
+    const opened = reached;
+    const figure = await cost(async () => {
+      for (let n = 0; n < 1000; n++) {
+        try {
+          await call();
+        } catch {}
+      }
+      return 1000;
+    });
+    if (reached !== opened) throw new Error(`The circuit of ${contender} did not stay open.`);
+    return figure;
+  },
+
+  async queuedBytes(contender) {
+    const callers = 100_000;
+    const held = [];
+    const call = await guard(contender, () => new Promise((resolve) => held.push(resolve)));
+    const promises = Array.from({ length: callers });
+    globalThis.gc();
+    const before = process.memoryUsage().heapUsed;
+    for (let n = 0; n < callers; n++) promises[n] = call();
+    await new Promise((resolve) => setImmediate(resolve));
+    globalThis.gc();
+    return (process.memoryUsage().heapUsed - before) / promises.length;
+  },
+
+  async throughQueue(_contender, size) {
+    const queue = await queueOf(Number(size));
+    return cost(async () => {
+      for (let n = 0; n < 1000; n++) {
+        void queue.join();
+        queue.next();
+        await undefined;
+      }
+      return 1000;
+    });
+  },
+
+  async abortInQueue(_contender, size) {
+    const queue = await queueOf(Number(size));
+    return oneAfterAnother(() => {
+      const caller = new AbortController();
+      const call = queue.join({ signal: caller.signal }).catch(() => {});
+      caller.abort('gone');
+      return call;
+    });
+  },
+
+  async plainAwait(_contender, when) {
+    if (when === 'after') await (await guard('ours', noOp))();
+    return oneAfterAnother(noOp);
+  },
+
+  async scrape(_contender, methods) {
+    const { NestFactory } = await import('@nestjs/core');
+    const { ResilienceModule } = await import('nestjs-resilience-starter');
+    const { Registry } = await import('prom-client');
+    const { appModule, guardedProvider } = await import('./guarded-app.mjs');
+    const registry = new Registry();
+    const providers = Array.from({ length: Number(methods) }, (_, n) => guardedProvider(`Service${n}`, noOp));
+    const module = appModule({ imports: [ResilienceModule.forRoot({ registry })], providers });
+    await NestFactory.createApplicationContext(module, { logger: false });
+    return cost(() => registry.metrics().then(() => 1));
+  },
+};
+
+const [scenario, contender, variant] = process.argv.slice(2);
+console.log(await SCENARIOS[scenario](contender, variant));
+process.exit();
