@@ -7,7 +7,7 @@ import { startRelay } from '../test/support/relay.mjs';
 import { eventually, startPostgres } from '../test/support/servers.mjs';
 
 const CONNECTIONS = 10;
-const STARTS = 21;
+const STARTS = 61;
 const STEADY_BURSTS = 9;
 const TARGET = 1.5;
 

@@ -8,9 +8,5 @@ export async function probe(url: string, path = '/health/ready') {
 
 /** A provider that adds `target` to the warmup. */
 export function warming(name: string, target: any) {
-  return {
-    provide: Symbol(name),
-    inject: [WarmupRegistry],
-    useFactory: (registry) => registry.add(name, target),
-  };
+  return { provide: Symbol(name), inject: [WarmupRegistry], useFactory: (registry) => registry.add(name, target) };
 }

@@ -1,15 +1,7 @@
 // Real servers for tests, scripts and benchmarks: on loopback, in throwaway folders.
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import {
-  accessSync,
-  chownSync,
-  constants,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  writeFileSync,
-} from 'node:fs';
+import { accessSync, chownSync, constants, existsSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -79,8 +71,7 @@ export function startPostgres({ settings, port } = {}) {
     url: (at) => `postgres://postgres:${PASSWORD}@${HOST}:${at}/postgres`,
     async prepare(folder, run) {
       writeFileSync(join(folder, 'password'), PASSWORD, { mode: 0o644 });
-      const options =
-        '--username=postgres --pwfile=password --auth=scram-sha-256 --encoding=UTF8 --no-locale';
+      const options = '--username=postgres --pwfile=password --auth=scram-sha-256 --encoding=UTF8 --no-locale';
       await run('initdb', ['--pgdata=data', '--no-sync', ...options.split(' ')]);
     },
     program: 'postgres',
@@ -111,11 +102,7 @@ export function startRedis({ settings, port } = {}) {
 
 /** MariaDB with one database, and a user who may do everything. */
 export function startMariadb({ settings, port } = {}) {
-  const small = {
-    innodb_log_file_size: '8M',
-    innodb_buffer_pool_size: '32M',
-    innodb_flush_log_at_trx_commit: 0,
-  };
+  const small = { innodb_log_file_size: '8M', innodb_buffer_pool_size: '32M', innodb_flush_log_at_trx_commit: 0 };
   const common = (folder) => ['--no-defaults', ...flags({ datadir: join(folder, 'data'), ...small })];
   return startServer({
     port,
@@ -149,10 +136,7 @@ export async function closeServers() {
 async function startServer({ port: wantedPort, url, prepare, program, args, ready, signal = 'TERM' }) {
   const port = wantedPort ?? (await freePort());
   const folder = mkdtempSync(join(tmpdir(), `resilience-${program}-`));
-  const janitor = spawn('sh', ['-c', JANITOR, 'sh', folder], {
-    stdio: ['pipe', 'ignore', 'ignore'],
-    detached: true,
-  });
+  const janitor = spawn('sh', ['-c', JANITOR, 'sh', folder], { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
   janitor.unref();
   janitor.stdin.unref();
   const user = unprivilegedUser();

@@ -103,6 +103,18 @@ describeWith('postgres', 'how many connections are warmed', () => {
     expect(await account.connections()).toHaveLength(3);
   });
 
+  it('gives back a connection that a full pool hands over after the round has ended', async () => {
+    const { pool } = await pgPool({ min: 1, max: 1 });
+    const held = await pool.connect();
+    const { failure, ready } = await bootWarming([provided(pool)], { timeout: '500ms' });
+    expect(await failure()).toBe('No answer within 500ms');
+
+    held.release();
+
+    await ready();
+    expect([pool.idleCount, pool.waitingCount]).toEqual([1, 0]);
+  });
+
   it('runs the query once on each connection of a pool that three providers reach', async () => {
     const { pool } = await pgPool({ min: 4 });
     await pool.query('CREATE TABLE visits (pid int)');

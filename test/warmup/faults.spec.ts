@@ -94,7 +94,7 @@ for (const kind of ['postgres', 'mariadb'] as const) {
         await expectNoLeak(warming, setup);
       });
 
-      it('connections that arrive after the timeout are not kept checked out', async () => {
+      it('connections that are still opening at the timeout are not leaked', async () => {
         const setup = await connect();
         setup.relay.delay = 1200;
         const warming = await bootWarming(setup.db.providers, { timeout: '100ms' });
