@@ -89,7 +89,7 @@ const SCENARIOS = {
       for (let n = 0; n < 1000; n++) {
         void queue.join();
         queue.next();
-        await undefined;
+        await Promise.resolve();
       }
       return 1000;
     });

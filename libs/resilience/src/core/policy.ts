@@ -33,8 +33,8 @@ export interface PolicySpec {
 }
 
 /** @internal */
-export type SettingsOf<Spec extends PolicySpec> = Settings<Spec['rules']> &
-  Required<Pick<Settings<Spec['rules']>, (keyof Spec['defaults'] | Spec['required']) & keyof Settings<Spec['rules']>>>;
+export type SettingsOf<Spec extends PolicySpec, All = Settings<Spec['rules']>> = All &
+  Required<Pick<All, (keyof Spec['defaults'] | (Spec extends { required: infer Key } ? Key : never)) & keyof All>>;
 
 /** What the five policies have in common: options, a name, a clock, and a way to be used alone. */
 export abstract class Policy {

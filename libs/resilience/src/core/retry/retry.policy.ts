@@ -36,8 +36,11 @@ export class RetryPolicy extends Policy {
     const { attempts } = call.pipeline.stats;
     const { whenResult } = this.settings;
     if (attempt.attempt === 1) this.budget?.firstAttempts.record(attempt.now(this.clock));
-    if (outcome === 'aborted') return void attempts.not_retried++;
-    if (outcome === 'succeeded' && !(whenResult && holds(whenResult, value))) return void attempts.success++;
+    if (outcome === 'aborted' || (outcome === 'succeeded' && !(whenResult && holds(whenResult, value)))) {
+      if (outcome === 'aborted') attempts.not_retried++;
+      else attempts.success++;
+      return undefined;
+    }
 
     const retryable = outcome === 'succeeded' || this.retriesError(attempt);
     const wait = retryable ? this.nextWait(attempt) : undefined;

@@ -2,12 +2,14 @@ import type { Observable } from 'rxjs';
 import type * as core from '../../core/index.js';
 import { decorate } from './decorate.js';
 
-/** Goes on a method that returns a Promise or an Observable. */
-export type PolicyDecorator = <Method extends (...args: never[]) => PromiseLike<unknown> | Observable<unknown>>(
+type Decorates<Result> = <Method extends (...args: never[]) => Result>(
   target: object,
   key: string | symbol,
   descriptor: TypedPropertyDescriptor<Method>,
 ) => void;
+
+/** Goes on a method that returns a Promise or an Observable. Only as two overloads does it fit `applyDecorators`. */
+export type PolicyDecorator = Decorates<PromiseLike<unknown>> & Decorates<PromiseLike<unknown> | Observable<unknown>>;
 
 type OrPlaceholder<T> = T extends number ? T | string : T extends { ratio?: number } ? Relaxed<T> : T;
 type Relaxed<T> = { [Key in keyof T]?: OrPlaceholder<T[Key]> };
