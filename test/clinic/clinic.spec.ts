@@ -139,6 +139,14 @@ describe('a reminder sent within the request', () => {
     expect(provider.phones[appointment.phone]).toHaveLength(1);
   });
 
+  it('waits as long as a rate-limited provider asks', async () => {
+    const [first, second] = await clinic.bookMany(2);
+    provider.switchTo({ mode: 'rate-limited', perSecond: 1 });
+    const answers = await Promise.all([first, second].map((one) => clinic.remind(one, 'retry')));
+    // Its own first wait, half a second, would have met a second 429.
+    expect([answers.map(({ status }) => status), provider.calls <= 3]).toEqual([[200, 200], true]);
+  });
+
   it('does not call the provider again once sent, in any mode', async () => {
     const appointment = await clinic.book();
     for (const mode of ['direct', 'direct', 'retry', 'durable']) {

@@ -21,7 +21,7 @@ function showBadge(badge, state) {
 
 function createRow({ id, patientName, patientPhone, startsAt }) {
   const row = $('#appointment').content.firstElementChild.cloneNode(true);
-  const time = new Date(startsAt).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short' });
+  const time = new Date(startsAt).toLocaleString([], { dateStyle: 'short', timeStyle: 'short' });
   $('.name', row).textContent = patientName;
   $('.details', row).textContent = `${patientPhone} · ${time}`;
   for (const button of row.querySelectorAll('button')) {
