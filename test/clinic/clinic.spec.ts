@@ -205,6 +205,13 @@ describe('a durable reminder', () => {
   });
 });
 
+describe('readiness', () => {
+  it('has waited for the embedded store and the migrations', async () => {
+    const { pools } = (await clinic.get('/health/ready')).body.details.warmup;
+    expect(pools).toEqual({ embedded: { warm: true }, migrations: { warm: true } });
+  });
+});
+
 describeWith('promtool', '/metrics', () => {
   it('has the headline series, and passes promtool', async () => {
     const { body } = await clinic.get('/metrics');

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { Client } from 'pg';
+import { migrate } from '../../apps/clinic/src/database/migrations.js';
+import { PostgresStore } from '../../apps/clinic/src/database/postgres.store.js';
 import { Clinic, ClinicApi, startClinic, startProvider, tally, tearDown } from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
 import { eventually, startPostgres } from '../support/servers.mjs';
@@ -50,6 +52,12 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
     expect(clinic.process.log).not.toContain(new URL(postgres.url).password);
   }, 120_000);
 
+  it('runs each migration once, however many clinics start at once', async () => {
+    const store = new PostgresStore(postgres.url);
+    await Promise.all(Array.from({ length: 8 }, () => migrate(store))).finally(() => store.end());
+    expect(await query('SELECT * FROM reminders JOIN appointments a ON a.id = appointment_id')).toEqual([]);
+  });
+
   it('keeps neither the job nor the reminder’s new state when their commit fails', async () => {
     const clinic = await startClinic(provider, env);
     const appointment = await clinic.book();
@@ -64,7 +72,6 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
   });
 
   it('loses no request and no job in a rolling restart of two clinics', async () => {
-    // They start at once on an empty database, so both run for the migrations.
     const clinics = await Promise.all(
       [1, 2].map(() => startClinic(provider, { ...env, RESILIENCE_SHUTDOWN_DELAY: '2s' })),
     );

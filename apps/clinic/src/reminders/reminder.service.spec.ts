@@ -1,0 +1,108 @@
+import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals';
+import { Test, type TestingModule } from '@nestjs/testing';
+import { CircuitOpenError, getHttpClientToken, HttpStatusError, ResilienceModule } from 'nestjs-resilience-starter';
+import { JobScheduler } from 'nestjs-resilience-starter/jobs';
+import { setCircuitState, skipRetryWaits, TestJobScheduler } from 'nestjs-resilience-starter/testing';
+import { SmsClient } from '../sms/sms.client.js';
+import { InvalidRecipientException, SmsUnavailableException } from '../sms/sms.exceptions.js';
+import { ReminderService } from './reminder.service.js';
+import { type Reminder, RemindersRepository } from './reminders.repository.js';
+
+describe('ReminderService', () => {
+  const fetch = jest.fn<() => Promise<Response>>();
+  let reminder: Reminder;
+  let moduleRef: TestingModule;
+  let service: ReminderService;
+  let jobs: TestJobScheduler;
+
+  const repository = {
+    get: async () => reminder,
+    markSent: async () => void (reminder.state = 'sent'),
+    markRefused: async () => void (reminder.state = 'refused'),
+    async markQueued(_id, storeJob) {
+      reminder.state = 'queued';
+      await storeJob();
+    },
+  };
+
+  beforeEach(async () => {
+    reminder = { id: 'r1', state: 'new', patientName: 'Patient 1', patientPhone: '+15550100001', startsAt: new Date() };
+    fetch.mockReset().mockResolvedValue(new Response());
+    moduleRef = await Test.createTestingModule({
+      imports: [ResilienceModule.forRoot()],
+      providers: [ReminderService, SmsClient, { provide: RemindersRepository, useValue: repository }],
+    })
+      .overrideProvider(getHttpClientToken('sms'))
+      .useValue({ fetch })
+      .overrideProvider(JobScheduler)
+      .useClass(TestJobScheduler)
+      .compile();
+    moduleRef.useLogger(false);
+    await moduleRef.init();
+    skipRetryWaits(moduleRef);
+    service = moduleRef.get(ReminderService);
+    jobs = moduleRef.get(JobScheduler);
+  });
+  afterEach(() => moduleRef.close());
+
+  describe('while someone waits', () => {
+    it('tries four times, then says that the provider is unavailable', async () => {
+      fetch.mockRejectedValue(new HttpStatusError(503));
+      await expect(service.sendNow('r1')).rejects.toThrow(SmsUnavailableException);
+      expect(fetch).toHaveBeenCalledTimes(4);
+    });
+
+    it('does not retry a bad number', async () => {
+      fetch.mockRejectedValue(new HttpStatusError(400));
+      await expect(service.sendNow('r1')).rejects.toThrow(InvalidRecipientException);
+      expect(fetch).toHaveBeenCalledTimes(1);
+    });
+
+    it('spares the provider while the circuit is open', async () => {
+      setCircuitState(moduleRef, 'sms', 'open');
+      await expect(service.sendNow('r1')).rejects.toThrow(CircuitOpenError);
+      expect(fetch).not.toHaveBeenCalled();
+    });
+  });
+
+  describe('as a job', () => {
+    it('stores one job however often it is asked, and sends when that runs', async () => {
+      await service.enqueue('r1');
+      await service.enqueue('r1');
+      expect(jobs.enqueued).toMatchObject([{ name: 'Send appointment reminder r1', args: ['r1'] }]);
+      expect(await service.statusOf(reminder)).toBe('pending');
+
+      await jobs.runAll();
+      expect(await service.statusOf(reminder)).toBe('sent');
+    });
+
+    it('fails after eleven attempts, and is requeued by asking again', async () => {
+      fetch.mockRejectedValue(new HttpStatusError(503));
+      await service.enqueue('r1');
+      await jobs.runAll();
+      expect(fetch).toHaveBeenCalledTimes(11);
+      expect(await service.statusOf(reminder)).toBe('failed');
+
+      await service.enqueue('r1');
+      expect(await service.statusOf(reminder)).toBe('pending');
+    });
+
+    it('spends no attempt behind an open circuit', async () => {
+      setCircuitState(moduleRef, 'sms', 'open');
+      await service.enqueue('r1');
+      expect(await jobs.runAll()).toMatchObject([{ state: 'delayed', attempts: 0 }]);
+
+      setCircuitState(moduleRef, 'sms', 'closed');
+      expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded', attempts: 1 }]);
+    });
+
+    it('reads failed once its job is removed, and gets a new one by asking again', async () => {
+      await service.enqueue('r1');
+      await jobs.cancel('r1');
+      expect(await service.statusOf(reminder)).toBe('failed');
+
+      await service.enqueue('r1');
+      expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded' }]);
+    });
+  });
+});
