@@ -78,10 +78,12 @@ async function worker({ bare, url, first, last, weigh }) {
   const onJob = () => {
     if (++done !== first && done !== last) return;
     if (weigh) globalThis.gc();
-    marks.push({ at: performance.now(), heap: process.memoryUsage().heapUsed / 2 ** 20 });
+    const { user, system } = process.cpuUsage();
+ marks.push({ at: performance.now(), cpu: user + system, heap: process.memoryUsage().heapUsed / 2 ** 20 });
     if (done < last) return;
     process.send({
       rate: ((last - first) / (marks[1].at - marks[0].at)) * 1000,
+      cpu: (marks[1].cpu - marks[0].cpu) / (last - first),
       heap: marks.map(({ heap }) => round(heap)),
     });
   };
@@ -92,16 +94,20 @@ async function worker({ bare, url, first, last, weigh }) {
 
 async function drain(url, database) {
   const rates = { bare: [], ours: [] };
+  const cpus = { bare: [], ours: [] };
   for (let turn = 0; turn < DRAIN.rounds; turn++) {
     for (const name of turn % 2 ? ['ours', 'bare'] : ['bare', 'ours']) {
       await fill(database, DRAIN.jobs, ['waiting']);
       const options = { bare: name === 'bare', url, first: DRAIN.warmUp, last: DRAIN.jobs };
-      rates[name].push((await inWorkerProcess(options)).rate);
+      const { rate, cpu } = await inWorkerProcess(options);
+ rates[name].push(rate);
+ cpus[name].push(cpu);
     }
   }
   const ratios = rates.ours.map((rate, turn) => round(rate / rates.bare[turn]));
   console.log(`\nDraining no-op jobs on PostgreSQL, ${CONCURRENCY} at once (median of ${DRAIN.rounds})`);
   console.log(`  bare BullMQ ${Math.round(median(rates.bare))}/s, ours ${Math.round(median(rates.ours))}/s`);
+  console.log(`  the worker's CPU time a job: bare ${Math.round(median(cpus.bare))} µs, ours ${Math.round(median(cpus.ours))} µs`);
   console.log(`  ratio ${median(ratios)} (target: 0.85 or more); each round: ${ratios.join(', ')}`);
 }
 
