@@ -79,7 +79,7 @@ async function worker({ bare, url, first, last, weigh }) {
     if (++done !== first && done !== last) return;
     if (weigh) globalThis.gc();
     const { user, system } = process.cpuUsage();
- marks.push({ at: performance.now(), cpu: user + system, heap: process.memoryUsage().heapUsed / 2 ** 20 });
+    marks.push({ at: performance.now(), cpu: user + system, heap: process.memoryUsage().heapUsed / 2 ** 20 });
     if (done < last) return;
     process.send({
       rate: ((last - first) / (marks[1].at - marks[0].at)) * 1000,
@@ -100,14 +100,16 @@ async function drain(url, database) {
       await fill(database, DRAIN.jobs, ['waiting']);
       const options = { bare: name === 'bare', url, first: DRAIN.warmUp, last: DRAIN.jobs };
       const { rate, cpu } = await inWorkerProcess(options);
- rates[name].push(rate);
- cpus[name].push(cpu);
+      rates[name].push(rate);
+      cpus[name].push(cpu);
     }
   }
   const ratios = rates.ours.map((rate, turn) => round(rate / rates.bare[turn]));
   console.log(`\nDraining no-op jobs on PostgreSQL, ${CONCURRENCY} at once (median of ${DRAIN.rounds})`);
   console.log(`  bare BullMQ ${Math.round(median(rates.bare))}/s, ours ${Math.round(median(rates.ours))}/s`);
-  console.log(`  the worker's CPU time a job: bare ${Math.round(median(cpus.bare))} µs, ours ${Math.round(median(cpus.ours))} µs`);
+  console.log(
+    `  the worker's CPU time a job: bare ${Math.round(median(cpus.bare))} µs, ours ${Math.round(median(cpus.ours))} µs`,
+  );
   console.log(`  ratio ${median(ratios)} (target: 0.85 or more); each round: ${ratios.join(', ')}`);
 }
 

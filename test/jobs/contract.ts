@@ -220,7 +220,7 @@ export function describeContract(name: keyof typeof STORES) {
       first.work.behave = (kind) =>
         kind === 'short' ? new Promise((resolve) => (finish = resolve)) : (aborted = untilAborted());
       await first.jobs.of(Work, { id: 'short' }).quick('short');
-      await first.jobs.of(Work, { id: 'long' }).quick('long');
+      await first.jobs.of(Work, { id: 'long' }).guarded('long');
       await eventually(() => first.work.runs.length === 2);
 
       const shutdown = first.app.get(Shutdown);

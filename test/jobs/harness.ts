@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { currentAttempt, ResilienceEvents } from 'nestjs-resilience-starter';
+import { currentAttempt, ResilienceEvents, TimeLimit } from 'nestjs-resilience-starter';
 import { Job, JobFailedEvent, JobScheduler } from 'nestjs-resilience-starter/jobs';
 import { bootApp } from '../support/boot.js';
 import { describeWith } from '../support/needs.js';
@@ -25,7 +25,11 @@ export class Work {
     return this.run(args);
   }
 
-  async plain() {}
+  @Job({ retries: 0 })
+  @TimeLimit('1m')
+  guarded(...args: unknown[]) {
+    return this.run(args);
+  }
 
   private async run(args: unknown[]) {
     this.runs.push({ args, attempt: currentAttempt()!.attempt, at: Date.now() });

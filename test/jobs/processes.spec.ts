@@ -151,7 +151,7 @@ describe('a package that is not installed', () => {
     ['bullmq', { url: 'postgres://127.0.0.1:1/app' }, 'bullmq pg'],
     ['ioredis', { url: 'redis://127.0.0.1:1' }, 'bullmq ioredis'],
     ['@electric-sql/pglite', { url: 'embedded', dataDir: tempFolder() }, 'bullmq @electric-sql/pglite'],
-    ['@bull-board/express', { url: 'redis://127.0.0.1:1', dashboard }, 'bullmq @bull-board/api @bull-board/express'],
+    ['@bull-board/express', { url: 'redis://127.0.0.1:1', dashboard }, '@bull-board/api @bull-board/express'],
   ])('fails the start with the command that installs %s', async (missing, jobs, packages) => {
     const { error, exit } = await startApp({ jobs, missing });
 

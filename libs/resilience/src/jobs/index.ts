@@ -1,15 +1,4 @@
-export {
-  type EmbeddedQueryable,
-  EmbeddedStore,
-  type EnqueueOptions,
-  type JobAttempt,
-  JobFailedEvent,
-  type JobHandle,
-  JobScheduler,
-  type JobsOf,
-  type JobState,
-  type JobStatus,
-  type JobTransaction,
-} from '../nest/job-tokens.js';
-export { JobStoreUnavailableError } from './job-store.js';
+export { EmbeddedStore, JobFailedEvent, JobScheduler } from '../nest/job-tokens.js';
+export type { EnqueueOptions, JobAttempt, JobHandle, JobsOf, JobStatus, JobTransaction } from '../nest/job-tokens.js';
+export { JobStoreUnavailableError } from './base.scheduler.js';
 export { Job, type JobOptions } from './job.decorator.js';

@@ -1,14 +1,13 @@
-import { ContextIdFactory, type ModuleRef, type ModulesContainer } from '@nestjs/core';
+import { ContextIdFactory, type ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import type { Lookup } from '../config/placeholders.js';
+import type { LoadedConfig } from '../config/load-config.js';
 import { createPipeline } from '../core/index.js';
-import { findJobProviders, jobMethodsOf } from '../nest/job-tokens.js';
+import { AppProviders } from '../nest/app-providers.js';
+import { findJobMethods } from '../nest/job-tokens.js';
 import { JobDefinition } from './job-definition.js';
+import { encode } from './storable.js';
 
-export interface JobHandler {
-  readonly definition: JobDefinition;
-  readonly wrapper: InstanceWrapper;
-}
+export type JobHandler = { definition: JobDefinition; wrapper: InstanceWrapper; prototype: object; method: string };
 
 /** The app's `@Job` methods: how each is defined, and which provider runs each type. */
 export class JobCatalog {
@@ -17,50 +16,50 @@ export class JobCatalog {
   private readonly pipeline = createPipeline({ name: 'jobs' });
 
   constructor(
-    private readonly modules: ModulesContainer,
-    private readonly moduleRef: ModuleRef,
-    private readonly lookup: Lookup,
+    private readonly app: ModuleRef,
+    private readonly config: LoadedConfig | undefined,
   ) {}
 
   /** The class need not be a provider here: another deployment may be the one that runs it. */
-  definitionOf(prototype: object, method: string): JobDefinition {
+  define(prototype: object, method: string): JobDefinition {
+    const fromConfigService = (key: string): unknown => new AppProviders(this.modules()).configService()?.get(key);
+    const lookup = (key: string): unknown => this.config?.lookup(key) ?? fromConfigService(key);
     const ofClass = this.definitions.get(prototype) ?? new Map<string, JobDefinition>();
-    const definition = ofClass.get(method) ?? new JobDefinition(prototype, method, this.lookup);
+    const definition = ofClass.get(method) ?? new JobDefinition(prototype, method, lookup);
     this.definitions.set(prototype, ofClass.set(method, definition));
     return definition;
   }
 
   discover(): void {
-    for (const { wrapper, prototype } of findJobProviders(this.modules)) {
-      for (const method of jobMethodsOf(prototype)!.keys()) {
-        const handler = { wrapper, definition: this.definitionOf(prototype, method) };
-        const { type, label } = handler.definition;
-        const other = this.handlers.get(type);
-        if (other && !isSameMethod(other, handler)) {
-          throw new Error(
-            `Two jobs have the type "${type}": ${other.definition.label} and ${label}. Give one its own with @Job({ type }).`,
-          );
-        }
-        this.handlers.set(type, handler);
+    for (const [wrapper, prototype, method] of findJobMethods(this.modules())) {
+      const definition = this.define(prototype, method);
+      const other = this.handlers.get(definition.type);
+      // One class may be provided by two modules, and one object may stand for two classes.
+      const same = other?.method === method && (other.prototype === prototype || other.wrapper === wrapper);
+      if (other && !same) {
+        const both = `${other.definition.label} and ${definition.label}`;
+        throw new Error(`Two jobs have the type "${definition.type}": ${both}. Give one its own with @Job({ type }).`);
       }
+      this.handlers.set(definition.type, { definition, wrapper, prototype, method });
     }
   }
 
-  /** Runs one attempt, under a context that `currentAttempt()` and the method's own policies see. */
-  run({ wrapper, definition }: JobHandler, args: unknown[], attempt: number, signal?: AbortSignal): Promise<unknown> {
-    const work = async (): Promise<unknown> => {
-      const instance =
-        wrapper.isDependencyTreeStatic() && !wrapper.isTransient
-          ? wrapper.instance
-          : await this.moduleRef.resolve(wrapper.token, ContextIdFactory.create(), { strict: false });
-      return instance[definition.method](...args);
+  /** Runs one attempt, under a context that `currentAttempt()` sees, and gives its result if that is JSON. */
+  run(
+    { wrapper, method }: JobHandler,
+    args: string,
+    attempt: number,
+    signal?: AbortSignal,
+  ): Promise<string | undefined> {
+    const work = async (): Promise<string | undefined> => {
+      const scoped = wrapper.isTransient || !wrapper.isDependencyTreeStatic();
+      const fresh = scoped && (await this.app.resolve(wrapper.token, ContextIdFactory.create(), { strict: false }));
+      return encode(await (fresh || wrapper.instance)[method](...JSON.parse(args))).json;
     };
     return this.pipeline.execute(work, { attempt, signal });
   }
-}
 
-/** One class provided by two modules, or one object under two tokens. */
-function isSameMethod(one: JobHandler, other: JobHandler): boolean {
-  const sameProvider = one.wrapper === other.wrapper || (one.wrapper.instance ?? one) === other.wrapper.instance;
-  return one.definition === other.definition || (sameProvider && one.definition.method === other.definition.method);
+  private modules(): ModulesContainer {
+    return this.app.get(ModulesContainer, { strict: false });
+  }
 }

@@ -60,6 +60,12 @@ describe('a job whose attempt throws', () => {
     expect(new Set(drawn).size).toBeGreaterThan(100);
   });
 
+  it('takes a value that cannot be read for an unknown error', () => {
+    const { proxy, revoke } = Proxy.revocable({}, {});
+    revoke();
+    expect(define({ excludes: ['Other'] }).judge(proxy, 1).outcome).toBe('retried');
+  });
+
   it('fails after ten retries, but is still postponed then', () => {
     expect(define().judge(new Error(), 11).outcome).toBe('failed');
     expect(define().judge(new CircuitOpenError('c', 1), 11).outcome).toBe('postponed');
@@ -98,8 +104,7 @@ describe("a job's options", () => {
   it('are refused by name when they are wrong', () => {
     expect(() => define({ retries: -1 })).toThrow('@Job on Work.run: retries must be a whole number');
     expect(() => define({ maxRetries: 1 })).toThrow('maxRetries is not an option');
-    expect(() => define({ delay: '${app.delay}' })).toThrow('@Job on Work.run: delay needs ${app.delay}');
+    expect(() => define({ delay: '${app.delay}' })).toThrow('@Job on Work.run needs ${app.delay}');
     expect(() => define('a name')).toThrow('the options must be an object');
-    expect(() => Job()(class Work {}, 'run', {})).toThrow('not a static one');
   });
 });

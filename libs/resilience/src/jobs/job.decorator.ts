@@ -1,6 +1,6 @@
 import type { ErrorMatcher } from '../core/failure/error-filter.js';
 import type { Duration } from '../core/index.js';
-import { JOB_METHODS, jobMethodsOf } from '../nest/job-tokens.js';
+import { JOB_METHODS } from '../nest/job-tokens.js';
 
 /** Any number or duration may be a `${key:default}` placeholder. */
 export interface JobOptions {
@@ -24,17 +24,14 @@ export interface JobOptions {
   excludes?: readonly ErrorMatcher[];
 }
 
+type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
+type JobDecorator = <M extends AsyncMethod>(target: object, key: string, method: TypedPropertyDescriptor<M>) => void;
+
 /** Lets `JobScheduler` enqueue the method. Called directly, it stays an ordinary method. */
-export function Job(options: JobOptions = {}) {
-  return <Method extends (...args: never[]) => PromiseLike<unknown>>(
-    prototype: object,
-    key: string,
-    _descriptor: TypedPropertyDescriptor<Method>,
-  ): void => {
-    if (typeof prototype === 'function') {
-      throw new TypeError(`@Job on ${prototype.name}.${key}: a job is a method of a provider, not a static one.`);
-    }
+export function Job(options: JobOptions = {}): JobDecorator {
+  return (prototype, key) => {
     // On the class rather than the function, so that no other decorator's wrapper can lose it.
-    Reflect.defineMetadata(JOB_METHODS, new Map(jobMethodsOf(prototype)).set(key, options), prototype);
+    const methods = new Map(Reflect.getMetadata(JOB_METHODS, prototype));
+    Reflect.defineMetadata(JOB_METHODS, methods.set(key, options), prototype);
   };
 }

@@ -1,47 +1,27 @@
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
 import type { PgliteStore } from '../jobs/embedded/pglite.store.js';
-import { Metrics } from '../metrics/metrics.js';
-import { AppProviders } from '../nest/app-providers.js';
-import { EmbeddedStore, findJobProviders, jobMethodsOf, JobScheduler } from '../nest/job-tokens.js';
-import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { EmbeddedStore, findJobMethods, JobScheduler } from '../nest/job-tokens.js';
 import { OpenRoutes } from '../nest/open-routes.js';
-import { ResilienceEvents } from '../nest/resilience-events.js';
-import { Shutdown } from '../nest/shutdown.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
 import type { Feature } from './feature.js';
 
 const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// URL, or to embedded.';
 
 export function jobsFeature(): Feature {
+  // OpenRoutes is here so that it exists by the time that the dashboard asks for it.
+  const inject = [ModuleRef, RESILIENCE_CONFIG, EmbeddedStore, OpenRoutes];
   return {
     providers: [
       { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG, WarmupRegistry], useFactory: provideEmbeddedStore },
-      {
-        provide: JobScheduler,
-        inject: [
-          RESILIENCE_CONFIG,
-          RESILIENCE_OPTIONS,
-          ModulesContainer,
-          ModuleRef,
-          ResilienceEvents,
-          Metrics,
-          Shutdown,
-          OpenRoutes,
-          EmbeddedStore,
-        ],
-        useFactory: provideScheduler,
-      },
+      { provide: JobScheduler, inject, useFactory: provideScheduler },
     ],
     exports: [EmbeddedStore, JobScheduler],
   };
 }
 
-async function provideEmbeddedStore(
-  { settings: { jobs } }: LoadedConfig,
-  warmup: WarmupRegistry,
-): Promise<PgliteStore | undefined> {
+async function provideEmbeddedStore({ settings: { jobs } }: LoadedConfig, warmup: WarmupRegistry): Promise<unknown> {
   if (!jobs?.enabled || jobs.url !== 'embedded') return undefined;
   const { PgliteStore } = await import('../jobs/embedded/pglite.store.js');
   const store = new PgliteStore(jobs.dataDir);
@@ -49,54 +29,23 @@ async function provideEmbeddedStore(
   return store;
 }
 
-async function provideScheduler(
-  config: LoadedConfig,
-  options: ResilienceModuleOptions,
-  modules: ModulesContainer,
-  moduleRef: ModuleRef,
-  events: ResilienceEvents,
-  metrics: Metrics,
-  shutdown: Shutdown,
-  routes: OpenRoutes,
-  embedded: PgliteStore | undefined,
-): Promise<JobScheduler> {
-  const { jobs, serviceName } = config.settings;
-  if (!jobs) return new AbsentScheduler(`Jobs are not configured. ${ADD_THE_SECTION}`, modules);
-  if (!jobs.enabled) return new AbsentScheduler('Jobs are turned off by resilience.jobs.enabled.');
-  const { createScheduler } = await import('../jobs/create-scheduler.js');
-  const lookup = (key: string): unknown => config.lookup(key) ?? new AppProviders(modules).configService()?.get(key);
-  return createScheduler(
-    { ...jobs, url: jobs.url!, queue: jobs.queue ?? serviceName },
-    { modules, moduleRef, lookup, options, events, metrics, shutdown, routes, embedded },
-  );
+async function provideScheduler(app: ModuleRef, config: LoadedConfig, embedded?: PgliteStore): Promise<JobScheduler> {
+  const { jobs } = config.settings;
+  if (jobs?.enabled) return (await import('../jobs/create-scheduler.js')).createScheduler(app, config, embedded);
+  if (jobs) return refusing('Jobs are turned off by resilience.jobs.enabled.');
+  function onModuleInit(): void {
+    for (const [, { constructor }, method] of findJobMethods(app.get(ModulesContainer, { strict: false }))) {
+      throw new Error(
+        `${constructor.name}.${method} is a @Job, but the config has no jobs section. ${ADD_THE_SECTION}`,
+      );
+    }
+  }
+  return Object.assign(refusing(`Jobs are not configured. ${ADD_THE_SECTION}`), { onModuleInit });
 }
 
 /** Without a store an enqueue must fail, or the job would be lost in silence. */
-class AbsentScheduler extends JobScheduler {
-  private readonly refuse = (): Promise<never> => Promise.reject(new Error(this.reason));
-  readonly get = this.refuse;
-  readonly requeue = this.refuse;
-  readonly requeueFailed = this.refuse;
-  readonly cancel = this.refuse;
-
-  /** With `modules`, a `@Job` in one of them fails the start. */
-  constructor(
-    private readonly reason: string,
-    private readonly modules?: ModulesContainer,
-  ) {
-    super();
-  }
-
-  of(): never {
-    return new Proxy({}, { get: (_, method) => (method === 'then' ? undefined : this.refuse) }) as never;
-  }
-
-  onModuleInit(): void {
-    const [first] = this.modules ? findJobProviders(this.modules) : [];
-    if (!first) return;
-    const [method] = jobMethodsOf(first.prototype)!.keys();
-    throw new Error(
-      `${first.prototype.constructor.name}.${method} is a @Job, but the config has no jobs section. ${ADD_THE_SECTION}`,
-    );
-  }
+function refusing(reason: string): JobScheduler {
+  const refuse = (): Promise<never> => Promise.reject(new Error(reason));
+  const methods = new Proxy({}, { get: (_, method) => (method === 'then' ? undefined : refuse) });
+  return { of: () => methods as never, get: refuse, requeue: refuse, requeueFailed: refuse, cancel: refuse };
 }

@@ -20,8 +20,6 @@ export interface EnqueueOptions {
   transaction?: JobTransaction | undefined;
 }
 
-export type JobState = 'waiting' | 'delayed' | 'running' | 'succeeded' | 'failed';
-
 /** A run that did not succeed. */
 export interface JobAttempt {
   /** From 1, and from 1 again after a requeue. */
@@ -37,7 +35,7 @@ export interface JobStatus<Result = unknown> {
   readonly type: string;
   readonly name: string;
   readonly args: unknown[];
-  readonly state: JobState;
+  readonly state: 'waiting' | 'delayed' | 'running' | 'succeeded' | 'failed';
   /** The attempts that have ended since it was enqueued or last requeued. */
   readonly attempts: number;
   /** Oldest first. It survives a requeue. */
@@ -52,19 +50,18 @@ export interface JobHandle<Result = unknown> {
   wait(duration: Duration): Promise<JobStatus<Result> | undefined>;
 }
 
+type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
+type Enqueue<Method> = Method extends (...args: infer Args) => PromiseLike<infer Result>
+  ? (...args: Args) => Promise<JobHandle<Result>>
+  : never;
+
 /** The async methods of `T`, which enqueue instead of running. */
-export type JobsOf<T> = {
-  [Key in keyof T as T[Key] extends (...args: never[]) => PromiseLike<unknown> ? Key : never]: T[Key] extends (
-    ...args: infer Args
-  ) => infer Result
-    ? (...args: Args) => Promise<JobHandle<Awaited<Result>>>
-    : never;
-};
+export type JobsOf<T> = { [Key in keyof T as T[Key] extends AsyncMethod ? Key : never]: Enqueue<T[Key]> };
 
 /** Enqueues `@Job` methods, and looks after the stored jobs. */
 export abstract class JobScheduler {
   /** `await jobs.of(Reminders).send(id)` resolves once the job is stored. */
-  abstract of<T extends object>(provider: abstract new (...args: never[]) => T, options?: EnqueueOptions): JobsOf<T>;
+  abstract of<T>(provider: abstract new (...args: never[]) => T, options?: EnqueueOptions): JobsOf<T>;
   abstract get(id: string | number): Promise<JobStatus | undefined>;
   /** Gives a failed job all its retries again. False if there is no such failed job. */
   abstract requeue(id: string | number): Promise<boolean>;
@@ -74,16 +71,12 @@ export abstract class JobScheduler {
   abstract cancel(id: string | number): Promise<boolean>;
 }
 
-/** Runs SQL with `$1` parameters, or several statements without any. */
-export interface EmbeddedQueryable {
-  query<Row = Record<string, unknown>>(sql: string, params?: unknown[]): Promise<{ rows: Row[] }>;
-}
-
 /** The embedded database, for the app's own tables. It is injected as undefined unless `jobs.url` is `embedded`. */
-export abstract class EmbeddedStore implements EmbeddedQueryable {
+export abstract class EmbeddedStore {
+  /** Runs one statement with `$1` parameters, or several without any. */
   abstract query<Row = Record<string, unknown>>(sql: string, params?: unknown[]): Promise<{ rows: Row[] }>;
   /** Commits when `work` resolves and rolls back when it throws. `tx` serves as a job's `transaction`. */
-  abstract transaction<T>(work: (tx: EmbeddedQueryable) => Promise<T>): Promise<T>;
+  abstract transaction<T>(work: (tx: Pick<EmbeddedStore, 'query'>) => Promise<T>): Promise<T>;
 }
 
 /** Published once when a job fails for good, in the process that ran its last attempt. */
@@ -101,26 +94,17 @@ export class JobFailedEvent {
   ) {}
 }
 
-/** @internal On a prototype: the options of its `@Job` methods, inherited ones too, by method. */
+/** @internal On a prototype: a Map of the options of its `@Job` methods, inherited ones too. */
 export const JOB_METHODS = 'resilience:jobs';
 
-/** @internal */
-export function jobMethodsOf(prototype: object | null | undefined): Map<string, object> | undefined {
-  return prototype ? Reflect.getMetadata(JOB_METHODS, prototype) : undefined;
-}
-
-/** @internal The classes with `@Job` methods that each provider is, or stands for. */
-export function findJobProviders(modules: ModulesContainer): { wrapper: InstanceWrapper; prototype: object }[] {
-  const found = [];
-  for (const { providers, controllers } of modules.values()) {
-    for (const wrapper of [...providers.values(), ...controllers.values()]) {
-      const { token, instance } = wrapper;
-      const prototypes = new Set<object | undefined>([
-        typeof token === 'function' ? token.prototype : undefined,
-        instance ? Object.getPrototypeOf(instance) : undefined,
-      ]);
-      for (const prototype of prototypes) if (prototype && jobMethodsOf(prototype)) found.push({ wrapper, prototype });
+/** @internal The `@Job` methods of the class that each provider is, and of the one that it stands for. */
+export function* findJobMethods(modules: ModulesContainer): Iterable<[InstanceWrapper, object, string]> {
+  const groups = [...modules.values()].flatMap(({ providers, controllers }) => [providers, controllers]);
+  for (const wrapper of groups.flatMap((group) => [...group.values()])) {
+    const { token, instance } = wrapper;
+    for (const prototype of [typeof token === 'function' && token.prototype, Object.getPrototypeOf(instance ?? {})]) {
+      const methods = prototype ? Reflect.getMetadata(JOB_METHODS, prototype) : undefined;
+      for (const method of methods?.keys() ?? []) yield [wrapper, prototype, method];
     }
   }
-  return found;
 }

@@ -93,7 +93,7 @@ describe('TestJobScheduler', () => {
 describe('enqueueing', () => {
   it.each([
     [{}, 'plain', [], 'Mail.plain is not a job. Put @Job() on the method.'],
-    [{}, 'send', [new Date()], 'Mail.send: argument 0 is an instance of Date'],
+    [{}, 'send', [new Date()], 'Mail.send: argument 0 has a value of type Date'],
     [{ id: '' }, 'send', [], 'id must be a whole number, or text of 1 to 256 characters'],
     [{ id: 'x'.repeat(257) }, 'send', [], 'id must be'],
     [{ delay: 'soon' }, 'send', [], 'delay must be a duration'],

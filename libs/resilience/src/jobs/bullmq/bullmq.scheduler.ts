@@ -1,72 +1,90 @@
-import type { Metrics } from '../../metrics/metrics.js';
-import type { JobFailedEvent } from '../../nest/job-tokens.js';
+import { DEFAULT_SCHEMA } from 'bullmq';
+import { causes, read } from '../../core/failure/causes.js';
+import type { JobStatus, JobTransaction } from '../../nest/job-tokens.js';
+import { BaseScheduler, CANCELLABLE, type NewJob } from '../base.scheduler.js';
 import type { JobCatalog } from '../job-catalog.js';
-import type { JobsSettings } from '../jobs-settings.js';
-import { StoreScheduler } from '../store.scheduler.js';
-import { briefly } from './briefly.js';
-import { BullmqStore } from './bullmq.store.js';
-import { JobMetrics } from './job-metrics.js';
-import { JobProcessor } from './job-processor.js';
-import { JobWorker } from './job-worker.js';
 import type { StoreConnection } from './store-connection.js';
+import { FORMAT_VERSION, readHistory, requeue, STATES, storedId, toStored } from './stored-format.js';
 
-const SWEEP = { everyMs: 60_000, batch: 1000 };
+const REQUEUE_PAGE = 100;
 
-/** The app's scheduler. Nest calls its hooks, so a test that replaces it starts no worker and opens no store. */
-export class BullmqScheduler extends StoreScheduler {
-  private readonly metrics: JobMetrics;
-  private readonly worker: JobWorker;
-  private sweeper: NodeJS.Timeout | undefined;
+// The function that BullMQ's own `add` calls. Named in full, it leaves the app's `search_path` alone.
+// Parameters appear once each and in order, so that a query builder can turn them into its own.
+const ADD_JOB = `SELECT ${DEFAULT_SCHEMA}.add_job(
+  $1, $2, $3, $4::text::jsonb, $5::text::jsonb, 0, $6, $7, $8, NULL, NULL, NULL, NULL, NULL, false)`;
+const READ_TYPE = `SELECT data->>'type' AS type FROM ${DEFAULT_SCHEMA}.job WHERE queue = $1 AND id = $2`;
+const NO_SUCH_SCHEMA = '3F000';
 
+/** The scheduler on a BullMQ queue. */
+export class BullmqScheduler extends BaseScheduler {
   constructor(
-    catalog: JobCatalog,
-    private readonly connection: StoreConnection,
-    private readonly settings: JobsSettings,
-    metrics: Metrics,
-    publish: (event: JobFailedEvent) => void,
+    protected readonly catalog: JobCatalog,
+    protected readonly store: StoreConnection,
   ) {
-    super(catalog, new BullmqStore(connection));
-    this.metrics = new JobMetrics(connection, metrics, settings.queue);
-    const processor = new JobProcessor(connection, catalog, settings.giveUpAfter);
-    this.worker = new JobWorker(connection, processor, settings.worker.concurrency, (event) => {
-      this.metrics.countExhausted(event.jobType, 1);
-      publish(event);
+    super();
+  }
+
+  get(id: string | number): Promise<JobStatus | undefined> {
+    return this.store.use(async (queue) => {
+      // The state first: whatever led to it was written before it, and so is there to be read.
+      const state = STATES[await queue.getJobState(storedId(id))];
+      const job = await queue.getJob(storedId(id));
+      if (!state || !job) return undefined;
+      const status = { id: String(id), type: job.data.type, name: job.name, state, attempts: job.attemptsMade };
+      if (job.data.version !== FORMAT_VERSION) return { ...status, args: [], history: [] };
+      const result = job.returnvalue ? { result: JSON.parse(job.returnvalue) } : {};
+      return { ...status, args: JSON.parse(job.data.args), history: await readHistory(queue, job.id!), ...result };
     });
   }
 
-  onModuleInit(): void {
-    this.catalog.discover();
-    for (const type of this.catalog.handlers.keys()) this.metrics.countExhausted(type, 0);
+  requeue(id: string | number): Promise<boolean> {
+    return this.store.use((queue) => queue.getJob(storedId(id)).then((job) => (job ? requeue(job) : false)));
   }
 
-  /** Nothing here is awaited: with the store down the app still starts, and answers its probes. */
-  onApplicationBootstrap(): void {
-    this.connection.ready().catch(this.connection.report);
-    // A worker that knows no job would only take them from those that do.
-    if (!this.settings.worker.enabled || this.catalog.handlers.size === 0) return;
-    this.worker.start();
-    const everyMs = Math.min(SWEEP.everyMs, this.settings.keepSucceeded);
-    this.sweeper = setInterval(() => void this.removeSucceeded().catch(this.connection.report), everyMs).unref();
+  async requeueFailed(): Promise<number> {
+    let requeued = 0;
+    // Oldest first, and only as many as had failed by now, or jobs that fail again would keep it going.
+    for (let left = await this.store.use((queue) => queue.getFailedCount()); left > 0; left -= REQUEUE_PAGE) {
+      const page = await this.store.use((queue) => queue.getJobs('failed', 0, Math.min(left, REQUEUE_PAGE) - 1, true));
+      requeued += (await Promise.all(page.map((job) => this.store.use(() => requeue(job))))).filter(Boolean).length;
+    }
+    return requeued;
   }
 
-  /** What the app closes in this hook is gone, so no job starts after it. */
-  onModuleDestroy(): void {
-    clearInterval(this.sweeper);
-    this.worker.stopTakingJobs();
+  cancel(id: string | number): Promise<boolean> {
+    return this.store.use(async (queue) => {
+      const state = STATES[await queue.getJobState(storedId(id))];
+      return CANCELLABLE.includes(state) && (await queue.remove(storedId(id))) === 1;
+    });
   }
 
-  drain(graceOver: AbortSignal): Promise<void> {
-    return this.worker.drain(graceOver);
+  protected add(job: NewJob, transaction?: JobTransaction): Promise<string | undefined> {
+    if (transaction) return this.addWithin(transaction, job);
+    return this.store.use(async (queue) => {
+      await queue.add(job.name, ...toStored(job));
+      return job.mayExist ? (await queue.getJob(storedId(job.id)))?.data.type : job.type;
+    });
   }
 
-  onApplicationShutdown(): Promise<void> {
-    return briefly(this.connection.close());
-  }
-
-  /** On a timer, since BullMQ's own removal costs every job a query and leaves an idle queue's jobs for ever. */
-  private async removeSucceeded(): Promise<void> {
-    let removed;
-    do removed = await this.connection.use((queue) => queue.clean(this.settings.keepSucceeded, SWEEP.batch));
-    while (removed.length === SWEEP.batch);
+  /** The transaction's errors reach the app as they are, since it may want to retry a deadlock. */
+  private async addWithin(transaction: JobTransaction, job: NewJob): Promise<string | undefined> {
+    const refusal = (why: string, cause?: unknown): Error =>
+      new Error(`${job.type} was not enqueued: ${why}.`, { cause });
+    if (!this.store.backend.factory)
+      throw refusal('a job on Redis cannot join a transaction. Enqueue it after the commit');
+    await this.store.ready();
+    const [payload, options] = toStored(job);
+    const key = [this.store.queueName, options.jobId];
+    const json = [JSON.stringify(payload), JSON.stringify(options)];
+    try {
+      await transaction.query(ADD_JOB, [...key, job.name, ...json, job.delay, Date.now(), options.attempts]);
+    } catch (error) {
+      const elsewhere = causes(error).some((link) => read(link, 'code') === NO_SUCH_SCHEMA);
+      throw elsewhere ? refusal('the transaction is not on the database of resilience.jobs.url', error) : error;
+    }
+    if (!job.mayExist) return job.type;
+    const { rows } = await transaction.query(READ_TYPE, key);
+    if (!rows) throw new TypeError(`${job.type}: transaction.query must resolve to { rows }.`);
+    return read(rows[0], 'type') as string | undefined;
   }
 }

@@ -1,94 +1,44 @@
-import { setImmediate } from 'node:timers/promises';
 import type { Metrics } from '../../metrics/metrics.js';
-import { STATES } from './bullmq.store.js';
-import { briefly } from './briefly.js';
-import type { StoreConnection } from './store-connection.js';
-import type { StoredJob, StoredQueue } from './stored-format.js';
+import { briefly, type StoreConnection } from './store-connection.js';
+import { STATES, type StoredJob, type StoredQueue } from './stored-format.js';
 
 /** Counting takes PostgreSQL longer with every job, so past this many a scrape gets the reading before it. */
 const FEW_JOBS = 5000;
 const RECOUNT_MANY_MS = 5000;
-const SCRAPE_WAIT_MS = 1000;
 
-const BULLMQ_STATES = Object.keys(STATES) as (keyof typeof STATES)[];
+/** The gauges are read from the store, so every instance and every restart shows the same. */
+export function publishJobGauges(metrics: Metrics, connection: StoreConnection, name: string): void {
+  let last = { counts: {} as Record<string, number>, ageSeconds: 0, at: 0, up: 0 };
+  let reading: Promise<unknown> | undefined;
 
-interface Reading {
-  readonly counts: Record<string, number>;
-  /** When the job that has waited longest fell due. */
-  readonly dueAt: number;
-  readonly at: number;
-}
-
-/** The jobs' series. The gauges are read from the store, so every instance and every restart shows the same. */
-export class JobMetrics {
-  private readonly exhausted = new Map<string, number>();
-  private reading: Reading = { counts: {}, dueAt: Infinity, at: 0 };
-  private storeIsUp = false;
-  private refreshing: Promise<void> | undefined;
-  private scraping: Promise<void> | undefined;
-
-  constructor(
-    private readonly connection: StoreConnection,
-    metrics: Metrics,
-    name: string,
-  ) {
-    const fresh = (series: () => [Record<string, string>, number][]) => () => this.forScrape().then(series);
-    metrics.gauge(
-      'resilience_jobs',
-      'Stored jobs, by state.',
-      ['name', 'state'],
-      fresh(() => BULLMQ_STATES.map((state) => [{ name, state: STATES[state] }, this.reading.counts[state] ?? 0])),
-    );
-    metrics.gauge(
-      'resilience_jobs_oldest_waiting_age_seconds',
-      'How long ago the next job to run fell due.',
-      ['name'],
-      fresh(() => [[{ name }, Math.max(this.reading.at - this.reading.dueAt, 0) / 1000]]),
-    );
-    metrics.gauge(
-      'resilience_jobs_store_up',
-      '1 if the store answered; at 0 the other gauges are its last answer.',
-      ['name'],
-      fresh(() => [[{ name }, Number(this.storeIsUp)]]),
-    );
-    metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], () =>
-      Array.from(this.exhausted, ([type, count]) => [{ name: type }, count] as const),
-    );
+  async function read(queue: StoredQueue): Promise<void> {
+    const counts = await queue.getJobCounts();
+    // With no worker alive, a delayed job stays delayed past its time, and is as stuck as a waiting one.
+    const next = await queue.getJobs(['wait', 'delayed'], 0, 0, true);
+    const ageSeconds = Math.max(0, ...next.map((job) => Date.now() - dueAt(job))) / 1000;
+    last = { counts, ageSeconds, at: Date.now(), up: 1 };
   }
 
-  countExhausted(type: string, count: number): void {
-    this.exhausted.set(type, (this.exhausted.get(type) ?? 0) + count);
+  /** A scrape asks for all the gauges at once, and they share one reading. */
+  async function latest(): Promise<typeof last> {
+    const few = Object.values(last.counts).reduce((sum, count) => sum + count, 0) <= FEW_JOBS;
+    if (!few && Date.now() - last.at < RECOUNT_MANY_MS) return last;
+    reading ??= connection
+      .use(read)
+      .catch(() => (last.up = 0))
+      .finally(() => (reading = undefined));
+    if (few) await briefly(reading, 1000);
+    return last;
   }
 
-  /** One scrape asks for each gauge, and they share one reading. */
-  private forScrape(): Promise<void> {
-    return (this.scraping ??= (async () => {
-      const few = Object.values(this.reading.counts).reduce((sum, count) => sum + count, 0) <= FEW_JOBS;
-      if (few || Date.now() - this.reading.at >= RECOUNT_MANY_MS) this.refreshing ??= this.refresh();
-      if (few) await briefly(this.refreshing, SCRAPE_WAIT_MS);
-      void setImmediate().then(() => (this.scraping = undefined));
-    })());
-  }
-
-  private async refresh(): Promise<void> {
-    try {
-      this.reading = await this.connection.use(read);
-      this.storeIsUp = true;
-    } catch (error) {
-      this.storeIsUp = false;
-      this.connection.report(error);
-    }
-    this.refreshing = undefined;
-  }
-}
-
-async function read(queue: StoredQueue): Promise<Reading> {
-  // With no worker alive, a delayed job stays delayed past its time, and is as stuck as a waiting one.
-  const [counts, next] = await Promise.all([
-    queue.getJobCounts(...BULLMQ_STATES),
-    queue.getJobs(['wait', 'delayed'], 0, 0, true),
-  ]);
-  return { counts, dueAt: Math.min(...next.map(dueAt)), at: Date.now() };
+  metrics.gauge('resilience_jobs', 'Stored jobs, by state.', ['name', 'state'], async () => {
+    const { counts } = await latest();
+    return Object.entries(STATES).map(([theirs, state]) => [{ name, state }, counts[theirs] ?? 0] as const);
+  });
+  const single = (series: string, help: string, field: 'ageSeconds' | 'up'): void =>
+    metrics.gauge(series, help, ['name'], async () => [[{ name }, (await latest())[field]]]);
+  single('resilience_jobs_oldest_waiting_age_seconds', 'How long ago the next job to run fell due.', 'ageSeconds');
+  single('resilience_jobs_store_up', '1 if the store answered; at 0 the other gauges are its last answer.', 'up');
 }
 
 /** The store does not give a retry's time, so it is taken from the start of the run before it. */

@@ -2,25 +2,22 @@ import { Logger } from '@nestjs/common';
 import { Queue } from 'bullmq';
 import { detached } from '../../core/call/context.js';
 import { ConcurrencyLimitPolicy } from '../../core/index.js';
-import { formatDuration } from '../../core/time/duration.js';
-import { JobStoreUnavailableError } from '../job-store.js';
-import { describeError } from '../stored-text.js';
+import { JobStoreUnavailableError } from '../base.scheduler.js';
+import { describeError } from '../storable.js';
 import { type Backend, PATIENCE_MS } from './backend.js';
 import { escapeName, type StoredQueue } from './stored-format.js';
 
-/** BullMQ writes an event for each step of each job. Nothing here reads them. */
-const EVENTS_KEPT = 1000;
-const REPEAT_REPORT_MS = 30_000;
+export const logger = new Logger('Jobs');
+const UNAVAILABLE = 'The job store (resilience.jobs.url) is unavailable.';
 
 /** One service's queue in a store that may be down, at start or later. */
 export class StoreConnection {
   readonly queueName: string;
-  private readonly logger = new Logger('Jobs');
   private readonly turns = new ConcurrencyLimitPolicy({ name: 'job-store', limit: 10, maxQueue: 1_000_000 });
   private opening: Promise<StoredQueue> | undefined;
   private closed = false;
   private answeredAt = 0;
-  private reportedAt = -Infinity;
+  private quietUntil = 0;
 
   constructor(
     name: string,
@@ -30,8 +27,8 @@ export class StoreConnection {
   }
 
   /** BullMQ remembers a failed first connection for good, so a queue is kept only once it is ready. */
-  queue(): Promise<StoredQueue> {
-    if (this.closed) return Promise.reject(new Error('The app has shut down'));
+  async queue(): Promise<StoredQueue> {
+    if (this.closed) throw new Error('The app has shut down');
     return (this.opening ??= this.open().catch((error: unknown) => {
       this.opening = undefined;
       throw error;
@@ -41,22 +38,20 @@ export class StoreConnection {
   /** Fails once the store has answered nobody for a while, so a burst may take its time but an outage may not. */
   async use<T>(work: (queue: StoredQueue) => Promise<T>): Promise<T> {
     const silence = new AbortController();
-    const listen = (): void => {
-      const left = this.answeredAt + PATIENCE_MS - performance.now();
-      if (left > 0) timer = setTimeout(listen, left);
-      else silence.abort(new DOMException(`No answer within ${formatDuration(PATIENCE_MS)}`, 'TimeoutError'));
-    };
-    let timer = setTimeout(listen, PATIENCE_MS);
+    const timer = setInterval(() => {
+      if (performance.now() - this.answeredAt >= PATIENCE_MS / 2)
+        silence.abort(new DOMException('No answer', 'TimeoutError'));
+    }, PATIENCE_MS);
     try {
       const result = await detached(() =>
-        this.turns.execute(async () => work(await this.queue()), { signal: silence.signal }),
+        this.turns.execute(() => this.queue().then(work), { signal: silence.signal }),
       );
       this.answeredAt = performance.now();
       return result;
     } catch (cause) {
-      throw new JobStoreUnavailableError(unavailable(cause), { cause });
+      throw new JobStoreUnavailableError(`${UNAVAILABLE} ${describeError(cause)}`, { cause });
     } finally {
-      clearTimeout(timer);
+      clearInterval(timer);
     }
   }
 
@@ -65,27 +60,30 @@ export class StoreConnection {
     if (this.answeredAt === 0) await this.use(async () => {});
   }
 
-  /** An outage is an error on every try; the log gets one line now and then. */
+  /** An outage is an error on every try; the log gets a line each half minute. */
   readonly report = (error: unknown): void => {
-    if (this.closed || performance.now() - this.reportedAt < REPEAT_REPORT_MS) return;
-    this.reportedAt = performance.now();
-    this.logger.error(error instanceof JobStoreUnavailableError ? error.message : unavailable(error));
+    if (this.closed || performance.now() < this.quietUntil) return;
+    this.quietUntil = performance.now() + 30_000;
+    logger.error(error instanceof JobStoreUnavailableError ? error.message : `${UNAVAILABLE} ${describeError(error)}`);
   };
 
   async close(): Promise<void> {
-    if (this.closed) return;
     this.closed = true;
-    await this.backend.close();
+    await briefly(this.backend.close().catch(this.report));
   }
 
   private async open(): Promise<StoredQueue> {
-    const options = { connection: await this.backend.connect(), streams: { events: { maxLen: EVENTS_KEPT } } };
+    // BullMQ writes an event for each step of each job. Nothing here reads them.
+    const options = { connection: await this.backend.connect('queue'), streams: { events: { maxLen: 1000 } } };
     const queue: StoredQueue = new Queue(this.queueName, options, this.backend.factory!);
     await queue.on('error', this.report).waitUntilReady();
     return queue;
   }
 }
 
-function unavailable(cause: unknown): string {
-  return `The job store (resilience.jobs.url) is unavailable. ${describeError(cause)}`;
+/** Waits for `work`, but a store that is down must not hold up a shutdown or a scrape. */
+export function briefly(work: Promise<unknown> | undefined, limitMs = 2000): Promise<unknown> {
+  let timer: NodeJS.Timeout;
+  const limit = new Promise((resolve) => (timer = setTimeout(resolve, limitMs)));
+  return Promise.race([work, limit]).finally(() => clearTimeout(timer));
 }

@@ -1,7 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { encodeArguments } from './job-json.js';
+import { encodeArguments } from './storable.js';
 
 const encode = (...args) => encodeArguments('Work.run', args);
 
@@ -25,7 +25,7 @@ describe("a job's arguments", () => {
         try {
           json = encode([value]);
         } catch (error) {
-          return expect((error as Error).message).toMatch(/^Work.run: argument 0\[0\]/);
+          return expect((error as Error).message).toMatch(/^Work.run: argument 0 /);
         }
         accepted++;
         expect(JSON.parse(json)).toEqual([[value]]);
@@ -40,15 +40,15 @@ describe("a job's arguments", () => {
   class Dto {}
 
   it.each([
-    [10n, 'argument 1 is a BigInt'],
-    [() => {}, 'argument 1 is a function'],
-    [Symbol('s'), 'argument 1 is a symbol'],
-    [{ when: [new Date()] }, 'argument 1.when[0] is an instance of Date'],
-    [new Dto(), 'argument 1 is an instance of Dto'],
-    [{ amount: NaN }, 'argument 1.amount is NaN'],
-    [undefined, 'argument 1 is undefined'],
-    [cycle, 'argument 1.inner.outer is a cycle'],
-    [JSON.parse('['.repeat(5000) + ']'.repeat(5000)), 'is nested more than 100 deep'],
+    [10n, 'argument 1 has a value of type bigint'],
+    [() => {}, 'argument 1 has a value of type function'],
+    [Symbol('s'), 'argument 1 has a value of type symbol'],
+    [{ when: [new Date()] }, 'argument 1 has a value of type Date at "0"'],
+    [new Dto(), 'argument 1 has a value of type Dto'],
+    [{ amount: NaN }, 'argument 1 has NaN at "amount"'],
+    [undefined, 'argument 1 has undefined'],
+    [cycle, 'argument 1 has a cycle'],
+    [JSON.parse('['.repeat(50_000) + ']'.repeat(50_000)), 'argument 1 has a cycle, or is nested too deep'],
   ])('are refused by position (%#)', (value, message) => {
     expect(() => encode('first', value, 'last')).toThrow(message);
   });
