@@ -82,8 +82,6 @@ describeWith('redis', 'an app that is killed five times in an outage, and then l
 });
 
 describeWith(['postgres', 'redis'], 'a worker in a process of its own', () => {
-  const startStores = () => Promise.all([startPostgres(), startRedis()]);
-
   it('loses its job to another when frozen; on waking its signal aborts and its result is not stored', async () => {
     @Injectable()
     class Successor {
@@ -111,22 +109,24 @@ describeWith(['postgres', 'redis'], 'a worker in a process of its own', () => {
       await frozen.exit;
       expect(await other.jobs.get('held')).toEqual({ ...taken, result: 'in time' });
     }
-    await Promise.all((await startStores()).map(freezeOn));
+    await Promise.all((await Promise.all([startPostgres(), startRedis()])).map(freezeOn));
   }, 90_000);
 
   it('exits by itself after closing, even with its store down', async () => {
-    async function closeOn(store) {
+    async function closeOn(store, downForMs: number) {
       const app = await startApp({ jobs: { url: store.url } });
       app.child.send({ method: 'send', id: 'any' });
       await app.says('stored');
       await store.stop();
-      await sleep(2500);
+      await sleep(downForMs);
 
       app.child.send({ close: true });
 
       expect(await Promise.race([app.exit, sleep(15_000, 'still running', { ref: false })])).toEqual([0, null]);
     }
-    await Promise.all((await startStores()).map(closeOn));
+    // Redis's clients pass through several states as they try to reconnect, and each must let go.
+    const onRedis = [0, 100, 1500, 2500].map(async (downForMs) => closeOn(await startRedis(), downForMs));
+    await Promise.all([closeOn(await startPostgres(), 1500), ...onRedis]);
   });
 });
 

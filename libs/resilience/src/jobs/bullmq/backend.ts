@@ -53,11 +53,18 @@ const REDIS_OPTIONS = {
 
 function redisBackend(url: string, Client: typeof Redis): Backend {
   const clients = new Map<string, Redis>();
+  let closed = false;
+  // BullMQ's copy of the worker's client can be revived after its close, and would keep the process alive.
+  const retryStrategy = (tries: number): number | null => (closed ? null : Math.min(tries * 100, 1000));
   async function connect(role: 'queue' | 'worker'): Promise<object> {
     clients.get(role)?.disconnect();
-    const client = new Client(url, { ...REDIS_OPTIONS[role], retryStrategy: (tries) => Math.min(tries * 100, 1000) });
+    const client = new Client(url, { ...REDIS_OPTIONS[role], retryStrategy, disconnectTimeout: 100 });
     clients.set(role, client);
     return new Promise((resolve, reject) => client.on('error', reject).on('ready', () => resolve(client)));
   }
-  return { connect, close: async () => clients.forEach((client) => client.disconnect()) };
+  async function close(): Promise<void> {
+    closed = true;
+    for (const client of clients.values()) client.disconnect();
+  }
+  return { connect, close };
 }

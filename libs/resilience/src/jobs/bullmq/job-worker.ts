@@ -51,8 +51,9 @@ export class JobWorker extends Worker<Payload, string | undefined> {
   async drain(graceOver: AbortSignal): Promise<void> {
     // At once, or a method's own policy would be aborted first, and that would look like a failed attempt.
     graceOver.addEventListener('abort', () => this.cancelAllJobs(graceOver.reason));
-    // Not a plain `pause()`, which reconnects to Redis even after a close.
     await this.pause(true);
+    // Ends the wait for a next job. BullMQ takes that for a fault, and would reconnect even after the close.
+    this.getBackend().reconnectBlocking = async () => {};
     this.getBackend().disconnectBlocking(false).catch(this.store.report);
     if (this.expiries.size > 0 && !graceOver.aborted) await Promise.race([this.finished, once(graceOver, 'abort')]);
     await briefly(this.finished);
