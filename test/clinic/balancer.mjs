@@ -2,7 +2,10 @@ import { createServer, request as forward } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { listen } from '../../scripts/clinic/rig.mjs';
 
-/** Takes turns among the clinics whose readiness last passed. It never retries, so it hides no failure. */
+// Like Kubernetes, it goes on sending for a while after readiness first fails: what shutdown.delay is for.
+const PROBE = { periodMs: 300, failureThreshold: 4 };
+
+/** Takes turns among the clinics that are ready. It never retries, so it hides no failure. */
 export async function startBalancer(urls) {
   const ready = new Set();
   const served = Object.fromEntries(urls.map((url) => [url, 0]));
@@ -20,12 +23,14 @@ export async function startBalancer(urls) {
   });
 
   async function follow(url) {
+    let failures = 0;
     while (server.listening) {
       const answer = await fetch(`${url}/health/ready`).catch(() => undefined);
       await answer?.body.cancel();
-      if (answer?.ok) ready.add(url);
-      else ready.delete(url);
-      await sleep(200);
+      failures = answer?.ok ? 0 : failures + 1;
+      if (failures === 0) ready.add(url);
+      if (failures >= PROBE.failureThreshold) ready.delete(url);
+      await sleep(PROBE.periodMs);
     }
   }
 

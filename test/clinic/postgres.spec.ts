@@ -73,7 +73,7 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
 
   it('loses no request and no job in a rolling restart of two clinics', async () => {
     const clinics = await Promise.all(
-      [1, 2].map(() => startClinic(provider, { ...env, RESILIENCE_SHUTDOWN_DELAY: '2s' })),
+      [1, 2].map(() => startClinic(provider, { ...env, RESILIENCE_SHUTDOWN_DELAY: '5s' })),
     );
     const balancer = await startBalancer(clinics.map(({ url }) => url));
     const front = new ClinicApi(balancer.url);
