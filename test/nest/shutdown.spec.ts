@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { Agent, get } from 'node:http';
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Get } from '@nestjs/common';
 import { ConcurrencyLimit, currentAttempt, Retryable } from 'nestjs-resilience-starter';
@@ -21,6 +22,12 @@ class Desk {
     return new Promise(() => {});
   }
 
+  @Get('busy')
+  @ConcurrencyLimit(100)
+  async busy() {
+    await pause(200 + (this.calls++ % 7) * 70);
+  }
+
   @Retryable({ delay: '1m' })
   @ConcurrencyLimit(1)
   async call(work) {
@@ -30,8 +37,9 @@ class Desk {
 }
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const boot = async (shutdown, adapter = 'express') => {
-  const booted = await bootApp({ adapter, config: { shutdown }, controllers: [Desk] });
+const boot = async (shutdown, adapter = 'express', hooks = {}) => {
+  const providers = [{ provide: 'hooks', useValue: hooks }];
+  const booted = await bootApp({ adapter, config: { shutdown }, controllers: [Desk], providers });
   return { ...booted, desk: booted.app.get(Desk) };
 };
 
@@ -52,6 +60,49 @@ describe('a shutdown', () => {
     desk.call(() => Promise.reject(new Error('failed once'))).catch((error) => results.push(error.message));
     await app.close();
     expect([results, desk.calls]).toEqual([['finished', 'failed once'], 2]);
+  });
+
+  it.each(['express', 'fastify'])('ends under steady keep-alive load, and aborts no call, on %s', async (adapter) => {
+    const { app, url, desk, logs } = await boot({ grace: '8s' }, adapter);
+    const agent = new Agent({ keepAlive: true });
+    const request = () =>
+      once(get(`${url}/busy`, { agent }), 'response').then(([answer]) => once(answer.resume(), 'end'));
+    const clients = Promise.allSettled(
+      Array.from({ length: 10 }, async () => {
+        for (let sent = 0; sent < 100; sent++) await request();
+      }),
+    );
+    await eventually(() => expect(desk.calls).toBeGreaterThan(15));
+    await app.close();
+    await clients;
+    expect(logs.filter((line) => line.includes('grace is over'))).toEqual([]);
+  });
+
+  it('asks keep-alive clients to go elsewhere during its delay', async () => {
+    const { app, url } = await boot({ delay: '2s' });
+    void app.close();
+    await eventually(async () => expect((await fetch(`${url}/ping`)).headers.get('connection')).toBe('close'));
+  });
+
+  it("has begun by the time that the app's onModuleDestroy waits for a sleeping retry", async () => {
+    const seen: unknown[] = [];
+    const { app, url, desk } = await boot({}, 'express', {
+      async onModuleDestroy() {
+        seen.push((await fetch(`${url}/health/ready`)).status, await Promise.race([polling, pause(1000)]));
+      },
+    });
+    const polling = desk.call(() => Promise.reject(new Error('last error'))).catch((error) => error.message);
+    await app.close();
+    expect(seen).toEqual([503, 'last error']);
+  });
+
+  it("lets a call that began late finish before the app's onApplicationShutdown", async () => {
+    const order: string[] = [];
+    const { app, desk } = await boot({}, 'express', { onApplicationShutdown: () => order.push('pool closed') });
+    const late = () => desk.call(() => pause(300).then(() => order.push('late call')));
+    void desk.call(() => pause(100)).then(late);
+    await app.close();
+    expect(order).toEqual(['late call', 'pool closed']);
   });
 
   it('aborts what outlasts the grace, and closes connections that would hold the server', async () => {

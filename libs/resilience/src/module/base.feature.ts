@@ -20,6 +20,7 @@ import { ConcurrencyLimitInterceptor, RetryInterceptor } from '../nest/routes/ro
 import { Shutdown } from '../nest/shutdown.js';
 import { RESILIENCE_CONFIG as CONFIG, RESILIENCE_OPTIONS as OPTIONS } from '../nest/tokens.js';
 import { type Feature, made } from './feature.js';
+import { FirstToStopModule } from './first-to-stop.module.js';
 
 /** What every app gets. `configFirst` holds back the providers that have guarded methods until the config is loaded. */
 export function baseFeature({ configFirst }: { configFirst: boolean }): Feature {
@@ -36,7 +37,8 @@ export function baseFeature({ configFirst }: { configFirst: boolean }): Feature 
     { provide: ProtectedRoutes, inject: [CONFIG, PipelineCatalog, ApplicationConfig], useFactory: protectRoutes },
     { provide: Metrics, inject: [CONFIG, OPTIONS, PipelineCatalog, OpenRoutes], useFactory: createMetrics },
   ];
-  return { providers, exports: [Binder, ResilienceEvents, ResilienceRegistry, CircuitBreakerRegistry] };
+  const exported = [Binder, Shutdown, ResilienceEvents, ResilienceRegistry, CircuitBreakerRegistry];
+  return { imports: [FirstToStopModule], providers, exports: exported };
 }
 
 function readConfig({ file, config }: Options): LoadedConfig {

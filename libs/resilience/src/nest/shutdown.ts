@@ -1,4 +1,5 @@
 import type { Server } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger, ServiceUnavailableException } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import type { CallTracker } from '../core/call/call-tracker.js';
@@ -8,13 +9,15 @@ import { formatDuration } from '../core/time/duration.js';
 
 type Drain = (graceOver: AbortSignal) => Promise<void>;
 
-const IDLE_SWEEP_MS = 50;
+const POLL_MS = 50;
 
 /** The order of a shutdown: readiness fails, the delay passes, retries stop, and running work gets its grace. */
 export class Shutdown {
   begun = false;
   private readonly logger = new Logger('Resilience');
   private readonly drains: Drain[] = [];
+  private readonly graceOver = new AbortController();
+  private drained: Promise<void> | undefined;
   private graceTimer: Timer | undefined;
   private idleSweep: NodeJS.Timeout | undefined;
 
@@ -29,45 +32,62 @@ export class Shutdown {
     this.drains.push(drain);
   }
 
-  onModuleDestroy(): void {
+  begin(): void {
+    if (this.begun) return;
     this.begun = true;
+    // A busy keep-alive client would otherwise stay until the end, and then lose a request.
+    this.server?.prependListener?.('request', (_request, response) => (response.shouldKeepAlive = false));
+    this.drained = this.drain().catch((error: Error) => this.logger.error('A drain failed', error.stack));
+  }
+
+  /** Waits for the calls that run now. Under steady traffic there is never a moment with none. */
+  async awaitCalls(): Promise<void> {
+    const { calls } = this.catalog.tracker;
+    const running = new Set(calls);
+    while (!this.graceOver.signal.aborted && calls.some((call) => running.has(call))) await sleep(POLL_MS);
   }
 
   async beforeApplicationShutdown(): Promise<void> {
-    const { delay, grace } = this.config.settings.shutdown;
-    // Without a listening server there is no balancer to wait for.
-    if (delay > 0 && this.server?.listening) {
-      this.logger.log(`Shutting down: not ready, but serving for another ${formatDuration(delay)}`);
-      await new Promise<void>((resolve) => systemClock.setTimer(resolve, delay));
-    }
-    const graceOver = new AbortController();
-    // The timer outlives this hook, for the requests that Nest waits for as it closes the server.
-    this.graceTimer?.cancel();
-    this.graceTimer = systemClock.setTimer(() => this.endGrace(graceOver), grace);
-    await Promise.all([this.catalog.tracker.drain(), ...this.drains.map((drain) => drain(graceOver.signal))]);
+    await this.drained;
+    await this.awaitCalls();
     // A keep-alive connection that was busy when the server closed would hold it open after its response.
-    this.idleSweep ??= setInterval(() => this.sweep(graceOver.signal), IDLE_SWEEP_MS).unref();
+    this.idleSweep ??= setInterval(() => this.sweep(), POLL_MS).unref();
   }
 
   onApplicationShutdown(): void {
     this.graceTimer?.cancel();
     clearInterval(this.idleSweep);
+    // So that closing the app a second time waits for nothing.
+    this.graceOver.abort();
   }
 
   private get server(): Partial<Server> | undefined {
     return this.adapterHost.httpAdapter?.getHttpServer() as Partial<Server> | undefined;
   }
 
-  private endGrace(graceOver: AbortController): void {
+  private async drain(): Promise<void> {
+    const { delay, grace } = this.config.settings.shutdown;
+    // Without a listening server there is no balancer to wait for.
+    if (delay > 0 && this.server?.listening) {
+      this.logger.log(`Shutting down: not ready, but serving for another ${formatDuration(delay)}`);
+      await new Promise<void>((resolve) => systemClock.setTimer(resolve, delay));
+    }
+    // The timer also bounds the requests that Nest waits for as it closes the server.
+    this.graceTimer = systemClock.setTimer(() => this.endGrace(), grace);
+    void this.catalog.tracker.drain();
+    await Promise.all(this.drains.map((drain) => drain(this.graceOver.signal)));
+  }
+
+  private endGrace(): void {
     const reason = new ServiceUnavailableException('The service is shutting down.');
     const unfinished = this.catalog.tracker.calls.length;
     if (unfinished > 0) this.logger.warn(`shutdown.grace is over: aborting ${unfinished} unfinished call(s)`);
-    graceOver.abort(reason);
+    this.graceOver.abort(reason);
     this.catalog.tracker.abortAll(reason);
   }
 
-  private sweep(graceOver: AbortSignal): void {
-    if (graceOver.aborted) this.server?.closeAllConnections?.();
+  private sweep(): void {
+    if (this.graceOver.signal.aborted) this.server?.closeAllConnections?.();
     else if (!this.server?.listening) this.server?.closeIdleConnections?.();
   }
 }
