@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import {
   Catch,
   Controller,
@@ -9,9 +9,11 @@ import {
   Post,
   Res,
   Sse,
+  Version,
   VersioningType,
 } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
+import { RouterExecutionContext } from '@nestjs/core/router/router-execution-context.js';
 import {
   CircuitOpenError,
   ConcurrencyLimitExceededError,
@@ -203,6 +205,44 @@ describe('resilience.routes', () => {
     ],
   ])('stops the start on a mistake (%#)', async (routes, message) => {
     await expect(boot(routes)).rejects.toThrow(message);
+  });
+
+  it('protects a handler that a tracer has wrapped, as OpenTelemetry does', async () => {
+    const { create } = RouterExecutionContext.prototype as any;
+    const tracer = jest.spyOn(RouterExecutionContext.prototype, 'create');
+    tracer.mockImplementation(function (this: unknown, instance, handler, ...rest) {
+      const traced = (...args) => handler.apply(instance, args);
+      for (const key of Reflect.getMetadataKeys(handler)) {
+        Reflect.defineMetadata(key, Reflect.getMetadata(key, handler), traced);
+      }
+      return create.call(this, instance, traced, ...rest);
+    });
+    const { app, url } = await boot([{ match: 'GET /reports/:id', retry: 'reports' }]).finally(() =>
+      tracer.mockRestore(),
+    );
+    app.get(Reports).work = failWith(new Error());
+    await fetch(`${url}/reports/7`);
+    expect(app.get(Reports).calls).toEqual(['7', '7', '7']);
+  });
+
+  it('protects every version of a path', async () => {
+    @Controller()
+    class Rates {
+      @Get('rates')
+      @Version('1')
+      old() {
+        return currentAttempt()?.attempt;
+      }
+
+      @Get('rates')
+      @Version('2')
+      current() {
+        return currentAttempt()?.attempt;
+      }
+    }
+    const config = { ...instances, routes: [{ match: 'GET /rates', retry: 'reports' }] };
+    const { url } = await bootApp({ controllers: [Rates], config, setup: (app) => app.enableVersioning() });
+    for (const version of ['v1', 'v2']) expect(await (await fetch(`${url}/${version}/rates`)).text()).toBe('1');
   });
 
   it('gives a limit a queue of 1,000 and a wait of 30 s', async () => {

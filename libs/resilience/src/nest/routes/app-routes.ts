@@ -18,6 +18,11 @@ export interface AppRoute {
 export const tidyPath = (path: string): string => `/${path.split('/').filter(Boolean).join('/')}`;
 const pathsOf = (target: object): string[] => [Reflect.getMetadata(PATH_METADATA, target) ?? '/'].flat();
 
+/** Knows a handler by its route: a tracer such as OpenTelemetry gives Nest another function, with the same metadata. */
+export function routeKey(handler: object): string {
+  return `${Reflect.getMetadata(METHOD_METADATA, handler)} ${Reflect.getMetadata(PATH_METADATA, handler)}`;
+}
+
 /** The routes of the app's own controllers. */
 export function* appRoutes(modules: ModulesContainer, config: ApplicationConfig): Iterable<AppRoute> {
   const factory = new RoutePathFactory(config);

@@ -3,15 +3,15 @@ import type { ExecutionContext } from '@nestjs/common';
 import type { Pipeline } from '../../core/index.js';
 import type { PipelineCatalog } from '../policies/pipeline-catalog.js';
 import { instancesKey } from '../policies/policy-kinds.js';
-import { type AppRoute, tidyPath } from './app-routes.js';
+import { type AppRoute, routeKey, tidyPath } from './app-routes.js';
 
 type RouteKind = 'retry' | 'concurrencyLimit';
 type RouteSetting = { match: string } & { [Kind in RouteKind]?: string | undefined };
-type Protection = { match: string; method: string; controller: object } & { [Kind in RouteKind]?: Pipeline };
+type Protection = { setting: RouteSetting; method: string; key: string } & { [Kind in RouteKind]?: Pipeline };
 
 /** Which pipelines `resilience.routes` gives to which handlers. */
 export class ProtectedRoutes {
-  private readonly byHandler = new Map<object, Protection[]>();
+  private readonly byController = new Map<object, Protection[]>();
 
   constructor(
     private readonly settings: readonly RouteSetting[],
@@ -28,12 +28,11 @@ export class ProtectedRoutes {
   }
 
   find(context: ExecutionContext, kind: RouteKind): Pipeline | undefined {
-    const protections = this.byHandler.get(context.getHandler());
+    const protections = this.byController.get(context.getClass());
     if (!protections || context.getType() !== 'http') return undefined;
     const requested = context.getArgByIndex<IncomingMessage>(0).method!;
-    const fitting = protections.filter(
-      ({ controller, method }) => controller === context.getClass() && serves(method, requested),
-    );
+    const handlerKey = routeKey(context.getHandler());
+    const fitting = protections.filter(({ key, method }) => key === handlerKey && serves(method, requested));
     return (fitting.find(({ method }) => method === requested) ?? fitting[0])?.[kind];
   }
 
@@ -59,10 +58,10 @@ export class ProtectedRoutes {
     // Only the outer pipeline is listed, or each request would be measured twice.
     const concurrencyLimit = pipelineOf('concurrencyLimit', !(retry && this.uses('retry')));
     for (const { controller, handler } of fitting) {
-      const others = this.byHandler.get(handler) ?? [];
-      const twin = others.find((other) => other.controller === controller && other.method === method);
-      if (twin) throw mistake(`and "${twin.match}" both fit ${controller.name}.${handler.name}. Keep one`);
-      this.byHandler.set(handler, [...others, { match: setting.match, method, controller, retry, concurrencyLimit }]);
+      const [others, key] = [this.byController.get(controller) ?? [], routeKey(handler)];
+      const twin = others.find((other) => other.setting !== setting && other.key === key && other.method === method);
+      if (twin) throw mistake(`and "${twin.setting.match}" both fit ${controller.name}.${handler.name}. Keep one`);
+      this.byController.set(controller, [...others, { setting, method, key, retry, concurrencyLimit }]);
     }
   }
 }
