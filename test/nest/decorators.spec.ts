@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import {
   Controller,
   Get,
@@ -396,6 +396,19 @@ describe('an object that Nest never bound', () => {
     const { logs } = captureLogs();
     expect([await new Client().send(), await new Client().send()]).toEqual([2, 2]);
     expect(logs).toEqual([expect.stringMatching(/^warn: No app is running, so Client\.send .*@CircuitBreaker/)]);
+  });
+
+  it('refuses what needs config when its decorator comes from another copy of this package', async () => {
+    let copy;
+    await jest.isolateModulesAsync(async () => {
+      copy = await import('../../libs/resilience/src/nest/decorators/policy.decorators.js');
+    });
+    class CompanyClient {
+      @copy.CircuitBreaker('sms')
+      async send() {}
+    }
+    const { app } = await bootApp({ adapter: 'none', providers: [CompanyClient] });
+    await expect(app.get(CompanyClient).send()).rejects.toThrow('two copies');
   });
 
   it('refuses what needs config while an app is running, from a constructor too', async () => {

@@ -134,6 +134,19 @@ describe('a method that returns an Observable', () => {
     expect(await lastValueFrom(chained)).toBe(2);
   });
 
+  it('refuses whenResult, since its subscriber has had the values by then', () => {
+    const declare = () => {
+      class Prices {
+        @Retryable({ whenResult: (price) => !price })
+        latest(): Observable<number> {
+          return of(1);
+        }
+      }
+      return Prices;
+    };
+    expect(declare).toThrow(/Prices\.latest returns an Observable.*whenResult/);
+  });
+
   it('is known by observable: true, and without it gets an error that names the option', async () => {
     const { feed } = await boot();
     expect(await lastValueFrom(feed.announced())).toBe(2);

@@ -218,6 +218,11 @@ describe('the module', () => {
     await expect(bootApp({ adapter: 'none', imports: [ResilienceModule.forRoot()] })).rejects.toThrow('imported twice');
   });
 
+  it('says how to import it when forRoot is left out, in the root module or in another', async () => {
+    await expect(bootApp({ resilience: ResilienceModule })).rejects.toThrow('Import ResilienceModule.forRoot() once');
+    await expect(bootApp({ imports: [ResilienceModule] })).rejects.toThrow('Import ResilienceModule.forRoot() once');
+  });
+
   it.each([
     [[Retryable(), TimeLimit('30s')], /Service\.call +4 +30s +2m 3s$/],
     [[Retryable({ maxRetries: 1 })], /Service\.call +2 +none +unbounded +<- retries with no time limit in sight$/],

@@ -15,6 +15,8 @@ import { httpFeature } from './http.feature.js';
 import { jobsFeature } from './jobs.feature.js';
 import { warmupFeature } from './warmup.feature.js';
 
+const IMPORT_ONCE = 'Import ResilienceModule.forRoot() once, in the root module: it is global.';
+
 /** Import it once, in the root module. It is global. */
 @Module({})
 export class ResilienceModule {
@@ -43,11 +45,9 @@ export class ResilienceModule {
 
   /** @internal */
   onModuleInit(): void {
-    this.startStep((modules) => {
-      const copies = [...modules.values()].filter(({ metatype }) => metatype === ResilienceModule).length;
-      if (copies > 1) throw new Error('ResilienceModule is imported twice, which doubles every limit. Keep one.');
+    this.startStep(() => {
       this.own.get(Binder).bindProducts();
-      this.own.get(Binder).started = true;
+      this.own.get(Binder).starting = false;
       this.own.get(PipelineCatalog).buildAll();
     });
   }
@@ -59,10 +59,17 @@ export class ResilienceModule {
 
   /** Nobody closes an app that failed to start, and it must not go on counting as one that runs. */
   private startStep(step: (modules: ModulesContainer) => void): void {
+    const modules = this.own.get(ModulesContainer, { strict: false });
+    const copies = [...modules.values()].filter(({ metatype }) => metatype === ResilienceModule);
+    const binders = copies.flatMap((copy) => copy.getProviderByKey<Binder>(Binder)?.instance ?? []);
     try {
-      step(this.own.get(ModulesContainer, { strict: false }));
+      if (binders.length > 1)
+        throw new Error('ResilienceModule is imported twice, which doubles every limit. Keep one.');
+      if (binders.length < copies.length)
+        throw new Error(`ResilienceModule is imported without forRoot. ${IMPORT_ONCE}`);
+      step(modules);
     } catch (error) {
-      for (const binder of this.own.get(Binder, { strict: false, each: true })) binder.onApplicationShutdown();
+      for (const binder of binders) binder.onApplicationShutdown();
       throw error;
     }
   }

@@ -3,15 +3,19 @@ import type { AppProviders } from '../app-providers.js';
 import type { PipelineCatalog } from '../policies/pipeline-catalog.js';
 
 const BINDER = Symbol('ResilienceBinder');
+const APPS = Symbol.for('nestjs-resilience-starter.apps');
 
-/** Every app of this process, from its first provider until it is closed. */
-export const runningApps = new Set<Binder>();
+/**
+ * Every app of this process, from its first provider until it is closed. Copies of this package share the set,
+ * or one that a company's library brings along would take production for a unit test, and skip its policies.
+ */
+export const runningApps = ((globalThis as { [APPS]?: Set<Binder> })[APPS] ??= new Set());
 /** The binder is a property, so that a proxy around the object finds it too; these objects take none. */
 const frozen = new WeakMap<object, Binder>();
 
 /** Ties one app's objects to that app's pipelines. */
 export class Binder {
-  started = false;
+  starting = true;
 
   constructor(
     private readonly providers: AppProviders,
@@ -52,6 +56,6 @@ export function askForBinder(prototype: object): void {
 
 export function binderOf(instance: { [BINDER]?: Binder }): Binder | undefined {
   // A factory's product may be called before the start has come round to it.
-  if (!instance[BINDER]) for (const app of runningApps) if (!app.started) app.bindProducts();
+  if (!instance[BINDER]) for (const app of runningApps) if (app.starting) app.bindProducts();
   return instance[BINDER] ?? frozen.get(instance);
 }

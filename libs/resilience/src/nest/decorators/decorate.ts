@@ -17,6 +17,9 @@ export function decorate(kind: Kind, given: { name?: string; observable?: boolea
     method.declarations.push({ kind, name, options });
     const returnType = Reflect.getMetadata('design:returntype', target, key);
     method.observable ||= observable ?? typeof returnType?.prototype?.subscribe === 'function';
+    if (method.observable && method.declarations.some((declared) => declared.options.whenResult)) {
+      throw new TypeError(`${namingOf(method).name} returns an Observable, whose values whenResult cannot hold back.`);
+    }
     if (descriptor.value !== method.wrapper) descriptor.value = wrap(method, descriptor.value);
     if (typeof target !== 'function') askForBinder(target);
   };

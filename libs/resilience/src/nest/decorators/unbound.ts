@@ -8,6 +8,7 @@ import { runningApps } from './binder.js';
 import { type Declaration, type GuardedMethod, namingOf } from './guarded-method.js';
 
 const NO_CONFIG = new PolicySettings();
+const FORGOT_IMPORT = 'Outside a unit test, import ResilienceModule.forRoot().';
 const catalogs = new WeakMap<object, PipelineCatalog>();
 const warned = new WeakSet<GuardedMethod>();
 
@@ -28,11 +29,12 @@ function reportMissingConfig(method: GuardedMethod, name: string, decorators: st
   if (runningApps.size > 0) {
     throw new Error(
       `${name} needs the app's config for ${decorators}, but Nest has not bound this object. Inject it rather ` +
-        'than using new or a request-scoped factory, and call it from onModuleInit or later, not from a constructor.',
+        'than using new or a request-scoped factory, and call it from onModuleInit or later, not from a constructor. ' +
+        'Or are two copies of this package loaded?',
     );
   }
   if (!warned.has(method))
-    new Logger('Resilience').warn(`No app is running, so ${name} has no config for ${decorators}.`);
+    new Logger('Resilience').warn(`No app is running, so ${name} has no config for ${decorators}. ${FORGOT_IMPORT}`);
   warned.add(method);
 }
 
