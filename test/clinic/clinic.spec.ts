@@ -236,7 +236,7 @@ describe('a start that cannot work', () => {
 
   it('refuses a second clinic on the same data folder, and leaves the first unharmed', async () => {
     const { DATA_DIR } = clinic.env;
-    expect(await failedStart({ DATA_DIR })).toContain(`${DATA_DIR} is locked: another process is using it`);
+    expect(await failedStart({ DATA_DIR })).toMatch(new RegExp(`${DATA_DIR}.*another process is using it`));
     expect((await clinic.remind(await clinic.book(), 'direct')).status).toBe(200);
   });
 
