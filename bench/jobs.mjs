@@ -15,9 +15,9 @@ import pg from 'pg';
 import { closeServers, eventually, startPostgres } from '../test/support/servers.mjs';
 
 const CONCURRENCY = 25;
-const DRAIN = { jobs: 3000, warmUp: 500, rounds: 5 };
+const DRAIN = { jobs: 6000, warmUp: 2000, rounds: 5 };
 const [FEW, MANY] = [1000, 100_000];
-const BACKLOG = { first: 5000, last: Number(process.env.BACKLOG_JOBS ?? 30_000) };
+const BACKLOG = { first: 5000, last: Number(process.env.BACKLOG_JOBS ?? 25_000) };
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const round = (value) => Number(value.toFixed(2));
@@ -173,7 +173,7 @@ if (process.argv[2] === 'worker') {
   const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog'];
   if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}`);
   const { url } = await startPostgres();
-  const database = new pg.Pool({ connectionString: url, max: 1 });
+  const database = new pg.Pool({ connectionString: url, max: 1 }).on('error', () => {});
   try {
     await (await startApp({ url }, () => {})).app.close();
     for (const name of chosen) await parts[name](url, database);

@@ -50,7 +50,11 @@ describeWith('postgres', "a job in the app's PostgreSQL transaction", () => {
   let url;
   const cleanups: (() => unknown)[] = [];
   const closing = (thing, close = 'destroy') => (cleanups.push(() => thing[close]()), thing);
-  const newPool = (connectionString = url) => closing(new pg.Pool({ connectionString, max: 20 }), 'end');
+  const newPool = (connectionString = url) =>
+    closing(
+      new pg.Pool({ connectionString, max: 20 }).on('error', () => {}),
+      'end',
+    );
   const withPg = (pool) => async (work) => {
     const client = await pool.connect();
     try {

@@ -1,9 +1,11 @@
 import { ContextIdFactory, type ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import type { LoadedConfig } from '../config/load-config.js';
-import { createPipeline } from '../core/index.js';
+import type { Attempt } from '../core/call/attempt.js';
+import { type AttemptContext, createPipeline } from '../core/index.js';
 import { AppProviders } from '../nest/app-providers.js';
 import { findJobMethods } from '../nest/job-tokens.js';
+import type { Lease } from './bullmq/lease.js';
 import { JobDefinition } from './job-definition.js';
 import { encode } from './storable.js';
 
@@ -45,18 +47,15 @@ export class JobCatalog {
   }
 
   /** Runs one attempt, under a context that `currentAttempt()` sees, and gives its result if that is JSON. */
-  run(
-    { wrapper, method }: JobHandler,
-    args: string,
-    attempt: number,
-    signal?: AbortSignal,
-  ): Promise<string | undefined> {
-    const work = async (): Promise<string | undefined> => {
+  run(handler: JobHandler, args: string, attempt: number, lease?: Lease): Promise<string | undefined> {
+    const { wrapper, method } = handler;
+    const work = async (context: AttemptContext): Promise<string | undefined> => {
+      lease?.cover(context as Attempt);
       const scoped = wrapper.isTransient || !wrapper.isDependencyTreeStatic();
       const fresh = scoped && (await this.app.resolve(wrapper.token, ContextIdFactory.create(), { strict: false }));
       return encode(await (fresh || wrapper.instance)[method](...JSON.parse(args))).json;
     };
-    return this.pipeline.execute(work, { attempt, signal });
+    return this.pipeline.execute(work, { attempt });
   }
 
   private modules(): ModulesContainer {

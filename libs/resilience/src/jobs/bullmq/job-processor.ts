@@ -3,12 +3,9 @@ import { read } from '../../core/failure/causes.js';
 import { type JobAttempt, JobFailedEvent } from '../../nest/job-tokens.js';
 import type { JobCatalog } from '../job-catalog.js';
 import { describeError, storableText } from '../storable.js';
+import { type Lease, LEASE_LOST, LEASE_MS } from './lease.js';
 import { logger, type StoreConnection } from './store-connection.js';
 import { appId, FORMAT_VERSION, readHistory, type StoredJob } from './stored-format.js';
-
-/** A dead worker's job resumes after this, and a round or two of the check for stalled jobs. */
-export const LEASE_MS = 10_000;
-export const LEASE_LOST = new DOMException("The job's lease is lost, so another may run it.", 'LeaseLostError');
 
 /** A job that kills its worker must stop some time; one that only ran beside it, or met deploys, must not. */
 const MOST_INTERRUPTIONS = 20;
@@ -35,14 +32,14 @@ export class JobProcessor {
     private readonly giveUpAfter: number,
   ) {}
 
-  async process(job: StoredJob, signal: AbortSignal): Promise<string | undefined> {
+  async process(job: StoredJob, lease: Lease): Promise<string | undefined> {
     const handler = job.data.version === FORMAT_VERSION && this.catalog.handlers.get(job.data.type);
     if (!handler) return this.leave(job);
     if (job.stalledCounter > 0) await this.recordInterruptions(job);
     try {
-      return await this.catalog.run(handler, job.data.args, job.attemptsMade + 1, signal);
+      return await this.catalog.run(handler, job.data.args, job.attemptsMade + 1, lease);
     } catch (error) {
-      if (signal.aborted) return signal.reason === LEASE_LOST ? abandon(job) : putBack(job, 0);
+      if (lease.reason) return lease.reason === LEASE_LOST ? abandon(job) : putBack(job, 0);
       const verdict = handler.definition.judge(error, job.attemptsMade + 1);
       if (verdict.outcome === 'failed') return fail(job, error);
       if (verdict.outcome === 'postponed') return this.postpone(job, error, verdict.waitMs);

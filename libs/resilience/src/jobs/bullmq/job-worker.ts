@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { DelayedError, Worker, type WorkerOptions } from 'bullmq';
 import { JobFailedEvent } from '../../nest/job-tokens.js';
-import { AttemptFailure, type JobProcessor, LEASE_LOST, LEASE_MS, putBack, titleOf } from './job-processor.js';
+import { AttemptFailure, type JobProcessor, putBack, titleOf } from './job-processor.js';
+import { Lease, LEASE_LOST, LEASE_MS } from './lease.js';
 import { briefly, logger, type StoreConnection } from './store-connection.js';
 import type { Payload, StoredJob } from './stored-format.js';
 
@@ -16,8 +17,7 @@ function backoffStrategy(_attempts: number, _type?: string, error?: Error): numb
 
 /** BullMQ's worker, with leases that abort the work and a shutdown that hands it back. */
 export class JobWorker extends Worker<Payload, string | undefined> {
-  /** A lease that was not renewed in time is lost, even if no store is there to say so. */
-  private readonly expiries = new Map<string, NodeJS.Timeout>();
+  private readonly leases = new Map<string, Lease>();
   private finished: Promise<void> | undefined;
 
   constructor(
@@ -26,10 +26,10 @@ export class JobWorker extends Worker<Payload, string | undefined> {
     own: Pick<WorkerOptions, 'connection' | 'concurrency'>,
   ) {
     const options = { ...own, ...LEASES, autorun: false, runRetryDelay: STORE_RETRY_MS, settings: { backoffStrategy } };
-    super(store.queueName, (job, _token, signal) => this.hold(job, signal!), options, store.backend.factory!);
+    super(store.queueName, (job) => this.hold(job), options, store.backend.factory!);
     this.on('error', store.report);
-    this.on('locksRenewed', ({ jobIds }) => jobIds.forEach((id) => this.expiries.get(id)?.refresh()));
-    this.on('lockRenewalFailed', (jobIds) => jobIds.forEach((id) => this.loseLease(id)));
+    this.on('locksRenewed', ({ jobIds }) => jobIds.forEach((id) => this.leases.get(id)?.expiry.refresh()));
+    this.on('lockRenewalFailed', (jobIds) => jobIds.forEach((id) => this.leases.get(id)?.end(LEASE_LOST)));
   }
 
   /** On PostgreSQL it is an hour, which a wake-up lost in a restart would add to a job's wait. */
@@ -50,12 +50,12 @@ export class JobWorker extends Worker<Payload, string | undefined> {
   /** Running jobs get the grace. Then their signals abort, and they go back to the store for another worker. */
   async drain(graceOver: AbortSignal): Promise<void> {
     // At once, or a method's own policy would be aborted first, and that would look like a failed attempt.
-    graceOver.addEventListener('abort', () => this.cancelAllJobs(graceOver.reason));
+    graceOver.addEventListener('abort', () => this.leases.forEach((lease) => lease.end(graceOver.reason)));
     await this.pause(true);
     // Ends the wait for a next job. BullMQ takes that for a fault, and would reconnect even after the close.
     this.getBackend().reconnectBlocking = async () => {};
     this.getBackend().disconnectBlocking(false).catch(this.store.report);
-    if (this.expiries.size > 0 && !graceOver.aborted) await Promise.race([this.finished, once(graceOver, 'abort')]);
+    if (this.leases.size > 0 && !graceOver.aborted) await Promise.race([this.finished, once(graceOver, 'abort')]);
     await briefly(this.finished);
     await briefly(this.close(true));
   }
@@ -67,24 +67,19 @@ export class JobWorker extends Worker<Payload, string | undefined> {
       .catch((error) => this.delay(STORE_RETRY_MS / 2).then(() => Promise.reject(error)));
   }
 
-  private async hold(job: StoredJob, signal: AbortSignal): Promise<string | undefined> {
-    const expiry = setTimeout(() => this.loseLease(job.id!), LEASE_MS);
-    this.expiries.set(job.id!, expiry);
+  private async hold(job: StoredJob): Promise<string | undefined> {
+    const lease = new Lease();
+    this.leases.set(job.id!, lease);
     try {
-      return await (this.isPaused() ? putBack(job, 0) : this.processor.process(job, signal));
+      return await (this.isPaused() ? putBack(job, 0) : this.processor.process(job, lease));
     } catch (error) {
       if (error instanceof AttemptFailure || error instanceof DelayedError) throw error;
       // The store failed, not the job: it runs again when its lease expires, and spends no attempt.
       this.store.report(error);
       throw new DelayedError();
     } finally {
-      clearTimeout(expiry);
-      if (this.expiries.get(job.id!) === expiry) this.expiries.delete(job.id!);
+      clearTimeout(lease.expiry);
+      if (this.leases.get(job.id!) === lease) this.leases.delete(job.id!);
     }
-  }
-
-  /** BullMQ's type for the reason is text, but it passes on anything. */
-  private loseLease(id: string): void {
-    this.cancelJob(id, LEASE_LOST as never);
   }
 }
