@@ -53,7 +53,8 @@ export class JobCatalog {
       lease?.cover(context as Attempt);
       const scoped = wrapper.isTransient || !wrapper.isDependencyTreeStatic();
       const fresh = scoped && (await this.app.resolve(wrapper.token, ContextIdFactory.create(), { strict: false }));
-      return encode(await (fresh || wrapper.instance)[method](...JSON.parse(args))).json;
+      const result = await (fresh || wrapper.instance)[method](...JSON.parse(args));
+      return result === undefined ? undefined : encode(result).json;
     };
     return this.pipeline.execute(work, { attempt });
   }
