@@ -118,9 +118,7 @@ const problems = [
   growth > TOLERANCE && `The heap grew by more than ${megabytes(TOLERANCE)}.`,
   limit.active + limit.queued > 0 && 'A slot was never given back.',
   getEventListeners(longLived, 'abort').length > 0 && 'A listener stayed on the signal.',
-  ...Object.entries(outcomes).map(
-    ([name, count]) => !(count > 0) && `The mix did not give ${name} as planned.`,
-  ),
+  ...Object.entries(outcomes).map(([name, count]) => !(count > 0) && `The mix did not give ${name} as planned.`),
 ].filter(Boolean);
 for (const problem of problems) console.error(problem);
 process.exitCode = problems.length > 0 ? 1 : 0;

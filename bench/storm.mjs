@@ -100,8 +100,7 @@ function draw(results) {
 }
 
 const results = [];
-for (const [title, options] of Object.entries(SETTINGS))
-  results.push({ title, ...(await simulate(options)) });
+for (const [title, options] of Object.entries(SETTINGS)) results.push({ title, ...(await simulate(options)) });
 writeFileSync(new URL(`../${CHART}`, import.meta.url), draw(results));
 console.table(
   Object.fromEntries(

@@ -87,7 +87,7 @@ async function refresh() {
     else trouble = body.message;
   }
   $('#trouble').textContent = trouble;
-  setTimeout(refresh, 500);
+  setTimeout(() => void refresh(), 500);
 }
 
 booking.onsubmit = async (event) => {
