@@ -1,5 +1,5 @@
-import { inspect, types } from 'node:util';
-import { unlessItThrows } from './failure/causes.js';
+import { types } from 'node:util';
+import { read } from './failure/causes.js';
 
 const reported = new WeakSet<object>();
 
@@ -25,8 +25,12 @@ export function holds(predicate: (value: unknown) => unknown, value: unknown): b
   return false;
 }
 
+/** Says what was thrown and where, but not its message or fields, which may hold a secret. */
 function report(callback: object, error: unknown): undefined {
-  warnOnce(callback, `A callback threw, and was ignored: ${unlessItThrows(() => inspect(error))}`);
+  const [kind, stack] = [read(read(error, 'constructor'), 'name'), read(error, 'stack')];
+  const frames = (typeof stack === 'string' && stack.match(/\n {4}at .+:\d+\)?$/gm)) || [];
+  const what = typeof kind === 'string' ? kind : typeof error;
+  warnOnce(callback, `A callback threw ${what}, and was ignored.${frames.join('')}`);
 }
 
 function warnOnce(callback: object, message: string): void {

@@ -289,8 +289,9 @@ describe('whatever is thrown', () => {
   });
 
   it.each([
-    ['throws', () => trap(), /^A callback threw, and was ignored: Error: trap/],
-    ['rejects', async () => trap(), /Error: trap/],
+    ['throws', () => trap(), /^A callback threw Error, and was ignored\.\n +at .*trap/],
+    ['rejects', async () => trap(), /^A callback threw Error/],
+    ['throws a secret', throwing(new URIError('user:secret\n at secret')), /^A callback threw URIError(?![^]*secret)/],
     ['throws what cannot be shown', throwing({ [inspect.custom]: trap }), /^A callback threw/],
   ])('a listener that %s gives one warning and changes no result', async (_how, onEvent, text) => {
     const warnings = captureWarnings();

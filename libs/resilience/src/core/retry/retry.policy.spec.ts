@@ -62,8 +62,8 @@ describe('a retry', () => {
   });
 
   it.each([
-    ['when', 'throws', () => trap(), down, /trap/],
-    ['whenResult', 'throws', () => trap(), () => 1, /trap/],
+    ['when', 'throws', () => trap(), down, /threw Error/],
+    ['whenResult', 'throws', () => trap(), () => 1, /threw Error/],
     ['whenResult', 'is async', async () => false, () => 1, /must not be async/],
   ])('takes a %s that %s for false, and warns', async (key, _how, predicate, work, text) => {
     const warnings = captureWarnings();
