@@ -156,6 +156,9 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       [new RateLimitExceededError('cards', 0), 503, '1'],
       [new ConcurrencyLimitExceededError('cards'), 503, '1'],
       [new TimeLimitExceededError('cards', 5), 504, null],
+      // As another copy of this package makes it, and as another library might.
+      [Object.assign(new Error('cards'), new CircuitOpenError('cards', 4200)), 503, '5'],
+      [Object.assign(new Error('cards'), { name: 'CircuitOpenError' }), 500, null],
       [new Error('cards'), 500, null],
     ])('answer %s with %i', async (error, status, retryAfter) => {
       const { url, reports } = await boot([]);
