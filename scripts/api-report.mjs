@@ -28,7 +28,7 @@ function declarations() {
       const target = ts.isIdentifier(node) && checker.getSymbolAtLocation(node);
       const [declaration] = (target && resolve(target).declarations) || [];
       const ours = declaration?.getSourceFile().fileName.includes('dist/esm/');
-      if (ours && ts.isSourceFile(declaration.parent ?? declaration)) referenced.add(resolve(target));
+      if (ours && declaration.parent && ts.isSourceFile(declaration.parent)) referenced.add(resolve(target));
       ts.forEachChild(node, visit);
     };
     symbol.declarations.forEach(visit);
