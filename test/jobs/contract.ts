@@ -213,6 +213,17 @@ export function describeContract(name: keyof typeof STORES) {
       expect(second.failures).toEqual([]);
     });
 
+    it("starts no job once the app's onModuleDestroy has begun to close things", async () => {
+      const hooks: any = {};
+      const providers = [Work, { provide: 'hooks', useValue: hooks }];
+      const { app, jobs, work } = await boot({}, { providers, config: { shutdown: { delay: '1s' } } });
+      await (await jobs.of(Work).quick('early')).wait('20s');
+      hooks.onModuleDestroy = async () => (await jobs.of(Work).quick('late')).wait('1s');
+      await app.close();
+
+      expect(work.runs.map(({ args }) => args[0])).toEqual(['early']);
+    });
+
     it('lets running jobs finish at shutdown, and hands back those that outlast the grace', async () => {
       const first = await boot({}, { config: { shutdown: { grace: '1500ms' } } });
       let finish;
@@ -225,7 +236,7 @@ export function describeContract(name: keyof typeof STORES) {
 
       const shutdown = first.app.get(Shutdown);
       const closing = first.app.close();
-      await eventually(() => shutdown.begun);
+      await eventually(() => shutdown.begun.aborted);
       await first.jobs.of(Work, { id: 'late' }).quick('late');
       finish();
       await closing;

@@ -20,7 +20,7 @@ export class ResilienceHealthIndicator {
 
   /** Down once the app begins to shut down, while it still serves. */
   checkShutdown(key = 'shutdown'): HealthResult {
-    return { [key]: { status: this.shutdown.begun ? 'down' : 'up' } };
+    return { [key]: { status: this.shutdown.begun.aborted ? 'down' : 'up' } };
   }
 
   /** Shows each breaker's state. It is always up, or one provider's outage would pull every pod. */

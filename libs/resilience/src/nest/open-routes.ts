@@ -7,7 +7,7 @@ export type OpenResponse = { status: number; contentType: string; body: string }
 type Middleware = (request: IncomingMessage, response: ServerResponse, next: (error?: unknown) => void) => void;
 type OpenRoute = { setting: string; path: string; respond?: () => Promise<OpenResponse>; middleware?: Middleware };
 
-/** Routes on the HTTP adapter itself, outside the app's prefix, versioning, middleware and guards. */
+/** Routes on the HTTP adapter itself, outside the app's prefix, versioning and guards. */
 export class OpenRoutes {
   private readonly routes: OpenRoute[] = [];
 

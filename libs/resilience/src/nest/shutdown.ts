@@ -13,7 +13,9 @@ const POLL_MS = 50;
 
 /** The order of a shutdown: readiness fails, the delay passes, retries stop, and running work gets its grace. */
 export class Shutdown {
-  begun = false;
+  private readonly beginning = new AbortController();
+  /** Aborts before any of the app's shutdown hooks runs. */
+  readonly begun: AbortSignal = this.beginning.signal;
   private readonly logger = new Logger('Resilience');
   private readonly drains: Drain[] = [];
   private readonly graceOver = new AbortController();
@@ -33,8 +35,8 @@ export class Shutdown {
   }
 
   begin(): void {
-    if (this.begun) return;
-    this.begun = true;
+    if (this.begun.aborted) return;
+    this.beginning.abort();
     // A busy keep-alive client would otherwise stay until the end, and then lose a request.
     this.server?.prependListener?.('request', (_request, response) => (response.shouldKeepAlive = false));
     this.drained = this.drain().catch((error: Error) => this.logger.error('A drain failed', error.stack));
@@ -74,7 +76,7 @@ export class Shutdown {
     }
     // The timer also bounds the requests that Nest waits for as it closes the server.
     this.graceTimer = systemClock.setTimer(() => this.endGrace(), grace);
-    void this.catalog.tracker.drain();
+    this.catalog.tracker.stopRetrying();
     await Promise.all(this.drains.map((drain) => drain(this.graceOver.signal)));
   }
 

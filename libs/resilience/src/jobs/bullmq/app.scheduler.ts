@@ -17,7 +17,6 @@ const SWEEP_BATCH = 1000;
 /** Runs the worker for as long as the app does. A test that replaces this provider so starts none. */
 export class AppScheduler extends BullmqScheduler {
   private readonly exhausted = new Map<string, number>();
-  private readonly stopping = new AbortController();
   private worker: JobWorker | undefined;
 
   constructor(
@@ -36,20 +35,17 @@ export class AppScheduler extends BullmqScheduler {
     metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], () =>
       Array.from(this.catalog.handlers.keys(), (name) => [{ name }, this.exhausted.get(name) ?? 0] as const),
     );
-    this.app.get(Shutdown).onDrain(async (graceOver) => this.worker?.drain(graceOver));
+    const shutdown = this.app.get(Shutdown);
+    // What the app closes in `onModuleDestroy` is gone, so no job starts during the shutdown's delay.
+    shutdown.begun.addEventListener('abort', () => void this.worker?.pause(true).catch(this.store.report));
+    shutdown.onDrain(async (graceOver) => this.worker?.drain(graceOver));
   }
 
   /** Nothing here is awaited: with the store down the app still starts, and answers its probes. */
   onApplicationBootstrap(): void {
     this.store.ready().catch(this.store.report);
     // A worker that knows no job would only take them from those that do.
-    if (this.settings.worker.enabled && this.catalog.handlers.size > 0) void this.work(this.stopping.signal);
-  }
-
-  /** What the app closes in this hook is gone, so no job starts after it. */
-  async onModuleDestroy(): Promise<void> {
-    this.stopping.abort();
-    await this.worker?.pause(true);
+    if (this.settings.worker.enabled && this.catalog.handlers.size > 0) void this.work(this.app.get(Shutdown).begun);
   }
 
   onApplicationShutdown(): Promise<void> {
