@@ -106,10 +106,13 @@ export class Attempt implements AttemptContext {
 
   private run(): void {
     this.working = true;
-    attemptStorage.run(this, startWork, this).then(
-      (result) => this.finish('succeeded', result),
-      (error: unknown) => this.finish('failed', error),
-    );
+    this.call
+      .keepContext()
+      .runInAsyncScope(startWork, undefined, this)
+      .then(
+        (result) => this.finish('succeeded', result),
+        (error: unknown) => this.finish('failed', error),
+      );
   }
 
   private finish(outcome: Outcome, value: unknown): void {
@@ -139,6 +142,8 @@ export class Attempt implements AttemptContext {
 }
 
 function startWork(attempt: Attempt): Promise<unknown> {
+  // Leaving the scope undoes this. `run` would make a second context to undo it, which is costly on Node 24.
+  attemptStorage.enterWith(attempt);
   const { work } = attempt.call;
   try {
     return Promise.resolve(work(attempt));

@@ -7,6 +7,7 @@ import {
   errorWith,
   harness,
   hold,
+  ManualClock,
   never,
   observe,
   retrying,
@@ -200,6 +201,18 @@ describe('currentAttempt', () => {
   it('is undefined outside an attempt, and in what an attempt left running', async () => {
     const [leftRunning] = await createPipeline().execute(() => [settle().then(currentAttempt)]);
     expect([currentAttempt(), await leftRunning]).toEqual([undefined, undefined]);
+  });
+
+  it("is the caller's in a listener, whether the attempt failed or timed out", async () => {
+    const clock = new ManualClock();
+    const seen: unknown[] = [];
+    const onEvent = () => seen.push(currentAttempt()?.attempt);
+    const inner = createPipeline({ retry: { maxRetries: 4 }, timeLimit: { duration: 5 }, clock, onEvent });
+    const work = ({ attempt }) => (attempt % 2 ? never() : Promise.reject('down'));
+    observe(createPipeline().execute(() => inner.execute(work), { attempt: 9 }));
+    await clock.advance(10_000);
+    expect(seen.length).toBeGreaterThanOrEqual(5);
+    expect(new Set(seen)).toEqual(new Set([9]));
   });
 });
 

@@ -3,9 +3,11 @@ import type { PolicyPipeline } from '../pipeline.js';
 import type { Timer } from '../time/clock.js';
 import { unwatch, watch } from './abort.js';
 import { Attempt } from './attempt.js';
-import { currentAttempt, type ExecuteOptions, type Work } from './context.js';
+import { attemptStorage, currentAttempt, type ExecuteOptions, type Work } from './context.js';
 
 const nextMicrotask = Promise.resolve();
+// Node's own default, but in an object that is quicker to read.
+const RESOURCE_OPTIONS = { requireManualDestroy: false };
 
 /** What a caller waits for: one attempt after another, with the retry's sleeps between them. */
 export class Call {
@@ -60,12 +62,15 @@ export class Call {
   }
 
   /** Remembers the caller's async context, before a wait that a shared timer or another caller may end. */
-  keepContext(): void {
-    this.context ??= new AsyncResource('ResilientCall');
+  keepContext(): AsyncResource {
+    return (this.context ??= new AsyncResource('ResilientCall', RESOURCE_OPTIONS));
   }
 
+  /** Before Node 24, work leaves its attempt on the context that it ran in: so each is used once, and is reset. */
   inCallerContext(step: () => void): void {
-    if (this.context) this.context.runInAsyncScope(step);
+    const { context } = this;
+    this.context = undefined;
+    if (context) context.runInAsyncScope(() => attemptStorage.run(this.parent, step));
     else step();
   }
 

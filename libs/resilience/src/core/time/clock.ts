@@ -1,3 +1,5 @@
+import process from 'node:process';
+
 /** A pending callback of a {@link Clock}. */
 export interface Timer {
   cancel(): void;
@@ -13,16 +15,22 @@ export interface Clock {
 
 const LONGEST_NODE_TIMEOUT = 2 ** 31 - 1;
 
+/** Cheaper than `performance.now()`, and fake timers replace it too. */
+function now(): number {
+  const time = process.hrtime();
+  return time[0] * 1000 + time[1] / 1e6;
+}
+
 /** Node's timers overflow past 24 days and can fire a millisecond early, so this one re-arms until it is due. */
 function setTimer(callback: () => void, delayMs: number): Timer {
-  const dueAt = performance.now() + delayMs;
+  const dueAt = now() + delayMs;
   const arm = (ms: number): NodeJS.Timeout =>
     setTimeout(fire, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_NODE_TIMEOUT));
   let timeout = arm(delayMs);
   let keeps = true;
 
   function fire(): void {
-    const remaining = dueAt - performance.now();
+    const remaining = dueAt - now();
     if (remaining <= 0) return callback();
     timeout = arm(remaining);
     keepAlive(keeps);
@@ -37,4 +45,4 @@ function setTimer(callback: () => void, delayMs: number): Timer {
   return { cancel: () => clearTimeout(timeout), keepAlive };
 }
 
-export const systemClock: Clock = { now: () => performance.now(), setTimer };
+export const systemClock: Clock = { now, setTimer };
