@@ -1,36 +1,10 @@
-// Runs one scenario for one contender, in a process of its own, and prints its figure.
+// One scenario for one contender. Each gives a batch, which does some work and returns how many units, or a figure.
 import { guard } from './contenders.mjs';
 
-const WARM_UP_MS = 1000;
-const MEASURE_MS = 500;
-
-/** Nanoseconds of CPU time, the collector's threads included. */
-function cpuTime() {
-  const { user, system } = process.cpuUsage();
-  return (user + system) * 1000;
-}
-
-/** The CPU time for each unit of work. `batch` does some, and returns how many. */
-async function cost(batch) {
-  const run = async (ms) => {
-    const start = cpuTime();
-    let units = 0;
-    while (cpuTime() - start < ms * 1e6) {
-      units += await batch();
-      // A service returns to its event loop, and so pays for the timers that its calls left.
-      await new Promise((resolve) => setImmediate(resolve));
-    }
-    return (cpuTime() - start) / units;
-  };
-  await run(WARM_UP_MS);
-  return run(MEASURE_MS);
-}
-
-const oneAfterAnother = (call) =>
-  cost(async () => {
-    for (let n = 0; n < 1000; n++) await call();
-    return 1000;
-  });
+const oneAfterAnother = (call) => async () => {
+  for (let n = 0; n < 1000; n++) await call();
+  return 1000;
+};
 
 const noOp = async () => {};
 
@@ -58,16 +32,15 @@ const SCENARIOS = {
     const call = await guard(contender, failing, ['breaker']);
     for (let n = 0; n < 100; n++) await call().catch(() => {});
     const opened = reached;
-    const figure = await cost(async () => {
+    return async () => {
       for (let n = 0; n < 1000; n++) {
         try {
           await call();
         } catch {}
       }
+      if (reached !== opened) throw new Error(`The circuit of ${contender} did not stay open.`);
       return 1000;
-    });
-    if (reached !== opened) throw new Error(`The circuit of ${contender} did not stay open.`);
-    return figure;
+    };
   },
 
   async queuedBytes(contender) {
@@ -85,14 +58,14 @@ const SCENARIOS = {
 
   async throughQueue(_contender, size) {
     const queue = await queueOf(Number(size));
-    return cost(async () => {
+    return async () => {
       for (let n = 0; n < 1000; n++) {
         void queue.join();
         queue.next();
         await Promise.resolve();
       }
       return 1000;
-    });
+    };
   },
 
   async abortInQueue(_contender, size) {
@@ -119,10 +92,28 @@ const SCENARIOS = {
     const providers = Array.from({ length: Number(methods) }, (_, n) => guardedProvider(`Service${n}`, noOp));
     const module = appModule({ imports: [ResilienceModule.forRoot({ registry })], providers });
     await NestFactory.createApplicationContext(module, { logger: false });
-    return cost(() => registry.metrics().then(() => 1));
+    return () => registry.metrics().then(() => 1);
   },
 };
 
+/** Nanoseconds of CPU time, the collector's threads included. */
+function cpuTime() {
+  const { user, system } = process.cpuUsage();
+  return (user + system) * 1000;
+}
+
 const [scenario, contender, variant] = process.argv.slice(2);
-console.log(await SCENARIOS[scenario](contender, variant));
-process.exit();
+const batch = await SCENARIOS[scenario](contender, variant);
+let units = 0;
+
+process.on('message', async (ms) => {
+  const end = cpuTime() + ms * 1e6;
+  while (cpuTime() < end) {
+    units += await batch();
+    // A service returns to its event loop, and so pays for the timers that its calls left.
+    await new Promise((resolve) => setImmediate(resolve));
+  }
+  process.send({ cpu: cpuTime(), units });
+});
+process.on('disconnect', () => process.exit());
+process.send(typeof batch === 'number' ? batch : 'ready');
