@@ -1,44 +1,57 @@
-// What `forRoot` adds to an app's start. Nest and the peers are loaded before the clock starts, in both.
+// What the library adds to an app's start, in CPU time. Nest and the peers are loaded with it and without it.
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 
 const RUNS = 9;
 const PROVIDERS_IN_A_MODULE = 10;
+const PHASES = ['from the start of the process', 'from NestFactory.create'];
 
-/** CPU milliseconds from `create` to listening. One provider in ten has a fully guarded method. */
-async function boot(size, withModule) {
+const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const milliseconds = ({ user, system }) => (user + system) / 1000;
+
+/** The time of each phase, until the app listens. With the library, one provider in ten has a fully guarded method. */
+async function boot(size, withLibrary) {
+  const { Module } = await import('@nestjs/common');
   const { NestFactory } = await import('@nestjs/core');
   await Promise.all(['@nestjs/platform-express', '@nestjs/terminus', 'prom-client'].map((peer) => import(peer)));
-  const { ResilienceModule } = await import('nestjs-resilience-starter');
-  const { appModule, guardedProvider } = await import('./calls/guarded-app.mjs');
+  const library = withLibrary && (await import('nestjs-resilience-starter'));
+  const guarded = withLibrary && (await import('./calls/guarded-app.mjs'));
+  const moduleOf = (metadata) => Reflect.decorate([Module(metadata)], class Feature {});
   const imports = Array.from({ length: size / PROVIDERS_IN_A_MODULE }, (_, n) => {
-    const providers = Array.from({ length: PROVIDERS_IN_A_MODULE - 1 }, () => class Plain {});
-    const named = providers.map((useClass, at) => ({ provide: `Plain${n}.${at}`, useClass }));
-    return appModule({ providers: [...named, guardedProvider(`Guarded${n}`, async () => {})] });
+    const providers = Array.from({ length: PROVIDERS_IN_A_MODULE }, (_, at) => ({
+      provide: `Provider${n}.${at}`,
+      useClass: guarded && at === 0 ? guarded.guardedProvider(`Guarded${n}`, async () => {}) : class Plain {},
+    }));
+    return moduleOf({ providers });
   });
-  const start = process.cpuUsage();
-  if (withModule) imports.push(ResilienceModule.forRoot());
-  const app = await NestFactory.create(appModule({ imports }), { logger: false });
+  const loaded = process.cpuUsage();
+  if (library) imports.push(library.ResilienceModule.forRoot());
+  const app = await NestFactory.create(moduleOf({ imports }), { logger: false });
   await app.listen(0, '127.0.0.1');
-  const { user, system } = process.cpuUsage(start);
+  const times = [process.cpuUsage(), process.cpuUsage(loaded)].map(milliseconds);
   await app.close();
-  return (user + system) / 1000;
+  return times;
 }
 
-function compare(size) {
-  const run = (mode) => Number(execFileSync(process.execPath, [fileURLToPath(import.meta.url), String(size), mode]));
-  const rounds = Array.from({ length: RUNS }, () => [run('without'), run('with')]);
-  const [without, withIt] = [0, 1].map((at) => rounds.map((round) => round[at]).sort((a, b) => a - b)[RUNS >> 1]);
-  const ours = `ours ${(withIt - without).toFixed(0)} ms, ${(withIt / without).toFixed(2)}x`;
-  console.log(`${size} providers: ${without.toFixed(0)} ms without forRoot, ${withIt.toFixed(0)} ms with; ${ours}`);
-  return { ratio: withIt / without, share: withIt - without };
+/** Prints both phases, and returns our share of the second. */
+function compare(size, atMost) {
+  const run = (mode) => JSON.parse(execFileSync(process.execPath, [fileURLToPath(import.meta.url), size, mode]));
+  const rounds = Array.from({ length: RUNS }, () => ({ bare: run('without'), ours: run('with') }));
+  const shares = PHASES.map((phase, at) => {
+    const over = (figure) => median(rounds.map(({ bare, ours }) => figure(bare[at], ours[at])));
+    const [ratio, share] = [over((bare, ours) => ours / bare), over((bare, ours) => ours - bare)];
+    const verdict = atMost ? `  ${ratio <= atMost ? 'met' : 'MISSED'}: at most ${atMost}` : '';
+    const times = `${over((bare) => bare).toFixed(0)} ms without, ${share.toFixed(0)} ms more with`;
+    console.log(`${size} providers, ${phase}: ${times}, ${ratio.toFixed(2)}x${verdict}`);
+    return share;
+  });
+  return shares[1];
 }
 
 if (process.argv[2]) {
-  console.log(await boot(Number(process.argv[2]), process.argv[3] === 'with'));
+  console.log(JSON.stringify(await boot(Number(process.argv[2]), process.argv[3] === 'with')));
 } else {
-  const [small, large] = [500, 5000].map(compare);
-  const growth = large.share / small.share;
-  console.log(`${small.ratio <= 1.25 ? 'met' : 'MISSED'}: at most 1.25x with 500 providers`);
+  const [small, large] = [compare(500, 1.25), compare(5000)];
+  const growth = large / small;
   console.log(`${growth <= 10 ? 'met' : 'MISSED'}: ten times the providers cost us ${growth.toFixed(1)} times as much`);
 }

@@ -38,9 +38,8 @@ async function againstPeers(scenario, peers, targets, variant = []) {
 }
 
 async function growth(scenario, sizes, label, atMost) {
-  const [small, large] = await measure(...sizes.map((size) => [scenario, 'ours', String(size)]));
-  row(`${label} ${sizes[0]}`, small, 'ns');
-  row(`${label} ${sizes[1]}`, large, 'ns', { atMost });
+  const results = await measure(...sizes.map((size) => [scenario, 'ours', String(size)]));
+  results.forEach((result, at) => row(`${label} ${sizes[at]}`, result, 'ns', at === 1 ? { atMost } : {}));
 }
 
 const PARTS = {
@@ -70,7 +69,7 @@ const PARTS = {
       const [ours, peer] = await measure(['queuedBytes', 'ours'], ['queuedBytes', PEERS[0]]);
       row('a queued caller, of 800 allowed', { ...ours, ratio: ours.figure / 800 }, 'bytes', { atMost: 1 });
       row('a queued caller in cockatiel', peer, 'bytes');
-      await growth('throughQueue', [1000, 100_000], 'a call, queued behind', 1.2);
+      await growth('throughQueue', [1000, 100_000, 400_000], 'a call, queued behind', 1.2);
       await growth('abortInQueue', [1000, 100_000], 'an abort, queued behind', 1.2);
     },
   ],

@@ -4,10 +4,13 @@ export interface Sample {
   readonly labels: Labels;
   readonly value: number;
   /** For the parts of a histogram. */
-  readonly metricName?: string;
+  readonly metricName?: string | undefined;
 }
 
 export type Source = () => Iterable<Sample> | Promise<Iterable<Sample>>;
+
+/** `{ ...labels, key }` is slow in V8, and a scrape does this for every series. */
+const withLabels = (labels: Labels, more: Labels): Labels => Object.assign({}, labels, more);
 
 /**
  * A metric that prom-client reads at scrape time. Its own classes want a call for each event, which costs
@@ -28,7 +31,9 @@ export class Family {
   async get(): Promise<{ name: string; help: string; type: string; aggregator: string; values: Sample[] }> {
     const values: Sample[] = [];
     for (const [service, source] of this.sources) {
-      for (const sample of await source()) values.push({ ...sample, labels: { ...sample.labels, service } });
+      for (const { metricName, labels, value } of await source()) {
+        values.push({ metricName, labels: withLabels(labels, { service }), value });
+      }
     }
     return { name: this.name, help: this.help, type: this.type, aggregator: this.aggregator, values };
   }
@@ -49,7 +54,7 @@ export function* histogramSamples(
   for (const [bucket, bound] of bounds.entries()) {
     total += counts[bucket]!;
     const le = bound < Infinity ? bound : '+Inf';
-    yield { metricName: `${name}_bucket`, labels: { ...labels, le }, value: total };
+    yield { metricName: `${name}_bucket`, labels: withLabels(labels, { le }), value: total };
   }
   yield { metricName: `${name}_sum`, labels, value: sum };
   yield { metricName: `${name}_count`, labels, value: total };

@@ -15,13 +15,14 @@ const IN_NEST: Record<Kind, { decorator: string; off: Options }> = {
   timeLimit: { decorator: '@TimeLimit', off: { duration: Number.MAX_SAFE_INTEGER } },
 };
 
+const KINDS = POLICY_TYPES.map((type) => ({ ...type.spec, ...IN_NEST[type.spec.kind], type }));
+
 /** @internal */
 export const ALL_KINDS = POLICY_TYPES.map((type) => type.spec.kind);
 
 /** @internal */
 export function about(kind: Kind): PolicySpec & (typeof IN_NEST)[Kind] & { type: new (options: never) => Policy } {
-  const type = POLICY_TYPES[ALL_KINDS.indexOf(kind)]!;
-  return { ...type.spec, ...IN_NEST[kind], type };
+  return KINDS[ALL_KINDS.indexOf(kind)]!;
 }
 
 export function instancesKey(kind: Kind): string {
