@@ -10,14 +10,16 @@ const TARGETS = process.versions.node.startsWith('20.') ? [18, 12, 7] : [12, 5, 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** For each case, its median figure, and the median of its ratios to the first case. */
-async function measure(...cases) {
+async function mediansOf(runAllCases) {
   const runs = [];
-  while (runs.length < RUNS) runs.push(await takeTurns(cases));
-  return cases.map((_, at) => ({
+  while (runs.length < RUNS) runs.push(await runAllCases());
+  return runs[0].map((_, at) => ({
     figure: median(runs.map((run) => run[at])),
     ratio: at === 0 ? undefined : median(runs.map((run) => run[at] / run[0])),
   }));
 }
+
+const measure = (...cases) => mediansOf(() => takeTurns(cases));
 
 function row(label, { figure, ratio }, unit, { atLeast, atMost } = {}) {
   const met = ratio >= (atLeast ?? 0) && ratio <= (atMost ?? Infinity);
@@ -76,14 +78,11 @@ const PARTS = {
   routes: [
     "Requests for each second of the server's CPU time, on Express",
     async () => {
-      const rates = await measureRoutes();
-      const share = (route) => ({
-        figure: median(rates[route]),
-        ratio: median(rates[route].map((rate, round) => rate / rates.unguarded[round])),
-      });
-      row('unguarded', { figure: median(rates.unguarded) }, '/s');
-      row('calls a fully guarded method', share('decorated'), '/s', { atLeast: 0.95 });
-      row('route retry and route limit', share('intercepted'), '/s');
+      const [unguarded, decorated, intercepted, bare] = await mediansOf(measureRoutes);
+      row('unguarded', unguarded, '/s');
+      row('calls a fully guarded method', decorated, '/s', { atLeast: 0.95 });
+      row('route retry and route limit', intercepted, '/s');
+      row('unguarded, in an app without us', bare, '/s');
     },
   ],
   scrape: ['A scrape (a fifth over ten is noise)', () => growth('scrape', [100, 1000], 'guarded methods:', 12)],

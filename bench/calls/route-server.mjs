@@ -27,7 +27,7 @@ const config = {
   concurrencyLimit: { instances: { route: { limit: 100 } } },
   routes: [{ match: 'GET /intercepted', retry: 'route', concurrencyLimit: 'route' }],
 };
-const imports = [ResilienceModule.forRoot({ config })];
+const imports = process.argv[2] === 'bare' ? [] : [ResilienceModule.forRoot({ config })];
 const app = await NestFactory.create(appModule({ imports, controllers: [Routes], providers: [Guarded] }), {
   logger: false,
 });
