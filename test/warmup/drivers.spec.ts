@@ -126,6 +126,11 @@ describeWith('postgres', 'how many connections are warmed', () => {
     expect(rows).toEqual([{ runs: 4, pids: 4 }]);
   });
 
+  it("names a pool that is provided as pg's class as the app writes it", async () => {
+    const { ready } = await bootWarming([provided((await pgPool()).pool, pg.Pool)]);
+    expect(Object.keys(await ready())).toEqual(['Pool']);
+  });
+
   it("covers Drizzle's replicas, and two pools of one name", async () => {
     const all = [await pgPool(), await pgPool(), await pgPool()];
     const db = withReplicas(drizzle(all[0].pool), [drizzle(all[1].pool)]);

@@ -18,6 +18,8 @@ export class ResilienceConfigError extends Error {
     const lines = problems.map(({ source, message }) => printable(`  ${source} ${message}`));
     const count = problems.length === 1 ? 'a mistake' : `${problems.length} mistakes`;
     super(`The resilience configuration has ${count}:\n${lines.join('\n')}`);
+    // Or a logger would print them all again, under the stack.
+    Object.defineProperty(this, 'problems', { enumerable: false });
   }
 }
 

@@ -120,5 +120,6 @@ function plainRound(name: string, target: { query?(sql: string): PromiseLike<unk
 
 function nameOf(token: string | symbol | { name: string }): string {
   if (typeof token === 'symbol') return token.description ?? 'pool';
-  return typeof token === 'string' ? token : token.name;
+  // The class that pg exports as `Pool` is named `BoundPool`.
+  return typeof token === 'string' ? token : token.name.replace(/^BoundPool$/, 'Pool');
 }
