@@ -20,6 +20,16 @@ describe('at shutdown', () => {
     expect([call.state, call.value, clock.pendingTimers, tracker.calls.length]).toEqual(['rejected', 'down', 0, 0]);
   });
 
+  it('every sleeping retry gives up, whichever calls have ended before', async () => {
+    const { tracker, start } = app();
+    const [ended, ...sleeping] = [start(), start(), start(), start()];
+    await ended.succeed();
+    for (const call of sleeping) await call.fail('down');
+    tracker.stopRetrying();
+    await settle();
+    expect(sleeping.map(({ value }) => value)).toEqual(['down', 'down', 'down']);
+  });
+
   it('running calls finish, and are not retried', async () => {
     const { tracker, start } = app();
     const [first, second] = [start(), start()];

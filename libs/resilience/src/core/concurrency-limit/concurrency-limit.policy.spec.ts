@@ -194,6 +194,16 @@ describe('re-entry', () => {
     expect(nested.runs).toHaveLength(1);
   });
 
+  it('still counts a holder while one of its two nested calls waits', async () => {
+    const { holder } = limited({ limit: 2 });
+    const [first, second] = [holder(), holder()];
+    first.nest();
+    await first.nest().abort();
+    const nested = second.nest();
+    await settle();
+    expect(nested.value.reason).toBe('re-entry');
+  });
+
   it('is none once the holder has ended', async () => {
     const { holder } = limited({ limit: 1 });
     const [ended, running] = [holder(), holder()];
