@@ -106,7 +106,7 @@ const [scenario, contender, variant] = process.argv.slice(2);
 const batch = await SCENARIOS[scenario](contender, variant);
 let units = 0;
 
-process.on('message', async (ms) => {
+async function runFor(ms) {
   const end = cpuTime() + ms * 1e6;
   while (cpuTime() < end) {
     units += await batch();
@@ -114,6 +114,8 @@ process.on('message', async (ms) => {
     await new Promise((resolve) => setImmediate(resolve));
   }
   process.send({ cpu: cpuTime(), units });
-});
+}
+
+process.on('message', (ms) => void runFor(ms));
 process.on('disconnect', () => process.exit());
 process.send(typeof batch === 'number' ? batch : 'ready');
