@@ -1,12 +1,12 @@
 // What the library adds to an app's start, in CPU time. Nest and the peers are loaded with it and without it.
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { median } from './median.mjs';
 
 const RUNS = 9;
 const PROVIDERS_IN_A_MODULE = 10;
 const PHASES = ['from the start of the process', 'from NestFactory.create'];
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const milliseconds = ({ user, system }) => (user + system) / 1000;
 
 /** The time of each phase, until the app listens. With the library, one provider in ten has a fully guarded method. */

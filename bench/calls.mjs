@@ -2,12 +2,11 @@
 import { cpus } from 'node:os';
 import { measureRoutes } from './calls/routes.mjs';
 import { takeTurns } from './calls/turns.mjs';
+import { median } from './median.mjs';
 
 const RUNS = Number(process.env.BENCH_RUNS ?? 5);
 const PEERS = ['cockatiel', 'cockatiel, tuned', 'opossum + p-retry'];
 const TARGETS = process.versions.node.startsWith('20.') ? [18, 12, 7] : [12, 5, 2.5];
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** For each case, its median figure, and the median of its ratios to the first case. */
 async function mediansOf(runAllCases) {

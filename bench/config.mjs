@@ -5,11 +5,10 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
+import { median } from './median.mjs';
 
 const LOADER = new URL('../dist/esm/config/index.js', import.meta.url);
 const { loadResilienceConfig } = await import(LOADER);
-
-const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
 
 function cpuMs(work, rounds) {
   const start = process.cpuUsage();

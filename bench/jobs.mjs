@@ -13,13 +13,13 @@ import { NestFactory } from '@nestjs/core';
 import { createPostgresBackend, Worker } from 'bullmq';
 import pg from 'pg';
 import { closeServers, eventually, startPostgres } from '../test/support/servers.mjs';
+import { median } from './median.mjs';
 
 const CONCURRENCY = 25;
 const DRAIN = { jobs: 6000, warmUp: 2000, rounds: 5 };
 const [FEW, MANY] = [1000, 100_000];
 const BACKLOG = { first: 5000, last: Number(process.env.BACKLOG_JOBS ?? 25_000) };
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const round = (value) => Number(value.toFixed(2));
 
 async function startApp(jobs, onJob) {

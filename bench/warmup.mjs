@@ -5,13 +5,12 @@ import { ResilienceModule } from 'nestjs-resilience-starter';
 import pg from 'pg';
 import { startRelay } from '../test/support/relay.mjs';
 import { eventually, startPostgres } from '../test/support/servers.mjs';
+import { median } from './median.mjs';
 
 const CONNECTIONS = 10;
 const STARTS = 61;
 const STEADY_BURSTS = 9;
 const TARGET = 1.5;
-
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 // Every burst follows the same pause, so that the first is not the only one to find the machine asleep.
 async function burst(pool) {
