@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { read } from './failure/causes.js';
+import { propertyOf } from './failure/causes.js';
 
 const reported = new WeakSet<object>();
 
@@ -27,7 +27,7 @@ export function holds(predicate: (value: unknown) => unknown, value: unknown): b
 
 /** Says what was thrown and where, but not its message or fields, which may hold a secret. */
 function report(callback: object, error: unknown): undefined {
-  const [kind, stack] = [read(read(error, 'constructor'), 'name'), read(error, 'stack')];
+  const [kind, stack] = [propertyOf(propertyOf(error, 'constructor'), 'name'), propertyOf(error, 'stack')];
   const frames = (typeof stack === 'string' && stack.match(/\n {4}at .+:\d+\)?$/gm)) || [];
   const what = typeof kind === 'string' ? kind : typeof error;
   warnOnce(callback, `A callback threw ${what}, and was ignored.${frames.join('')}`);

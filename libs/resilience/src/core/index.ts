@@ -5,7 +5,8 @@ export type { ConcurrencyLimitOptions } from './concurrency-limit/concurrency-li
 export { ConcurrencyLimitPolicy } from './concurrency-limit/concurrency-limit.policy.js';
 export * from './errors.js';
 export { type CircuitState, CircuitStateChangedEvent, MethodRetryEvent, type PolicyEvent } from './events.js';
-export { type Classification, classify } from './failure/classify.js';
+export type { Classification, Classifier } from './failure/classifier.js';
+export { classify } from './failure/classify.js';
 export { createPipeline, type Pipeline, type PipelineOptions } from './create-pipeline.js';
 export type { RateLimitOptions } from './rate-limit/rate-limit.options.js';
 export { RateLimitPolicy } from './rate-limit/rate-limit.policy.js';

@@ -2,7 +2,7 @@ import { unescape } from 'node:querystring';
 import { Readable } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { currentAttempt } from '../core/call/context.js';
-import { causeOf, read } from '../core/failure/causes.js';
+import { causeOf, propertyOf } from '../core/failure/causes.js';
 import { HttpStatusError } from './http-status.error.js';
 import { notSent, requestUrl } from './request-url.js';
 
@@ -76,7 +76,7 @@ function keepErrorCodes(handler: Dispatcher.DispatchHandler): void {
   const onError = handler.onError?.bind(handler);
   if (!onError) return;
   handler.onError = (error) => {
-    const fromUndici = String(read(error, 'code')).startsWith('UND_ERR');
+    const fromUndici = String(propertyOf(error, 'code')).startsWith('UND_ERR');
     onError(fromUndici ? Object.assign(new Error(error.message), error) : error);
   };
 }

@@ -1,5 +1,5 @@
 import { type Lookup, resolvePlaceholders } from '../config/placeholders.js';
-import { causes, read } from '../core/failure/causes.js';
+import { causes, propertyOf } from '../core/failure/causes.js';
 import { ErrorFilter } from '../core/failure/error-filter.js';
 import { retryAfterOf } from '../core/failure/retry-after.js';
 import { recognize, statusOf } from '../core/failure/shapes.js';
@@ -66,7 +66,7 @@ export class JobDefinition {
   /** A refused credential is permanent to a caller who waits, but gets mended within a job's hours. */
   private isWorthRetrying(error: unknown): boolean {
     const telling = causes(error).find(recognize);
-    const badCredential = [401, 403].includes(statusOf(telling) ?? 0) && read(telling, 'permanent') !== true;
+    const badCredential = [401, 403].includes(statusOf(telling) ?? 0) && propertyOf(telling, 'permanent') !== true;
     const included = new ErrorFilter(this.settings.includes);
     return badCredential ? included.isEmpty || included.matches(error) : new RetryableErrors(this.settings).has(error);
   }

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { causes, read } from '../core/failure/causes.js';
+import { causes, propertyOf } from '../core/failure/causes.js';
 
 const LARGEST_BYTES = 256 * 1024;
 const TOO_LARGE = 'is too large: the limit is 256 KB of JSON for all the arguments. Store the data and pass its id';
@@ -65,9 +65,9 @@ export function describeError(error: unknown): string {
 }
 
 function describeLink(link: unknown): string {
-  const [name, message] = [read(link, 'name'), read(link, 'message')];
+  const [name, message] = [propertyOf(link, 'name'), propertyOf(link, 'message')];
   if (typeof message !== 'string') return inspect(link, { depth: 0, showProxy: true, customInspect: false });
   // Few error classes set `name`.
-  const kind = name === 'Error' ? read(read(link, 'constructor'), 'name') : name;
+  const kind = name === 'Error' ? propertyOf(propertyOf(link, 'constructor'), 'name') : name;
   return typeof kind === 'string' ? `${kind}: ${message}` : message;
 }

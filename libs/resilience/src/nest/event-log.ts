@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { causes, read } from '../core/failure/causes.js';
+import { causes, propertyOf } from '../core/failure/causes.js';
 import { statusOf } from '../core/failure/shapes.js';
 import { CircuitStateChangedEvent, MethodRetryEvent } from '../core/index.js';
 import { formatDuration } from '../core/time/duration.js';
@@ -23,7 +23,7 @@ function logAttempt({ method, attempt, error, delayMs }: MethodRetryEvent): void
 function describe(error: unknown): string {
   const words = causes(error)
     .slice(0, 4)
-    .flatMap((link) => [read(read(link, 'constructor'), 'name'), read(link, 'code'), statusOf(link)])
+    .flatMap((link) => [propertyOf(propertyOf(link, 'constructor'), 'name'), propertyOf(link, 'code'), statusOf(link)])
     .filter((word) => typeof word === 'string' || typeof word === 'number')
     .filter((word) => /^[\w$]{1,64}$/.test(String(word)));
   return [...new Set(words)].join(', ') || typeof error;

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { FactoryProvider, ModuleMetadata } from '@nestjs/common';
 import type { ResilienceConfig } from '../config/index.js';
-import type { Clock } from '../core/index.js';
+import type { Classifier, Clock } from '../core/index.js';
 
 /** A prom-client `Registry`, of any version. */
 interface MetricsRegistry {
@@ -22,6 +22,8 @@ export interface ResilienceModuleOptions {
   authorize?(this: void, request: IncomingMessage): boolean | Promise<boolean>;
   /** The clock of every policy. Tests pass a `ManualClock`. */
   clock?: Clock;
+  /** Teach every retry, breaker, fallback and job about errors of your own. They are asked before ours. */
+  classifiers?: readonly Classifier[];
 }
 
 export interface ResilienceModuleAsyncOptions extends Pick<ModuleMetadata, 'imports'> {

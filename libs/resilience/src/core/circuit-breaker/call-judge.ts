@@ -1,5 +1,5 @@
 import type { Attempt } from '../call/attempt.js';
-import { read } from '../failure/causes.js';
+import { propertyOf } from '../failure/causes.js';
 import { failureOf } from '../failure/classify.js';
 import { ErrorFilter } from '../failure/error-filter.js';
 import type { CircuitBreakerOptions } from './circuit-breaker.options.js';
@@ -10,11 +10,11 @@ export function callJudge(options: CircuitBreakerOptions): (attempt: Attempt) =>
   const ignored = new ErrorFilter(options.ignoreExceptions);
   return ({ outcome, value }) => {
     // A caller that gave up says nothing, unless it was an outer time limit that ran out on this dependency.
-    if (outcome === 'aborted' && read(value, 'name') !== 'TimeLimitExceededError') return 'ignored';
+    if (outcome === 'aborted' && propertyOf(value, 'name') !== 'TimeLimitExceededError') return 'ignored';
     const { kind } = failureOf(value);
     if (kind === 'refusal' || ignored.matches(value)) return 'ignored';
     // The dependency answered, if only to say no.
-    if (kind === 'permanent') return recorded.names(value) ? 'failure' : 'success';
+    if (kind === 'permanent' || kind === 'caller-mistake') return recorded.names(value) ? 'failure' : 'success';
     return recorded.isEmpty || recorded.matches(value) ? 'failure' : 'success';
   };
 }

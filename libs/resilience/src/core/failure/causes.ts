@@ -2,7 +2,7 @@
 export const MOST_CAUSES = 1000;
 
 /** Reads a property of anything that may be thrown, even where reading throws. */
-export function read(value: unknown, key: string): unknown {
+export function propertyOf(value: unknown, key: string): unknown {
   try {
     return (value as Record<string, unknown> | undefined)?.[key];
   } catch {
@@ -21,12 +21,16 @@ export function unlessItThrows<T>(look: () => T): T | undefined {
 
 /** The error that this one wraps. TypeORM and Prisma each have their own place for it. */
 export function causeOf(error: unknown): unknown {
-  return read(error, 'cause') ?? read(error, 'driverError') ?? read(read(error, 'meta'), 'driverAdapterError');
+  return (
+    propertyOf(error, 'cause') ??
+    propertyOf(error, 'driverError') ??
+    propertyOf(propertyOf(error, 'meta'), 'driverAdapterError')
+  );
 }
 
 /** An aggregate's errors. Those of a very long list that go unread count as one unknown error. */
 export function membersOf(error: unknown): readonly unknown[] {
-  const members = read(error, 'errors');
+  const members = propertyOf(error, 'errors');
   const copy = (list: unknown[]): unknown[] =>
     list.length > MOST_CAUSES ? [...list.slice(0, MOST_CAUSES), undefined] : [...list];
   return unlessItThrows(() => (Array.isArray(members) ? copy(members) : undefined)) ?? [];

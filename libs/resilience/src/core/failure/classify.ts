@@ -1,17 +1,9 @@
 import { causeOf, membersOf, MOST_CAUSES } from './causes.js';
+import { askClassifiers, type Classification, type Classifiers, overrule } from './classifier.js';
+import { type Failure, isTransient } from './failure.js';
 import { retryAfterOf } from './retry-after.js';
-import { type Failure, recognize } from './shapes.js';
-
-export interface Classification {
-  /** The same call may well succeed later: a refused connection, a timeout, a 503, a deadlock. */
-  transient: boolean;
-  /** It never will: a `PermanentError`, or a 4xx other than 408 and 429. */
-  permanent: boolean;
-  /** False only when the request provably had no effect. */
-  mayHaveHappened: boolean;
-  /** The wait that a `Retry-After` header or an open circuit asked for. */
-  retryAfterMs?: number;
-}
+import { recognize } from './shapes.js';
+import { isMarkedUncertain } from './uncertain-errors.js';
 
 const UNKNOWN: Failure = { kind: 'other', mayHaveHappened: true };
 
@@ -28,21 +20,25 @@ export function classify(error: unknown): Classification {
 }
 
 /** @internal */
-export function isTransient({ kind }: Failure): boolean {
-  return kind !== 'permanent' && kind !== 'other';
+export function failureOf(error: unknown, classifiers: Classifiers = []): Failure {
+  const failure = judge(error, classifiers, new Map()) ?? UNKNOWN;
+  if (failure.mayHaveHappened || !isMarkedUncertain(error)) return failure;
+  return { kind: failure.kind, mayHaveHappened: true };
 }
 
-/** @internal */
-export function failureOf(error: unknown): Failure {
-  return judge(error, new Map()) ?? UNKNOWN;
-}
-
-function judge(error: unknown, judged: Map<unknown, Failure | undefined>): Failure | undefined {
+function judge(
+  error: unknown,
+  classifiers: Classifiers,
+  judged: Map<unknown, Failure | undefined>,
+): Failure | undefined {
   if (error === undefined || judged.has(error) || judged.size >= MOST_CAUSES) return judged.get(error);
   // A cycle that leads back here finds nothing.
   judged.set(error, undefined);
-  const members = membersOf(error).map((member) => judge(member, judged) ?? UNKNOWN);
-  const failure = combine(recognize(error), members) ?? judge(causeOf(error), judged);
+
+  const answer = askClassifiers(classifiers, error);
+  const members = membersOf(error).map((member) => judge(member, classifiers, judged) ?? UNKNOWN);
+  const ours = combine(recognize(error), members) ?? judge(causeOf(error), classifiers, judged);
+  const failure = answer ? overrule(ours ?? UNKNOWN, answer) : ours;
   judged.set(error, failure);
   return failure;
 }
@@ -50,8 +46,14 @@ function judge(error: unknown, judged: Map<unknown, Failure | undefined>): Failu
 /** An aggregate is permanent only if all its members are, and had no effect only if none had. */
 function combine(own: Failure | undefined, members: Failure[]): Failure | undefined {
   if (members.every((member) => member === UNKNOWN)) return own;
-  const { kind } = own ?? members.find(isTransient) ?? members.find(({ kind }) => kind === 'other') ?? members[0]!;
+  const { kind } = own ?? mostHopeful(members);
   // Node gives the aggregate of failed connects its first member's code, and only the members tell the rest.
-  const told = own?.mayHaveHappened === true && kind !== 'socket-timeout' && kind !== 'connection-lost';
-  return { kind, mayHaveHappened: told || members.some((member) => member.mayHaveHappened) };
+  const mayBeBorrowed = kind === 'socket-timeout' || kind === 'connection-lost';
+  const saysSoItself = own?.mayHaveHappened === true && !mayBeBorrowed;
+  return { kind, mayHaveHappened: saysSoItself || members.some((member) => member.mayHaveHappened) };
+}
+
+function mostHopeful(members: Failure[]): Failure {
+  const ofKind = (kind: Failure['kind']): Failure | undefined => members.find((member) => member.kind === kind);
+  return members.find(isTransient) ?? ofKind('other') ?? ofKind('caller-mistake') ?? members[0]!;
 }

@@ -1,6 +1,8 @@
 import type { Rule } from '../options/rules.js';
-import { causes, read, unlessItThrows } from './causes.js';
-import { failureOf, isTransient } from './classify.js';
+import { causes, propertyOf, unlessItThrows } from './causes.js';
+import type { Classifiers } from './classifier.js';
+import { failureOf } from './classify.js';
+import { isTransient } from './failure.js';
 import { JAVA_NAMES, javaTest } from './java-names.js';
 import { recognize } from './shapes.js';
 
@@ -48,9 +50,9 @@ export class ErrorFilter {
     this.tests = entries.filter((entry) => entry !== 'transient' && entry !== 'Error').map(testFor);
   }
 
-  matches(error: unknown): boolean {
+  matches(error: unknown, classifiers?: Classifiers): boolean {
     if (this.isEmpty) return false;
-    if (this.transient && isTransient(failureOf(error))) return true;
+    if (this.transient && isTransient(failureOf(error, classifiers))) return true;
     return causes(error).some(
       (link) => this.tests.some((test) => test(link)) || (this.anyError && hasClassNamed(link, 'Error')),
     );
@@ -69,20 +71,20 @@ function testFor(matcher: ErrorMatcher): Test {
   if (typeof matcher !== 'string') return (error) => unlessItThrows(() => error instanceof matcher) === true;
   const java = javaTest(matcher);
   return (error) =>
-    read(error, 'name') === matcher ||
+    propertyOf(error, 'name') === matcher ||
     hasCode(error, matcher) ||
     hasClassNamed(error, matcher) ||
     java?.(error) === true;
 }
 
 function hasCode(error: unknown, wanted: string): boolean {
-  const code = read(error, 'code');
+  const code = propertyOf(error, 'code');
   return (typeof code === 'number' ? String(code) : code) === wanted;
 }
 
 function hasClassNamed(error: unknown, name: string): boolean {
   for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
-    if (read(read(link, 'constructor'), 'name') === name) return true;
+    if (propertyOf(propertyOf(link, 'constructor'), 'name') === name) return true;
     link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
   }
   return false;

@@ -1,4 +1,5 @@
-import { type FailureKind, recognize, statusOf } from './shapes.js';
+import type { FailureKind } from './failure.js';
+import { recognize, statusOf } from './shapes.js';
 
 type Test = (error: unknown) => boolean;
 

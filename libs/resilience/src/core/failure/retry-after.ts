@@ -1,23 +1,29 @@
-import { causes, read, unlessItThrows } from './causes.js';
+import { causes, propertyOf, unlessItThrows } from './causes.js';
+import { askClassifiers, type Classifiers } from './classifier.js';
 
 /** The first wait that the error or a cause asks for, in milliseconds. A `Response` is read the same way. */
-export function retryAfterOf(error: unknown): number | undefined {
+export function retryAfterOf(error: unknown, classifiers: Classifiers = []): number | undefined {
   for (const link of causes(error)) {
-    const own = read(link, 'retryAfterMs');
-    const wait = typeof own === 'number' && own >= 0 ? own : parse(headerOf(link));
+    const answer = askClassifiers(classifiers, link);
+    const wait = statedWait(answer) ?? statedWait(link) ?? parseHeader(headerOf(link));
     if (wait !== undefined) return wait;
   }
   return undefined;
 }
 
-function headerOf(error: unknown): unknown {
-  const headers = read(error, 'headers') ?? read(read(error, 'response'), 'headers');
-  return typeof read(headers, 'get') === 'function'
-    ? unlessItThrows(() => (headers as Headers).get('retry-after'))
-    : (read(headers, 'retry-after') ?? read(headers, 'Retry-After'));
+function statedWait(holder: unknown): number | undefined {
+  const wait = propertyOf(holder, 'retryAfterMs');
+  return typeof wait === 'number' && wait >= 0 ? wait : undefined;
 }
 
-function parse(header: unknown): number | undefined {
+function headerOf(error: unknown): unknown {
+  const headers = propertyOf(error, 'headers') ?? propertyOf(propertyOf(error, 'response'), 'headers');
+  return typeof propertyOf(headers, 'get') === 'function'
+    ? unlessItThrows(() => (headers as Headers).get('retry-after'))
+    : (propertyOf(headers, 'retry-after') ?? propertyOf(headers, 'Retry-After'));
+}
+
+function parseHeader(header: unknown): number | undefined {
   if (typeof header !== 'string' && typeof header !== 'number') return undefined;
   const text = String(header).trim();
   if (/^\d+(\.\d+)?$/.test(text)) return Math.ceil(Number(text) * 1000);

@@ -1,22 +1,5 @@
-import { causeOf, read } from './causes.js';
-
-export type FailureKind =
-  | 'connect'
-  | 'connection-lost'
-  | 'socket-timeout'
-  | 'timeout'
-  | 'database'
-  | 'server'
-  | 'throttled'
-  | 'refusal'
-  | 'permanent'
-  | 'other';
-
-/** What one error says of itself. Every kind but `permanent` and `other` is transient. */
-export interface Failure {
-  readonly kind: FailureKind;
-  readonly mayHaveHappened: boolean;
-}
+import { causeOf, propertyOf } from './causes.js';
+import type { Failure, FailureKind } from './failure.js';
 
 const noEffect = (kind: FailureKind): Failure => ({ kind, mayHaveHappened: false });
 const maybeDone = (kind: FailureKind): Failure => ({ kind, mayHaveHappened: true });
@@ -69,24 +52,26 @@ const SQLSTATE_CONNECTION_TROUBLE = /^(08[0-9A-Z]{3}|57P0\d)$/;
 
 /** The HTTP error status that this one error carries, if any. */
 export function statusOf(error: unknown): number | undefined {
-  return [error, read(error, 'response')]
-    .flatMap((holder) => [read(holder, 'status'), read(holder, 'statusCode')])
+  return [error, propertyOf(error, 'response')]
+    .flatMap((holder) => [propertyOf(holder, 'status'), propertyOf(holder, 'statusCode')])
     .find((status): status is number => typeof status === 'number' && status >= 400 && status < 600);
 }
 
 /** What this one error tells, leaving its causes aside; undefined when it tells nothing. */
 export function recognize(error: unknown): Failure | undefined {
-  if (read(error, 'permanent') === true) return maybeDone('permanent');
-  const failure = byStatus(statusOf(error)) ?? byCode(error) ?? BY_MESSAGE.get(read(error, 'message'));
+  if (propertyOf(error, 'permanent') === true) return maybeDone('permanent');
+  const failure = byStatus(statusOf(error)) ?? byCode(error) ?? BY_MESSAGE.get(propertyOf(error, 'message'));
   return failure && !failure.mayHaveHappened && followedRedirect(error) ? maybeDone(failure.kind) : failure;
 }
 
 /** A refusal that comes after a redirect says nothing of the first request, which was answered. */
 function followedRedirect(error: unknown): boolean {
-  const request = read(error, 'request');
+  const request = propertyOf(error, 'request');
   // axios gives its own wrapper until there is a response, and Node's request from then on.
-  const byAxios = read(read(request, '_redirectable') ?? request, '_isRedirect');
-  return [read(error, 'redirected'), read(read(error, 'response'), 'redirected'), byAxios].includes(true);
+  const byAxios = propertyOf(propertyOf(request, '_redirectable') ?? request, '_isRedirect');
+  return [propertyOf(error, 'redirected'), propertyOf(propertyOf(error, 'response'), 'redirected'), byAxios].includes(
+    true,
+  );
 }
 
 function byStatus(status: number | undefined): Failure | undefined {
@@ -98,12 +83,16 @@ function byStatus(status: number | undefined): Failure | undefined {
 }
 
 function byCode(error: unknown): Failure | undefined {
-  const code = read(error, 'code') ?? read(error, 'errorCode') ?? read(error, 'originalCode') ?? read(error, 'kind');
+  const code =
+    propertyOf(error, 'code') ??
+    propertyOf(error, 'errorCode') ??
+    propertyOf(error, 'originalCode') ??
+    propertyOf(error, 'kind');
   // axios reports every abort as a cancellation; only the signal knows that it was a timeout.
   if (code === 'ERR_CANCELED') {
-    return BY_WORD.get(read(read(read(read(error, 'config'), 'signal'), 'reason'), 'name'));
+    return BY_WORD.get(propertyOf(propertyOf(propertyOf(propertyOf(error, 'config'), 'signal'), 'reason'), 'name'));
   }
-  const failure = BY_WORD.get(code) ?? BY_WORD.get(read(error, 'name'));
+  const failure = BY_WORD.get(code) ?? BY_WORD.get(propertyOf(error, 'name'));
   if (failure) return failedToConnect(error) ? noEffect('connect') : failure;
   return typeof code === 'string' && SQLSTATE_CONNECTION_TROUBLE.test(code) ? maybeDone('database') : undefined;
 }
@@ -111,6 +100,6 @@ function byCode(error: unknown): Failure | undefined {
 /** A timeout or an unreachable host had no effect if it met the connect itself. axios copies the code only. */
 function failedToConnect(error: unknown): boolean {
   const cause = causeOf(error);
-  const original = read(cause, 'code') === read(error, 'code') ? cause : undefined;
-  return (read(error, 'syscall') ?? read(original, 'syscall')) === 'connect';
+  const original = propertyOf(cause, 'code') === propertyOf(error, 'code') ? cause : undefined;
+  return (propertyOf(error, 'syscall') ?? propertyOf(original, 'syscall')) === 'connect';
 }

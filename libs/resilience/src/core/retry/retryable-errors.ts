@@ -1,3 +1,4 @@
+import type { Classifiers } from '../failure/classifier.js';
 import { failureOf } from '../failure/classify.js';
 import { ErrorFilter, type ErrorMatcher } from '../failure/error-filter.js';
 
@@ -19,11 +20,11 @@ export class RetryableErrors {
     this.idempotent = idempotent;
   }
 
-  has(error: unknown): boolean {
-    if (this.excludes.matches(error)) return false;
-    const { kind, mayHaveHappened } = failureOf(error);
+  has(error: unknown, classifiers?: Classifiers): boolean {
+    if (this.excludes.matches(error, classifiers)) return false;
+    const { kind, mayHaveHappened } = failureOf(error, classifiers);
     if (mayHaveHappened && !this.idempotent) return false;
     if (kind === 'permanent' || kind === 'refusal') return this.includes.names(error);
-    return this.includes.isEmpty || this.includes.matches(error);
+    return this.includes.isEmpty || this.includes.matches(error, classifiers);
   }
 }

@@ -1,5 +1,5 @@
 import { DEFAULT_SCHEMA } from 'bullmq';
-import { causes, read } from '../../core/failure/causes.js';
+import { causes, propertyOf } from '../../core/failure/causes.js';
 import type { JobStatus, JobTransaction } from '../../nest/job-tokens.js';
 import { BaseScheduler, CANCELLABLE, type NewJob } from '../base.scheduler.js';
 import type { JobCatalog } from '../job-catalog.js';
@@ -79,12 +79,12 @@ export class BullmqScheduler extends BaseScheduler {
     try {
       await transaction.query(ADD_JOB, [...key, job.name, ...json, job.delay, Date.now(), options.attempts]);
     } catch (error) {
-      const elsewhere = causes(error).some((link) => read(link, 'code') === NO_SUCH_SCHEMA);
+      const elsewhere = causes(error).some((link) => propertyOf(link, 'code') === NO_SUCH_SCHEMA);
       throw elsewhere ? refusal('the transaction is not on the database of resilience.jobs.url', error) : error;
     }
     if (!job.mayExist) return job.type;
     const { rows } = await transaction.query(READ_TYPE, key);
     if (!rows) throw new TypeError(`${job.type}: transaction.query must resolve to { rows }.`);
-    return read(rows[0], 'type') as string | undefined;
+    return propertyOf(rows[0], 'type') as string | undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { DelayedError } from 'bullmq';
-import { read } from '../../core/failure/causes.js';
+import { propertyOf } from '../../core/failure/causes.js';
 import { type JobAttempt, JobFailedEvent } from '../../nest/job-tokens.js';
 import type { JobCatalog } from '../job-catalog.js';
 import { describeError, storableText } from '../storable.js';
@@ -16,7 +16,7 @@ export class AttemptFailure extends Error {
 
   constructor(error: unknown, next: number | JobFailedEvent) {
     super(describeError(error));
-    const stack = read(error, 'stack');
+    const stack = propertyOf(error, 'stack');
     this.stack = typeof stack === 'string' ? storableText(stack, 4000) : this.message;
     this.next = next;
   }

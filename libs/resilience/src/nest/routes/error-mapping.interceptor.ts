@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
 import { catchError, type Observable, throwError } from 'rxjs';
-import { read } from '../../core/failure/causes.js';
+import { propertyOf } from '../../core/failure/causes.js';
 import { recognize } from '../../core/failure/shapes.js';
 
 /** Nobody knows when a slot will free. */
@@ -18,10 +18,11 @@ export class ErrorMappingInterceptor implements NestInterceptor {
 // The messages leave out the policy's name, which is no business of the client's.
 function toHttpError(cause: unknown, context: ExecutionContext): unknown {
   // By shape, since a company's own library may bring along another copy of this package.
-  if (typeof read(cause, 'policy') !== 'string') return cause;
-  if (read(cause, 'name') === 'TimeLimitExceededError') return new HttpException('Gateway Timeout', 504, { cause });
+  if (typeof propertyOf(cause, 'policy') !== 'string') return cause;
+  if (propertyOf(cause, 'name') === 'TimeLimitExceededError')
+    return new HttpException('Gateway Timeout', 504, { cause });
   if (recognize(cause)?.kind !== 'refusal') return cause;
-  const seconds = Math.ceil(Number(read(cause, 'retryAfterMs') ?? RETRY_AFTER_FULL_LIMIT) / 1000);
+  const seconds = Math.ceil(Number(propertyOf(cause, 'retryAfterMs') ?? RETRY_AFTER_FULL_LIMIT) / 1000);
   const response = rawResponse(context);
   if (!response.headersSent) response.setHeader('Retry-After', Math.max(seconds, 1));
   return new HttpException('Service Unavailable', 503, { cause });
