@@ -9,33 +9,49 @@ export interface Sample {
 
 export type Source = () => Iterable<Sample> | Promise<Iterable<Sample>>;
 
-/** `{ ...labels, key }` is slow in V8, and a scrape does this for every series. */
-const withLabels = (labels: Labels, more: Labels): Labels => Object.assign({}, labels, more);
+export type MetricType = 'counter' | 'gauge' | 'histogram';
+
+/**
+ * How prom-client's `AggregatorRegistry` combines the values of a cluster's workers. Only an amount that each worker
+ * has of its own may be summed. A state or a flag takes the worst worker's (`max` or `min`), a ratio the `average`,
+ * and what every worker reads from one store its `max`.
+ */
+export type Aggregator = 'sum' | 'max' | 'min' | 'average';
+
+/** What prom-client expects of a metric's `get()`. */
+interface Collected {
+  name: string;
+  help: string;
+  type: MetricType;
+  aggregator: Aggregator;
+  values: Sample[];
+}
 
 /**
  * A metric that prom-client reads at scrape time. Its own classes want a call for each event, which costs
  * as much as a guarded call, and a histogram of theirs cannot be given its counts.
  */
 export class Family {
-  readonly aggregator = 'sum';
   /** By service, since two apps may publish into one registry. */
   readonly sources = new Map<string, Source>();
 
   constructor(
     readonly name: string,
     readonly help: string,
-    readonly type: 'counter' | 'gauge' | 'histogram',
+    readonly type: MetricType,
     readonly labelNames: readonly string[],
+    readonly aggregator: Aggregator = 'sum',
   ) {}
 
-  async get(): Promise<{ name: string; help: string; type: string; aggregator: string; values: Sample[] }> {
+  async get(): Promise<Collected> {
     const values: Sample[] = [];
     for (const [service, source] of this.sources) {
       for (const { metricName, labels, value } of await source()) {
         values.push({ metricName, labels: withLabels(labels, { service }), value });
       }
     }
-    return { name: this.name, help: this.help, type: this.type, aggregator: this.aggregator, values };
+    const { name, help, type, aggregator } = this;
+    return { name, help, type, aggregator, values };
   }
 
   /** prom-client's `resetMetrics` calls this. The counts are the policies' own, and stay. */
@@ -58,4 +74,9 @@ export function* histogramSamples(
   }
   yield { metricName: `${name}_sum`, labels, value: sum };
   yield { metricName: `${name}_count`, labels, value: total };
+}
+
+/** `{ ...labels, key }` is slow in V8, and a scrape does this for every series. */
+function withLabels(labels: Labels, more: Labels): Labels {
+  return Object.assign({}, labels, more);
 }

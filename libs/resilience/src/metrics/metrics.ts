@@ -1,6 +1,6 @@
 import type { Metric, Registry } from 'prom-client';
 import type { OpenResponse } from '../nest/open-routes.js';
-import { Family, histogramSamples, type Labels, type Source } from './family.js';
+import { type Aggregator, Family, histogramSamples, type Labels, type Source } from './family.js';
 
 type Reading = readonly [labels: Labels, value: number];
 type Collect = () => Iterable<Reading> | Promise<Iterable<Reading>>;
@@ -20,8 +20,8 @@ export class Metrics {
     private readonly service: string,
   ) {}
 
-  gauge(name: string, help: string, labelNames: readonly string[], collect: Collect): void {
-    this.publish(new Family(name, help, 'gauge', labelNames), readings(collect));
+  gauge(name: string, help: string, labelNames: readonly string[], collect: Collect, aggregator?: Aggregator): void {
+    this.publish(new Family(name, help, 'gauge', labelNames, aggregator), readings(collect));
   }
 
   counter(name: string, help: string, labelNames: readonly string[], collect: Collect): void {
