@@ -6,6 +6,8 @@ const NEEDS = {
   postgres: { program: 'initdb', debianPackage: 'postgresql' },
   redis: { program: 'redis-server', debianPackage: 'redis-server' },
   mariadb: { program: 'mariadbd', debianPackage: 'mariadb-server' },
+  pgbouncer: { program: 'pgbouncer', debianPackage: 'pgbouncer' },
+  mongodb: { program: 'mongod', condaPackage: 'mongodb' },
   promtool: { program: 'promtool', debianPackage: 'prometheus' },
   prometheus: { program: 'prometheus', debianPackage: 'prometheus' },
   chromium: { program: 'chromium', debianPackage: 'chromium' },
@@ -16,6 +18,10 @@ type Need = keyof typeof NEEDS;
 // Whatever a test file leaves running ends with it.
 afterAll(closeServers);
 
+function howToInstall({ debianPackage, condaPackage }: any): string {
+  return debianPackage ? `on Debian: apt-get install ${debianPackage}` : `from conda-forge: ${condaPackage}`;
+}
+
 /** `describe` for tests that need a program. Without it they are skipped by name, or fail when CI is set. */
 export function describeWith(needs: Need | Need[], title: string, tests: () => void): void {
   const missing = [needs]
@@ -25,8 +31,7 @@ export function describeWith(needs: Need | Need[], title: string, tests: () => v
   if (missing.length === 0) return describe(title, tests);
 
   const programs = missing.map(({ program }) => program).join(' and ');
-  const packages = missing.map(({ debianPackage }) => debianPackage).join(' ');
-  const advice = `needs ${programs} on the PATH (on Debian: apt-get install ${packages})`;
+  const advice = `needs ${programs} on the PATH (${missing.map(howToInstall).join('; ')})`;
   if (process.env.CI) {
     it(title, () => Promise.reject(new Error(`"${title}" ${advice}`)));
   } else {

@@ -127,6 +127,42 @@ export function startMariadb({ settings, port } = {}) {
   });
 }
 
+/** MongoDB as the one member of a replica set, which is left to initiate. It accepts fail points. */
+export function startMongo() {
+  return startServer({
+    url: (at) => `mongodb://${HOST}:${at}/app?directConnection=true`,
+    program: 'mongod',
+    args: (folder, at) => [
+      '--nounixsocket',
+      ...flags({ port: at, bind_ip: HOST, dbpath: folder, replSet: 'test', wiredTigerCacheSizeGB: 0.25 }),
+      ...flags({ setParameter: 'enableTestCommands=1' }),
+      ...flags({ setParameter: 'shutdownTimeoutMillisForSignaledShutdown=0' }),
+    ],
+    ready: /Waiting for connections/,
+  });
+}
+
+/** PgBouncer in front of the PostgreSQL at `postgresUrl`. `settings` are its own, such as `{ pool_mode: 'session' }`. */
+export function startPgbouncer(postgresUrl, { settings } = {}) {
+  const { port, username, password, pathname } = new URL(postgresUrl);
+  return startServer({
+    url: (at) => `postgres://${username}:${password}@${HOST}:${at}${pathname}`,
+    program: 'pgbouncer',
+    args(folder, at) {
+      const own = { listen_addr: HOST, listen_port: at, unix_socket_dir: '', auth_type: 'any' };
+      const lines = [
+        '[databases]',
+        `* = host=${HOST} port=${port} user=${username} password=${password}`,
+        '[pgbouncer]',
+        ...Object.entries({ ...own, pool_mode: 'transaction', ...settings }).map(([key, value]) => `${key} = ${value}`),
+      ];
+      writeFileSync(join(folder, 'pgbouncer.ini'), lines.join('\n'), { mode: 0o644 });
+      return ['pgbouncer.ini'];
+    },
+    ready: /process up/,
+  });
+}
+
 /** Ends every server that is still open and removes its folder. */
 export async function closeServers() {
   await Promise.all([...openServers].map((server) => server.close()));
