@@ -3,12 +3,12 @@ import type { Dispatcher } from 'undici';
 import type { LoadedConfig } from '../config/load-config.js';
 import { isSameName } from '../config/spelling.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { ClientConnections } from './connection/client-connections.js';
 import { HttpClient } from './http-client.js';
 
-/** Makes one app's clients, and owns their connections. */
+/** Makes one app's clients, and closes their connections with the app. */
 export class HttpClientFactory {
-  private readonly names: string[] = [];
-  private readonly agents: Dispatcher[] = [];
+  private readonly connectionsByClient = new Map<string, ClientConnections>();
 
   constructor(
     private readonly config: LoadedConfig,
@@ -17,36 +17,46 @@ export class HttpClientFactory {
 
   async create(name: string): Promise<HttpClient> {
     const { http } = this.config.settings;
-    const own = Object.entries(http.instances).find(([written]) => isSameName(written, name))?.[1];
-    const { enabled, baseUrl, connectTimeout, readTimeout } = { ...http, ...own };
-    let given = this.options.dispatchers?.[name] as Dispatcher | Promise<Dispatcher> | undefined;
-    const dispatcher = async (): Promise<Dispatcher> => (given ??= this.createAgent(connectTimeout));
-    this.names.push(name);
-    // Loading undici now keeps it out of the first call's time limit.
-    if (enabled && own) await dispatcher();
-    return new HttpClient({ name, enabled, baseUrl, readTimeout, dispatcher });
+    const instanceName = Object.keys(http.instances).find((written) => isSameName(written, name));
+    const instance = instanceName === undefined ? undefined : http.instances[instanceName];
+    const { enabled, baseUrl, connectTimeout, readTimeout, useEnvProxy } = { ...http, ...instance };
+
+    const dispatcher = this.options.dispatchers?.[name] as Dispatcher | undefined;
+    const connections = new ClientConnections({ connectTimeout, useEnvProxy, dispatcher });
+    this.connectionsByClient.set(name, connections);
+    // Now, so that loading undici is no part of the first call's time limit, and a bad proxy URL stops the start.
+    if (enabled && (instance || useEnvProxy)) await connections.route();
+
+    return new HttpClient({ name, enabled, baseUrl, readTimeout, route: () => connections.route() });
   }
 
   onModuleInit(): void {
-    for (const [name, dispatcher] of Object.entries(this.options.dispatchers ?? {})) {
-      // Passing over a misspelt name would send the requests without their proxy or certificate.
-      if (!this.names.includes(name)) throw new Error(`dispatchers.${name} fits no client of @InjectHttpClient.`);
-      if (!(dispatcher as Partial<Dispatcher>)?.dispatch)
-        throw new TypeError(`dispatchers.${name} must be an undici dispatcher.`);
-    }
-    for (const written of Object.keys(this.config.settings.http.instances)) {
-      if (this.names.some((name) => isSameName(written, name))) continue;
-      new Logger('Resilience').warn(`resilience.http.instances.${written} is not used by any @InjectHttpClient.`);
-    }
+    this.checkDispatchers();
+    this.warnOfUnusedInstances();
   }
 
   async onApplicationShutdown(): Promise<void> {
-    await Promise.all(this.agents.map((agent) => agent.destroy()));
+    const all = [...this.connectionsByClient.values()];
+    await Promise.all(all.map((connections) => connections.close()));
   }
 
-  private async createAgent(connectTimeout: number): Promise<Dispatcher> {
-    const agent = new (await import('undici')).Agent({ connectTimeout });
-    this.agents.push(agent);
-    return agent;
+  private checkDispatchers(): void {
+    for (const [name, dispatcher] of Object.entries(this.options.dispatchers ?? {})) {
+      // Passing over a misspelt name would send the requests without their proxy or certificate.
+      if (!this.connectionsByClient.has(name)) {
+        throw new Error(`dispatchers.${name} fits no client of @InjectHttpClient.`);
+      }
+      if (!(dispatcher as Partial<Dispatcher> | undefined)?.dispatch) {
+        throw new TypeError(`dispatchers.${name} must be an undici dispatcher.`);
+      }
+    }
+  }
+
+  private warnOfUnusedInstances(): void {
+    const clients = [...this.connectionsByClient.keys()];
+    for (const instance of Object.keys(this.config.settings.http.instances)) {
+      if (clients.some((client) => isSameName(instance, client))) continue;
+      new Logger('Resilience').warn(`resilience.http.instances.${instance} is not used by any @InjectHttpClient.`);
+    }
   }
 }

@@ -14,24 +14,9 @@ import {
 import { Agent, ProxyAgent } from 'undici';
 import { bootApp } from '../../../../test/support/boot.js';
 import { afterTest } from '../../../../test/support/cleanup.js';
+import { bootClient, failureOf, Sms } from '../../../../test/support/http-client.js';
 import { serve } from '../../../../test/support/http-server.js';
 import { eventually, freePort } from '../../../../test/support/servers.mjs';
-
-@Injectable()
-class Sms {
-  constructor(@InjectHttpClient('sms') readonly http: HttpClient) {}
-}
-
-async function client(sms: object, options?: object): Promise<HttpClient> {
-  const config = { http: { readTimeout: '30s', instances: { sms } } };
-  return (await bootApp({ adapter: 'none', providers: [Sms], config, options })).app.get(Sms).http;
-}
-
-const failure = (promise: Promise<unknown>): Promise<any> =>
-  promise.then(
-    () => 'no error',
-    (error) => error,
-  );
 
 describe('the URL of a request', () => {
   it.each([
@@ -48,7 +33,7 @@ describe('the URL of a request', () => {
   ])('under %p with %p is %p, on the same host', async (base, path, sent) => {
     const server = await serve();
 
-    await (await client({ baseUrl: server.url + base })).fetch(path);
+    await (await bootClient({ baseUrl: server.url + base })).fetch(path);
 
     expect(server.requests.map(({ url }) => url)).toEqual([sent]);
   });
@@ -56,23 +41,23 @@ describe('the URL of a request', () => {
   it('may be a full URL on the same host, or on any when there is no base URL', async () => {
     const server = await serve();
 
-    await (await client({ baseUrl: `${server.url}/v1` })).fetch(`${server.url}/next`);
-    await (await client({})).fetch(new URL('/any', server.url));
+    await (await bootClient({ baseUrl: `${server.url}/v1` })).fetch(`${server.url}/next`);
+    await (await bootClient({})).fetch(new URL('/any', server.url));
 
     expect(server.requests.map(({ url }) => url)).toEqual(['/next', '/any']);
   });
 
   it('is refused, unsent and unquoted, when it leaves the base URL or is no URL', async () => {
     const [server, other] = [await serve(), await serve()];
-    const http = await client({ baseUrl: `${server.url}/v1` });
+    const http = await bootClient({ baseUrl: `${server.url}/v1` });
     const refusals = {
       'another host': http.fetch(`${other.url}/?key=hunter2`),
       'climbs out': http.fetch('/%2e%2e/v1-admin?key=hunter2'),
       'not valid': http.fetch('http://app:hunter2@'),
       'line break': http.fetch('/', { headers: { authorization: 'hunter2\nx' } }),
     };
-    const errors = await Promise.all(Object.values(refusals).map(failure));
-    errors.push(await failure((await client({})).fetch('/hunter2')));
+    const errors = await Promise.all(Object.values(refusals).map(failureOf));
+    errors.push(await failureOf((await bootClient({})).fetch('/hunter2')));
 
     expect(errors.map(({ message }) => message)).toEqual(
       [...Object.keys(refusals), 'no base-url'].map((reason) => expect.stringContaining(reason)),
@@ -84,7 +69,7 @@ describe('the URL of a request', () => {
 
   it("sends a base URL's credentials as Basic, unless the call has its own, and never prints them", async () => {
     const server = await serve();
-    const http = await client({ baseUrl: server.url.replace('//', '//app:hunter%402@') });
+    const http = await bootClient({ baseUrl: server.url.replace('//', '//app:hunter%402@') });
 
     await http.fetch('/');
     await http.fetch('/', { headers: { Authorization: 'Bearer own' } });
@@ -103,7 +88,7 @@ describe('a response', () => {
     const body = new FormData();
     body.set('text', 'Hello');
 
-    const response = await (await client({ baseUrl: server.url })).fetch('/', { method: 'POST', body });
+    const response = await (await bootClient({ baseUrl: server.url })).fetch('/', { method: 'POST', body });
 
     expect(response).toBeInstanceOf(Response);
     expect([response.status, await response.text()]).toEqual([201, expect.stringContaining('Hello')]);
@@ -114,7 +99,7 @@ describe('a response', () => {
       response.writeHead(503, { 'retry-after': '2', 'set-cookie': 'hunter2' }).end('hunter2 is busy'),
     );
 
-    const error = await failure((await client({ baseUrl: server.url })).fetch('/hunter2?key=hunter2'));
+    const error = await failureOf((await bootClient({ baseUrl: server.url })).fetch('/hunter2?key=hunter2'));
 
     expect(error).toBeInstanceOf(HttpStatusError);
     expect([error.status, error.body, error.headers.get('retry-after')]).toEqual([503, 'hunter2 is busy', '2']);
@@ -153,7 +138,7 @@ describe('a response', () => {
   ])('whose error body %s still throws, and frees the connection', async (_title, send, body) => {
     const server = await serve((_request, response) => send(response.writeHead(500)));
 
-    const error = await failure((await client({ baseUrl: server.url })).fetch('/'));
+    const error = await failureOf((await bootClient({ baseUrl: server.url })).fetch('/'));
 
     expect([error.status, error.body]).toEqual([500, expect.stringMatching(body)]);
     await eventually(() => server.requests[0].socket.destroyed);
@@ -162,16 +147,16 @@ describe('a response', () => {
   it('to HEAD throws with an empty body', async () => {
     const server = await serve((_request, response) => response.writeHead(404).end());
 
-    expect((await failure((await client({ baseUrl: server.url })).fetch('/', { method: 'HEAD' }))).body).toBe('');
+    expect((await failureOf((await bootClient({ baseUrl: server.url })).fetch('/', { method: 'HEAD' }))).body).toBe('');
   });
 });
 
 describe('waiting', () => {
   it('ends after read-timeout of silence, before the headers or within the body', async () => {
     const server = await serve((request, response) => request.url === '/body' && response.write('Half'));
-    const http = await client({ baseUrl: server.url, readTimeout: '500ms' });
+    const http = await bootClient({ baseUrl: server.url, readTimeout: '500ms' });
 
-    const errors = await Promise.all(['/', '/body'].map((path) => failure(http.fetch(path).then((r) => r.text()))));
+    const errors = await Promise.all(['/', '/body'].map((path) => failureOf(http.fetch(path).then((r) => r.text()))));
 
     expect(errors.map(({ cause }) => cause.code)).toEqual(['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT']);
   });
@@ -181,9 +166,9 @@ describe('waiting', () => {
     server.http
       .removeAllListeners('connection')
       .on('connection', (socket) => socket.resume().on('end', () => socket.end()));
-    const http = await client({ baseUrl: server.url.replace('http', 'https'), connectTimeout: '200ms' });
+    const http = await bootClient({ baseUrl: server.url.replace('http', 'https'), connectTimeout: '200ms' });
 
-    const error = await failure(http.fetch('/'));
+    const error = await failureOf(http.fetch('/'));
 
     expect(error.cause.message).toContain('200ms');
     expect(classify(error)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
@@ -193,16 +178,16 @@ describe('waiting', () => {
     'ends with %s, and the server sees the request go',
     async (ender) => {
       const server = await serve(() => {});
-      const http = await client({ baseUrl: server.url });
+      const http = await bootClient({ baseUrl: server.url });
       const [outer, own] = [new AbortController(), new AbortController()];
       let fetched;
       const work = () => (fetched = http.fetch('/', { signal: own.signal }));
-      void failure(createPipeline({ timeLimit: { duration: '1m' } }).execute(work, { signal: outer.signal }));
+      void failureOf(createPipeline({ timeLimit: { duration: '1m' } }).execute(work, { signal: outer.signal }));
       await eventually(() => server.requests.length === 1);
 
       (ender === 'the attempt' ? outer : own).abort('Enough');
 
-      expect(await failure(fetched)).toBe('Enough');
+      expect(await failureOf(fetched)).toBe('Enough');
       await eventually(() => server.requests[0].socket.destroyed);
     },
   );
@@ -248,7 +233,7 @@ describe('the clients of an app', () => {
     const { app } = await bootApp({ providers: [Sms], config, options: { dispatchers: { sms } } });
 
     await app.get(Sms).http.fetch('/messages');
-    const error = await failure(app.get(Sms).http.fetch('/stall'));
+    const error = await failureOf(app.get(Sms).http.fetch('/stall'));
     await app.close();
 
     expect(proxy.requests[0].url).toBe(`${baseUrl}/messages`);
@@ -257,8 +242,10 @@ describe('the clients of an app', () => {
   });
 
   it('fail the start on a dispatcher that is misnamed or is none, and warn of unused settings', async () => {
-    await expect(client({}, { dispatchers: { smss: new Agent() } })).rejects.toThrow('dispatchers.smss fits no client');
-    await expect(client({}, { dispatchers: { sms: {} } })).rejects.toThrow('must be an undici dispatcher');
+    await expect(bootClient({}, { dispatchers: { smss: new Agent() } })).rejects.toThrow(
+      'dispatchers.smss fits no client',
+    );
+    await expect(bootClient({}, { dispatchers: { sms: {} } })).rejects.toThrow('must be an undici dispatcher');
     expect(() => InjectHttpClient('')).toThrow('needs a name');
     const { logs } = await bootApp({ config: { http: { instances: { smss: { readTimeout: '1s' } } } } });
     expect(logs).toContainEqual(expect.stringContaining('resilience.http.instances.smss is not used'));

@@ -1,22 +1,24 @@
-import { unescape } from 'node:querystring';
-import { Readable } from 'node:stream';
-import type { Dispatcher } from 'undici';
+import type { Attempt } from '../core/call/attempt.js';
 import { currentAttempt } from '../core/call/context.js';
-import { causeOf, propertyOf } from '../core/failure/causes.js';
+import { causeOf } from '../core/failure/causes.js';
+import { Exchange } from './connection/exchange.js';
+import type { Route } from './connection/route.js';
 import { HttpStatusError } from './http-status.error.js';
-import { notSent, requestUrl } from './request-url.js';
+import { readExcerpt } from './read-excerpt.js';
+import { notSent } from './request/not-sent.js';
+import { requestHeaders } from './request/request-headers.js';
+import { requestOptions } from './request/request-options.js';
+import { requestUrl } from './request/request-url.js';
+import { isStream, StreamedBody } from './request/streamed-body.js';
 
 /** @internal */
-type Settings = {
-  name: string;
-  enabled: boolean;
-  baseUrl?: string;
-  readTimeout: number;
-  dispatcher(): Promise<Dispatcher>;
-};
-
-const EXCERPT_BYTES = 8 * 1024;
-const EXCERPT_WAIT = 1000;
+interface Settings {
+  readonly name: string;
+  readonly enabled: boolean;
+  readonly baseUrl: string | undefined;
+  readonly readTimeout: number;
+  route(): Promise<Route>;
+}
 
 /** `fetch` with a base URL and timeouts. Inject one with `@InjectHttpClient(name)`. It never retries by itself. */
 export class HttpClient {
@@ -29,68 +31,60 @@ export class HttpClient {
   }
 
   /** Sends a request, which aborts with the current attempt. A status of 400 or above throws `HttpStatusError`. */
-  async fetch(path: string | URL, init: RequestInit = {}): Promise<Response> {
-    const { name, enabled, baseUrl, readTimeout } = this.#settings;
+  async fetch(path: string | URL | Request, init: RequestInit = {}): Promise<Response> {
+    const { name, enabled, baseUrl } = this.#settings;
     if (!enabled) throw notSent(name, 'resilience.http.enabled is false');
-    const url = requestUrl(name, baseUrl, path);
-    const headers = requestHeaders(name, init, url);
+
+    const options = requestOptions(path, init);
+    const url = requestUrl(name, baseUrl, path instanceof Request ? path.url : path);
+    const headers = requestHeaders(name, options.headers, url);
     // fetch refuses a URL with credentials, in an error that quotes them.
-    url.username = url.password = '';
-    const signals = [init.signal, currentAttempt()?.signal].filter((signal) => signal != null);
-    const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
-    const target = await this.#settings.dispatcher();
-    let requests = 0;
-    const dispatch: Dispatcher['dispatch'] = (options, handler) => {
-      requests++;
-      keepErrorCodes(handler);
-      return target.dispatch({ ...options, headersTimeout: readTimeout, bodyTimeout: readTimeout }, handler);
-    };
+    url.username = '';
+    url.password = '';
+
+    if (!isStream(options.body)) return this.#send(url, { ...options, headers });
+
+    const body = new StreamedBody(options.body, { client: name, url: url.href, call: outermostCall() });
     try {
-      // It carries `signals` because `AbortSignal.any` holds them weakly, and a collected timeout never fires.
-      const response = await fetch(url, { ...init, headers, signal, dispatcher: { dispatch, signals } as never });
-      if (response.status < 400) return response;
-      const body = await readExcerpt(response);
-      throw new HttpStatusError(response.status, { client: name, headers: response.headers, body });
+      return await this.#send(url, { ...options, headers, body: body.chunks() });
     } catch (error) {
-      // A refusal after a redirect does not undo the first request. `classify` reads this mark.
-      if (requests > 1 && !signal?.aborted) Object.assign(causeOf(error) ?? error!, { redirected: true });
+      body.requestFailed(error);
+      throw body.refusal ?? error;
+    }
+  }
+
+  async #send(url: URL, options: RequestInit): Promise<Response> {
+    const signals = [options.signal, currentAttempt()?.signal].filter((signal) => signal != null);
+    // Before fetch, which may begin to read a streamed body even so.
+    for (const signal of signals) signal.throwIfAborted();
+
+    const exchange = new Exchange(await this.#settings.route(), this.#settings.readTimeout, signals);
+    try {
+      const response = await fetch(url, { ...options, signal: exchange.signal, dispatcher: exchange as never });
+      if (response.status < 400) return response;
+      throw await this.#statusError(response);
+    } catch (error) {
+      if (exchange.wasRedirected && !exchange.wasAbortedByCaller) markRedirected(error);
       throw error;
+    } finally {
+      exchange.stopConnectTimer();
     }
   }
-}
 
-function requestHeaders(client: string, init: RequestInit, { username, password }: URL): Headers {
-  try {
-    const headers = new Headers(init.headers);
-    const basic = `Basic ${Buffer.from(unescape(`${username}:${password}`)).toString('base64')}`;
-    if ((username || password) && !headers.has('authorization')) headers.set('authorization', basic);
-    return headers;
-  } catch {
-    // The original error quotes the header's value.
-    throw notSent(client, 'a header has a name or value that HTTP does not allow, such as one with a line break');
+  async #statusError(response: Response): Promise<HttpStatusError> {
+    const { status, headers } = response;
+    const body = await readExcerpt(response);
+    return new HttpStatusError(status, { client: this.#settings.name, headers, body });
   }
 }
 
-/** Under jest, fetch drops a cause that is of a subclass of Error, and with it the code that `classify` reads. */
-function keepErrorCodes(handler: Dispatcher.DispatchHandler): void {
-  const onError = handler.onError?.bind(handler);
-  if (!onError) return;
-  handler.onError = (error) => {
-    const fromUndici = String(propertyOf(error, 'code')).startsWith('UND_ERR');
-    onError(fromUndici ? Object.assign(new Error(error.message), error) : error);
-  };
+/** A refusal after a redirect does not undo the first request. `classify` reads this mark. */
+function markRedirected(error: unknown): void {
+  Object.assign(causeOf(error) ?? error!, { redirected: true });
 }
 
-/** The start of a body, however large, slow or broken the rest is. The rest is dropped. */
-async function readExcerpt({ body }: Response): Promise<string> {
-  let bytes = Buffer.alloc(0);
-  try {
-    for await (const chunk of body ? Readable.fromWeb(body, { signal: AbortSignal.timeout(EXCERPT_WAIT) }) : []) {
-      bytes = Buffer.concat([bytes, chunk]);
-      if (bytes.length >= EXCERPT_BYTES) break;
-    }
-  } catch {
-    // The status is the error to report.
-  }
-  return bytes.toString('utf8', 0, EXCERPT_BYTES);
+function outermostCall(): object | undefined {
+  let call = (currentAttempt() as Attempt | undefined)?.call;
+  while (call?.parent) call = call.parent.call;
+  return call;
 }

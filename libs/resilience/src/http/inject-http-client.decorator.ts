@@ -20,10 +20,10 @@ export function InjectHttpClient(name: string): PropertyDecorator & ParameterDec
 /** A client's injection token, for a factory's `inject` or a test's `overrideProvider`. */
 export function getHttpClientToken(name: string): string {
   if (!name) throw new TypeError("An HTTP client needs a name, as in @InjectHttpClient('sms').");
-  const provide = `HttpClient(${name})`;
-  if (!tokens.includes(provide)) {
-    tokens.push(provide);
-    providers.push({ provide, inject: [HttpClientFactory], useFactory: (factory) => factory.create(name) });
+  const token = `HttpClient(${name})`;
+  if (!tokens.includes(token)) {
+    tokens.push(token);
+    providers.push({ provide: token, inject: [HttpClientFactory], useFactory: (factory) => factory.create(name) });
   }
-  return provide;
+  return token;
 }

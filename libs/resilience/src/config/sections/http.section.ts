@@ -12,12 +12,14 @@ export const httpSection = section('The clients that `@InjectHttpClient` gives.'
     default: '2s',
     fallback: 'spring.http.clients.read-timeout',
   }),
+  useEnvProxy: setting(flag, 'Follows the variables `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`.', { default: false }),
   instances: instances(
     'Settings for one client, by its name.',
     section('The settings of the client with this name.', {
       baseUrl: setting(urlWith('an http:// or https:// URL', 'http', 'https'), 'Paths are joined to this.'),
       connectTimeout: setting(positiveDuration, "Replaces the section's `connect-timeout`."),
       readTimeout: setting(positiveDuration, "Replaces the section's `read-timeout`."),
+      useEnvProxy: setting(flag, "Replaces the section's `use-env-proxy`."),
     }),
   ),
 });
