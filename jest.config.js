@@ -4,11 +4,12 @@ export default {
   testPathIgnorePatterns: ['/node_modules/', '/fixtures/'],
   modulePathIgnorePatterns: ['/fixtures/.*/package.json'],
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'test/tsconfig.json' }] },
+  transform: { '\\.c?ts$': ['ts-jest', { useESM: true, tsconfig: 'test/tsconfig.json' }] },
   moduleNameMapper: {
     '^nestjs-resilience-starter$': '<rootDir>/libs/resilience/src/index.ts',
     '^nestjs-resilience-starter/(core|jobs|testing)$': '<rootDir>/libs/resilience/src/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1.ts'],
+    '^(\\.{1,2}/.*)\\.cjs$': ['$1.cjs', '$1.cts'],
     // Fastify's middleware requires an ESM-only release, which jest cannot do before Node 24. Express's serves too.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp/dist/index.js',
   },

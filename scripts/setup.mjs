@@ -15,7 +15,7 @@ function runIfChanged({ inputs, stamp, command, message }) {
 
 const sources = ['libs/resilience/src', 'apps/clinic/src', 'apps/sms-provider/src']
   .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((file) => `${folder}/${file}`))
-  .filter((file) => file.endsWith('.ts') && !file.endsWith('.spec.ts'));
+  .filter((file) => /\.c?ts$/.test(file) && !file.endsWith('.spec.ts'));
 
 runIfChanged({
   inputs: ['package-lock.json'],

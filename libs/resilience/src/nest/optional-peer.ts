@@ -3,8 +3,12 @@ export async function loadOptionalPeer<T>(feature: string, packages: string, loa
   try {
     return await load();
   } catch (error) {
-    const { code } = error as { code?: unknown };
-    if (code !== 'ERR_MODULE_NOT_FOUND' && code !== 'MODULE_NOT_FOUND') throw error;
+    if (!isModuleNotFound(error)) throw error;
     throw new Error(`${feature} needs a package that is not installed. Run: npm install ${packages}`, { cause: error });
   }
+}
+
+export function isModuleNotFound(error: unknown): boolean {
+  const { code } = error as { code?: unknown };
+  return code === 'ERR_MODULE_NOT_FOUND' || code === 'MODULE_NOT_FOUND';
 }

@@ -1,0 +1,114 @@
+// The packages that only jobs need. package.json gives them no range, since npm would hold every app to it, also an
+// app with no jobs. They are checked here instead, when the feature that needs them is turned on.
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { isModuleNotFound } from './optional-peer.js';
+import { LOADERS, ownRequire } from './own-require.cjs';
+
+export type PackageName = keyof typeof LOADERS;
+type Package<Name extends PackageName> = ReturnType<(typeof LOADERS)[Name]>;
+
+interface Requirement {
+  readonly lowest: string;
+  /** The first version that is too new. */
+  readonly below: string;
+  /** What to ask npm for. */
+  readonly install: string;
+  /** A second name to install it under, for an app that keeps another version for itself. */
+  readonly alias?: string;
+}
+
+export const REQUIREMENTS: Record<PackageName, Requirement> = {
+  // Its PostgreSQL backend is young, and we reach into its internals: each minor release is tested before it is allowed.
+  bullmq: { lowest: '6.9.0', below: '6.10.0', install: '6.9', alias: 'resilience-bullmq' },
+  // A minor release may bring another major version of PostgreSQL, which cannot open the stored folder.
+  '@electric-sql/pglite': { lowest: '0.6.0', below: '0.7.0', install: '0.6', alias: 'resilience-pglite' },
+  pg: { lowest: '8.3.0', below: '9.0.0', install: '8' },
+  ioredis: { lowest: '5.2.5', below: '7.0.0', install: '5' },
+  '@bull-board/api': { lowest: '9.10.0', below: '10.0.0', install: '9' },
+  '@bull-board/express': { lowest: '9.10.0', below: '10.0.0', install: '9' },
+};
+
+interface Fault {
+  readonly problem: string;
+  /** The argument of `npm install` that mends it. */
+  readonly install: string;
+  readonly aliasAdvice?: string | undefined;
+}
+
+/** Throws one error for all of the packages that are missing or of a wrong version, with the command that mends it. */
+export function checkPackages(feature: string, names: readonly PackageName[]): void {
+  const faults = names.flatMap((name) => findFault(name) ?? []);
+  if (faults.length === 0) return;
+
+  const problems = faults.map(({ problem }) => problem).join('; ');
+  const command = `npm install ${faults.map(({ install }) => install).join(' ')}`;
+  const advice = faults.flatMap(({ aliasAdvice }) => aliasAdvice ?? []);
+  throw new Error([`${feature} cannot start: ${problems}. Run: ${command}`, ...advice].join('\n'));
+}
+
+/** The package under its alias, if the app has installed that, or else under its own name. */
+export function requirePackage<Name extends PackageName>(name: Name): Package<Name> {
+  const alias = installedAlias(name);
+  return (alias ? ownRequire(alias) : LOADERS[name]()) as Package<Name>;
+}
+
+function findFault(name: PackageName): Fault | undefined {
+  const { lowest, below, install, alias } = REQUIREMENTS[name];
+  const byName = `${name}@${install}`;
+  const byAlias = `${alias}@npm:${byName}`;
+  const installedAs = installedAlias(name) ?? name;
+  const version = installedVersion(installedAs, name);
+
+  if (version === undefined || (!isOlder(version, lowest) && isOlder(version, below))) {
+    return loads(name) ? undefined : { problem: `${name} is not installed`, install: byName };
+  }
+
+  const problem = `${installedAs} is ${version}, and must be at least ${lowest} and below ${below}`;
+  if (installedAs === alias) return { problem, install: byAlias };
+  const aliasAdvice =
+    alias && `To keep ${name} ${version} for the app's own use, install ${byAlias} instead of ${byName}.`;
+  return { problem, install: byName, aliasAdvice };
+}
+
+function loads(name: PackageName): boolean {
+  try {
+    requirePackage(name);
+    return true;
+  } catch (error) {
+    if (isModuleNotFound(error)) return false;
+    throw error;
+  }
+}
+
+function installedAlias(name: PackageName): string | undefined {
+  const { alias } = REQUIREMENTS[name];
+  return alias && mainFileOf(alias) ? alias : undefined;
+}
+
+/** Looks upwards from the package's main file, since not every package exports its package.json. */
+function installedVersion(installedAs: string, name: PackageName): string | undefined {
+  const mainFile = mainFileOf(installedAs);
+  if (!mainFile) return undefined;
+
+  for (let folder = dirname(mainFile); folder !== dirname(folder); folder = dirname(folder)) {
+    const file = join(folder, 'package.json');
+    if (!existsSync(file)) continue;
+    const manifest = JSON.parse(readFileSync(file, 'utf8')) as { name?: string; version?: string };
+    if (manifest.name === name) return manifest.version;
+  }
+  return undefined;
+}
+
+function mainFileOf(installedAs: string): string | undefined {
+  try {
+    return ownRequire.resolve(installedAs);
+  } catch (error) {
+    if (isModuleNotFound(error)) return undefined;
+    throw error;
+  }
+}
+
+function isOlder(version: string, other: string): boolean {
+  return version.localeCompare(other, 'en', { numeric: true }) < 0;
+}

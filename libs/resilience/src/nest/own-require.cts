@@ -1,0 +1,14 @@
+// CommonJS in both builds, because only `require` can tell where this library finds a package:
+// the CommonJS build has no `import.meta`, and the ESM build has no `require`.
+
+/** By their literal names, so that a bundler can follow them. */
+export const LOADERS = {
+  bullmq: (): typeof import('bullmq') => require('bullmq'),
+  ioredis: (): typeof import('ioredis') => require('ioredis'),
+  pg: (): typeof import('pg') => require('pg'),
+  '@electric-sql/pglite': (): typeof import('@electric-sql/pglite') => require('@electric-sql/pglite'),
+  '@bull-board/api': (): typeof import('@bull-board/api') => require('@bull-board/api'),
+  '@bull-board/express': (): typeof import('@bull-board/express') => require('@bull-board/express'),
+};
+
+export const ownRequire = require;
