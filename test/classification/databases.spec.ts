@@ -7,9 +7,9 @@ import { DataSource } from 'typeorm';
 import { afterTest } from '../support/cleanup.js';
 import { describeWith } from '../support/needs.js';
 import { startRelay } from '../support/relay.mjs';
-import { eventually, freePort } from '../support/servers.mjs';
+import { eventually, freePort, startPgbouncer } from '../support/servers.mjs';
 import { useDatabase } from '../warmup/databases.js';
-import { expectFailure, IN_DOUBT, NEITHER, SAFE_TO_RETRY } from './outcomes.js';
+import { breakerAfterFiveFailures, expectFailure, IN_DOUBT, NEITHER, SAFE_TO_RETRY } from './outcomes.js';
 
 const CONNECT_TIMEOUT = 1500;
 const ignore = () => {};
@@ -51,6 +51,18 @@ const CLIENTS = {
 
 const SHORT_LOCK_WAIT = { postgres: "SET lock_timeout = '50ms'", mariadb: 'SET innodb_lock_wait_timeout = 0' };
 const SHORT_STATEMENTS = { postgres: "SET statement_timeout = '100ms'", mariadb: 'SET max_statement_time = 0.1' };
+const READ_ONLY = { postgres: 'SET default_transaction_read_only = on', mariadb: 'SET SESSION TRANSACTION READ ONLY' };
+const BAD_DATA = {
+  postgres: [
+    ['a duplicate key', 'INSERT INTO accounts VALUES (1, 0)'],
+    ['a malformed UUID', "SELECT 'not-a-uuid'::uuid"],
+  ],
+  mariadb: [
+    ['a duplicate key', 'INSERT INTO accounts VALUES (1, 0)'],
+    ['text for a number', "INSERT INTO accounts VALUES (3, 'many')"],
+    ['a missing value', 'INSERT INTO accounts (charges) VALUES (0)'],
+  ],
+};
 const charge = (id) => `UPDATE accounts SET charges = charges + 1 WHERE id = ${id}`;
 const payment = () => new RetryPolicy({ idempotent: false, delay: 1 });
 
@@ -166,6 +178,30 @@ for (const kind of ['postgres', 'mariadb'] as const) {
         await expectFailure(run('SELEKT'), NEITHER);
       });
 
+      it.each(BAD_DATA[kind])('five requests with %s leave the breaker closed', async (_what, sql) => {
+        const { run } = await connected();
+
+        expect(await breakerAfterFiveFailures(() => run(sql))).toBe('closed');
+      });
+
+      it('five refused connections open the breaker', async () => {
+        const closed = Object.assign(new URL((await database.account()).url), { port: await freePort() }).href;
+
+        expect(await breakerAfterFiveFailures(() => chargeAt(closed))).toBe('open');
+      });
+
+      it('a write to a read-only session, and a lock that is not free at once, had no effect', async () => {
+        const [holder, waiter] = [await connected(), await connected()];
+        for (const sql of ['BEGIN', charge(1)]) await holder.run(sql);
+
+        await expectFailure(waiter.run('SELECT * FROM accounts FOR UPDATE NOWAIT'), SAFE_TO_RETRY);
+        await holder.run('ROLLBACK');
+        await holder.run(READ_ONLY[kind]);
+        await expectFailure(holder.run(charge(2)), SAFE_TO_RETRY);
+
+        expect(await charges()).toEqual([0, 0]);
+      });
+
       if (kind === 'postgres') {
         it('a serialization failure had no effect', async () => {
           const { run } = await connected();
@@ -178,6 +214,39 @@ for (const kind of ['postgres', 'mariadb'] as const) {
         });
       }
     });
+
+    if (kind === 'postgres') {
+      it('a missing parameter is a bug, not an outage', async () => {
+        const pool = pgPool((await database.account()).url);
+        const query = () => pool.query('SELECT $1::int + $2::int', [1]);
+
+        await expect(query()).rejects.toMatchObject({ code: '08P01' });
+        await expectFailure(query(), NEITHER);
+        expect(await breakerAfterFiveFailures(query)).toBe('closed');
+      });
+
+      describeWith('pgbouncer', 'behind PgBouncer', () => {
+        it('a full pooler is an outage, though it has the same code as a missing parameter', async () => {
+          const pooler = await startPgbouncer((await database.account()).url, { settings: { max_client_conn: 1 } });
+          afterTest(pooler.close);
+          await pgPool(pooler.url).query('SELECT 1');
+          const query = () => pgPool(pooler.url).query(charge(1));
+
+          await expect(query()).rejects.toMatchObject({ code: '08P01' });
+          await expectFailure(query(), IN_DOUBT);
+        });
+      });
+    } else {
+      it('a write to a replica had no effect', async () => {
+        const account = await database.account();
+        await database.rows('SET GLOBAL read_only = ON');
+        afterTest(() => database.rows('SET GLOBAL read_only = OFF'));
+
+        await expectFailure(CLIENTS.mariadb.mysql2(account.url)(charge(1)), SAFE_TO_RETRY);
+
+        expect(await charges()).toEqual([0, 0]);
+      });
+    }
 
     it("a query that passes the driver's own time limit is in doubt, and did happen", async () => {
       const relay = await startRelay((await database.account()).url);

@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { classify } from 'nestjs-resilience-starter';
+import { CircuitBreakerPolicy, classify } from 'nestjs-resilience-starter';
 
 export const SAFE_TO_RETRY = { transient: true, permanent: false, mayHaveHappened: false };
 export const IN_DOUBT = { transient: true, permanent: false, mayHaveHappened: true };
@@ -15,4 +15,11 @@ export async function expectFailure(call: PromiseLike<unknown>, classification: 
   );
   const seen = `${error.name} ${error.code} ${error.message} <- ${error.cause?.code} ${error.cause?.message}`;
   expect({ [seen]: classify(error) }).toEqual({ [seen]: classification });
+}
+
+/** The state of a breaker that judges after five calls, once `call` has failed through it five times. */
+export async function breakerAfterFiveFailures(call: () => Promise<unknown>) {
+  const breaker = new CircuitBreakerPolicy({ minimumNumberOfCalls: 5 });
+  for (let failures = 0; failures < 5; failures++) await expect(breaker.execute(call)).rejects.toBeDefined();
+  return breaker.state;
 }

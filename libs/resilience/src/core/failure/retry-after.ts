@@ -1,14 +1,20 @@
 import { causes, propertyOf, unlessItThrows } from './causes.js';
 import { askClassifiers, type Classifiers } from './classifier.js';
+import { grpcRetryAfterOf } from './clients/grpc.js';
 
 /** The first wait that the error or a cause asks for, in milliseconds. A `Response` is read the same way. */
 export function retryAfterOf(error: unknown, classifiers: Classifiers = []): number | undefined {
   for (const link of causes(error)) {
     const answer = askClassifiers(classifiers, link);
-    const wait = statedWait(answer) ?? statedWait(link) ?? parseHeader(headerOf(link));
+    const wait = statedWait(answer) ?? waitAskedBy(link);
     if (wait !== undefined) return wait;
   }
   return undefined;
+}
+
+function waitAskedBy(error: unknown): number | undefined {
+  const graphqlExtensions = propertyOf(error, 'extensions');
+  return statedWait(error) ?? statedWait(graphqlExtensions) ?? grpcRetryAfterOf(error) ?? parseHeader(headerOf(error));
 }
 
 function statedWait(holder: unknown): number | undefined {
@@ -17,7 +23,9 @@ function statedWait(holder: unknown): number | undefined {
 }
 
 function headerOf(error: unknown): unknown {
-  const headers = propertyOf(error, 'headers') ?? propertyOf(propertyOf(error, 'response'), 'headers');
+  // The AWS SDK calls it `$response`.
+  const response = propertyOf(error, 'response') ?? propertyOf(error, '$response');
+  const headers = propertyOf(error, 'headers') ?? propertyOf(response, 'headers');
   return typeof propertyOf(headers, 'get') === 'function'
     ? unlessItThrows(() => (headers as Headers).get('retry-after'))
     : (propertyOf(headers, 'retry-after') ?? propertyOf(headers, 'Retry-After'));

@@ -1,0 +1,59 @@
+import { describe, expect, it } from '@jest/globals';
+import { failureOf } from '../classify.js';
+import { isRefusedCredential, recognize } from '../shapes.js';
+
+describe("an HTTP client's error", () => {
+  it.each([
+    [400, 'permanent', true],
+    [408, 'timeout', true],
+    [429, 'throttled', false],
+    [499, 'permanent', true],
+    [500, 'server', true],
+    [501, 'other', true],
+    [599, 'server', true],
+  ])('the status %p is %s; may have happened: %s', (status, kind, mayHaveHappened) => {
+    const shapes = [{ status }, { statusCode: status }, { response: { status } }, { response: { statusCode: status } }];
+
+    for (const error of shapes) expect(recognize(error)).toEqual({ kind, mayHaveHappened });
+  });
+
+  it.each([
+    ["axios's cut body", 'connection-lost', true, new Error('stream has been aborted')],
+    [
+      "axios's cancellation by a time limit",
+      'timeout',
+      true,
+      { code: 'ERR_CANCELED', config: { signal: { reason: { name: 'TimeLimitExceededError' } } } },
+    ],
+    ['a redirected 429', 'throttled', true, { status: 429, redirected: true }],
+    ["a redirected response's 429", 'throttled', true, { response: { status: 429, redirected: true } }],
+    ["axios's refusal after a redirect", 'connect', true, { code: 'ECONNREFUSED', request: { _isRedirect: true } }],
+    [
+      "axios's 429 after a redirect",
+      'throttled',
+      true,
+      { status: 429, request: { _redirectable: { _isRedirect: true } } },
+    ],
+  ])('%s is %s; may have happened: %s', (_what, kind, mayHaveHappened, error) => {
+    expect(failureOf(error)).toEqual({ kind, mayHaveHappened });
+  });
+
+  it.each([
+    { status: 399 },
+    { status: 600 },
+    { status: '503' },
+    { code: 'ERR_CANCELED' },
+    { config: { signal: { reason: { name: 'TimeoutError' } } } },
+  ])('%j tells nothing', (error) => {
+    expect(recognize(error)).toBeUndefined();
+  });
+
+  it.each([
+    [{ status: 401 }, true],
+    [{ status: 403 }, true],
+    [{ status: 400 }, false],
+    [{ status: 401, permanent: true }, false],
+  ])('%j is a refused credential: %s', (error, expected) => {
+    expect(isRefusedCredential(error)).toBe(expected);
+  });
+});
