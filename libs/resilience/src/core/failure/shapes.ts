@@ -3,7 +3,13 @@ import { isRefusedAwsCredential, recognizeAwsError, wasResentByAws } from './cli
 import { recognizeClientProxyError } from './clients/client-proxy.js';
 import { maybeDone, type Recognizer } from './clients/failures.js';
 import { isRefusedGrpcCredential, recognizeGrpcError } from './clients/grpc.js';
-import { followedRedirect, recognizeAxiosError, recognizeHttpStatus, statusOf } from './clients/http.js';
+import {
+  followedRedirect,
+  recognizeAxiosError,
+  recognizeHttpStatus,
+  recognizeRefusedTunnel,
+  statusOf,
+} from './clients/http.js';
 import { recognizeKafkaError } from './clients/kafka.js';
 import { recognizeMongoError } from './clients/mongodb.js';
 import { recognizeMysqlError } from './clients/mysql.js';
@@ -32,6 +38,7 @@ const RECOGNIZERS: readonly Recognizer[] = [
 
   recognizeHttpStatus,
   recognizeNetworkError,
+  recognizeRefusedTunnel,
   recognizeAxiosError,
   recognizePostgresError,
   recognizeMysqlError,

@@ -25,6 +25,8 @@ describe("an HTTP client's error", () => {
       true,
       { code: 'ERR_CANCELED', config: { signal: { reason: { name: 'TimeLimitExceededError' } } } },
     ],
+    ["a proxy's 502", 'connect', false, { code: 'UND_ERR_ABORTED', message: 'Proxy response (502) !== 200' }],
+    ["a proxy's 407", 'other', false, { code: 'UND_ERR_ABORTED', message: 'Proxy response (407) !== 200' }],
     ['a redirected 429', 'throttled', true, { status: 429, redirected: true }],
     ["a redirected response's 429", 'throttled', true, { response: { status: 429, redirected: true } }],
     ["axios's refusal after a redirect", 'connect', true, { code: 'ECONNREFUSED', request: { _isRedirect: true } }],
@@ -43,6 +45,9 @@ describe("an HTTP client's error", () => {
     { status: 600 },
     { status: '503' },
     { code: 'ERR_CANCELED' },
+    { code: 'UND_ERR_ABORTED' },
+    { code: 'UND_ERR_ABORTED', message: 'Request aborted' },
+    { message: 'Proxy response (502)' },
     { config: { signal: { reason: { name: 'TimeoutError' } } } },
   ])('%j tells nothing', (error) => {
     expect(recognize(error)).toBeUndefined();

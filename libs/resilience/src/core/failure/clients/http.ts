@@ -32,6 +32,14 @@ export function recognizeHttpStatus(error: unknown): Failure | undefined {
   return maybeDone(status < 500 ? 'permanent' : 'server');
 }
 
+/** undici's report of a proxy that would not open a tunnel, so that nothing was sent. */
+export function recognizeRefusedTunnel(error: unknown): Failure | undefined {
+  const message = propertyOf(error, 'message');
+  if (propertyOf(error, 'code') !== 'UND_ERR_ABORTED' || typeof message !== 'string') return undefined;
+  if (message.startsWith('Proxy response (5')) return noEffect('connect');
+  return message.startsWith('Proxy response (') ? noEffect('other') : undefined;
+}
+
 /** What axios reports in words of its own. */
 export function recognizeAxiosError(error: unknown): Failure | undefined {
   if (propertyOf(error, 'message') === 'stream has been aborted') return maybeDone('connection-lost');

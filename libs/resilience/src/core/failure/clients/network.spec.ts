@@ -8,6 +8,8 @@ describe("a socket's error", () => {
     ['ECONNREFUSED', 'connect', false],
     ['EAI_AGAIN', 'connect', false],
     ['UND_ERR_CONNECT_TIMEOUT', 'connect', false],
+    ['UND_ERR_PRX_CONN', 'connect', false],
+    ['UND_ERR_PRX_TLS', 'other', false],
     ['ECONNRESET', 'connection-lost', true],
     ['EPIPE', 'connection-lost', true],
     ['EHOSTUNREACH', 'connection-lost', true],

@@ -4,11 +4,11 @@ import { failureTable, maybeDone, noEffect } from './failures.js';
 
 // Those that begin with UND_ERR are undici's, and so those of `fetch`.
 const BY_CODE = failureTable(
-  [noEffect('connect'), ['ECONNREFUSED', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']],
+  [noEffect('connect'), ['ECONNREFUSED', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_PRX_CONN']],
   [maybeDone('connection-lost'), ['ECONNRESET', 'EPIPE', 'EHOSTUNREACH', 'ENETUNREACH']],
   [maybeDone('connection-lost'), ['UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH']],
   [maybeDone('socket-timeout'), ['ETIMEDOUT', 'ECONNABORTED', 'UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT']],
-  [noEffect('other'), ['ENOTFOUND', 'ERR_INVALID_URL', 'ERR_REQUEST_NOT_SENT']],
+  [noEffect('other'), ['ENOTFOUND', 'ERR_INVALID_URL', 'ERR_REQUEST_NOT_SENT', 'UND_ERR_PRX_TLS']],
 );
 
 /** Node's socket errors, which every client passes on, and the `TimeoutError` of a signal or of RxJS. */
