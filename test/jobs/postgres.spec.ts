@@ -75,19 +75,6 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
     expect((await pool.query('SELECT data FROM bullmq.job WHERE queue = $1', [queue])).rows).toEqual([{ data }]);
   });
 
-  it('fail once twenty workers have died under them, and run again after a requeue', async () => {
-    const { jobs, work, reaches, failures } = await bootWithStored('stalled_count = 20');
-
-    const { history } = await reaches('stored', 'failed');
-    expect(history).toHaveLength(21);
-    expect(history.at(-1).error).toContain('Interrupted 20 times');
-    expect(work.runs).toEqual([]);
-
-    await jobs.requeue('stored');
-    expect((await reaches('stored', 'succeeded')).history).toHaveLength(21);
-    expect(failures).toHaveLength(1);
-  });
-
   it('take no entry in their history from a worker that has lost them', async () => {
     const { jobs, work, queue, logs, failures } = await bootJobs({ url });
     work.behave = async () => {

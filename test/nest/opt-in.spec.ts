@@ -10,7 +10,7 @@ const boot = (options) =>
   );
 
 const OPTIONAL =
-  /node_modules\/(bullmq|ioredis|pg|mysql2|typeorm|knex|undici|@electric-sql|@bull-board)\/|dist\/esm\/jobs\//;
+  /node_modules\/(bullmq|ioredis|pg|mysql2|typeorm|knex|undici|@electric-sql|@bull-board)\/|dist\/esm\/jobs\/(?!api\/)/;
 
 describe('an app with an empty config', () => {
   it('loads no jobs, driver or HTTP-client module, and makes no timer or socket', () => {

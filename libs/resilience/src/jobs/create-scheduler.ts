@@ -1,11 +1,9 @@
 import type { ModuleRef } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
-import type { JobScheduler } from '../nest/job-tokens.js';
 import { loadOptionalPeer } from '../nest/optional-peer.js';
+import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
-
-export type JobsSettings = NonNullable<LoadedConfig['settings']['jobs']> & { queue: string };
 
 /** Loads the packages that the settings need, and no others. */
 export async function createScheduler(
@@ -20,6 +18,8 @@ export async function createScheduler(
     const { StoreConnection } = await import('./bullmq/store-connection.js');
     return new StoreConnection(settings.queue, await createBackend(settings.url!, embedded));
   });
+  // The embedded store has one connection, which a transaction of the app's would hold while the queue tried to open.
+  if (embedded) await store.ready();
   if (settings.dashboard.enabled) {
     const packages = '@bull-board/api @bull-board/express';
     const board = await loadOptionalPeer(

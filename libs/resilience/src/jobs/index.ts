@@ -1,4 +1,7 @@
-export { EmbeddedStore, JobFailedEvent, JobScheduler } from '../nest/job-tokens.js';
-export type { EnqueueOptions, JobAttempt, JobHandle, JobsOf, JobStatus, JobTransaction } from '../nest/job-tokens.js';
+export { JobFailedEvent } from '../nest/job-failed.event.js';
+export { EmbeddedStore } from './api/embedded-store.js';
+export { JobScheduler } from './api/job-scheduler.js';
+export type { EnqueueOptions, JobHandle, JobsOf, JobTransaction } from './api/job-scheduler.js';
+export type { JobAttempt, JobStatus } from './api/job-status.js';
 export { JobStoreUnavailableError } from './base.scheduler.js';
 export { Job, type JobOptions } from './job.decorator.js';

@@ -1,65 +1,112 @@
-import { ContextIdFactory, type ModuleRef, ModulesContainer } from '@nestjs/core';
+import { ContextIdFactory, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import type { Module } from '@nestjs/core/injector/module.js';
 import type { LoadedConfig } from '../config/load-config.js';
-import type { Attempt } from '../core/call/attempt.js';
-import { type AttemptContext, createPipeline } from '../core/index.js';
 import { AppProviders } from '../nest/app-providers.js';
-import { findJobMethods } from '../nest/job-tokens.js';
-import type { Lease } from './bullmq/lease.js';
+import { findJobMethods, type JobMethod } from './api/job-methods.js';
 import { JobDefinition } from './job-definition.js';
 import { encode } from './storable.js';
 
-export type JobHandler = { definition: JobDefinition; wrapper: InstanceWrapper; prototype: object; method: string };
+/** A `@Job` method that this app can run. */
+export interface JobHandler {
+  readonly definition: JobDefinition;
+  /** Calls the method with a JSON array of arguments, and gives its result if that is JSON. */
+  call(args: string): Promise<string | undefined>;
+}
 
 /** The app's `@Job` methods: how each is defined, and which provider runs each type. */
 export class JobCatalog {
-  readonly handlers = new Map<string, JobHandler>();
+  private readonly handlers = new Map<string, JobHandler & JobMethod>();
   private readonly definitions = new Map<object, Map<string, JobDefinition>>();
-  private readonly pipeline = createPipeline({ name: 'jobs' });
+  private modulesAtStart: number | undefined;
 
   constructor(
     private readonly app: ModuleRef,
     private readonly config: LoadedConfig | undefined,
   ) {}
 
+  /** The types of the jobs that this app can run. */
+  get types(): string[] {
+    return [...this.handlers.keys()];
+  }
+
+  handlerOf(type: string): JobHandler | undefined {
+    return this.handlers.get(type);
+  }
+
   /** The class need not be a provider here: another deployment may be the one that runs it. */
   define(prototype: object, method: string): JobDefinition {
-    const fromConfigService = (key: string): unknown => new AppProviders(this.modules()).configService()?.get(key);
-    const lookup = (key: string): unknown => this.config?.lookup(key) ?? fromConfigService(key);
     const ofClass = this.definitions.get(prototype) ?? new Map<string, JobDefinition>();
-    const definition = ofClass.get(method) ?? new JobDefinition(prototype, method, lookup);
-    this.definitions.set(prototype, ofClass.set(method, definition));
+    const known = ofClass.get(method);
+    if (known) return known;
+
+    const instances = this.config?.settings.jobs?.instances;
+    const definition = new JobDefinition(prototype, method, { lookup: (key) => this.lookup(key), instances });
+    ofClass.set(method, definition);
+    this.definitions.set(prototype, ofClass);
     return definition;
   }
 
+  /** Finds the jobs of all the app's providers. */
   discover(): void {
-    for (const [wrapper, prototype, method] of findJobMethods(this.modules())) {
-      const definition = this.define(prototype, method);
-      const other = this.handlers.get(definition.type);
-      // One class may be provided by two modules, and one object may stand for two classes.
-      const same = other?.method === method && (other.prototype === prototype || other.wrapper === wrapper);
-      if (other && !same) {
-        const both = `${other.definition.label} and ${definition.label}`;
-        throw new Error(`Two jobs have the type "${definition.type}": ${both}. Give one its own with @Job({ type }).`);
-      }
-      this.handlers.set(definition.type, { definition, wrapper, prototype, method });
+    const modules = [...this.modules.values()];
+    this.modulesAtStart ??= modules.length;
+    this.search(modules);
+  }
+
+  /** Nest does not tell when it has loaded a module lazily, so this is called again and again. */
+  discoverInLazyModules(): void {
+    this.search([...this.modules.values()].slice(this.modulesAtStart));
+  }
+
+  private search(modules: Module[]): void {
+    for (const found of findJobMethods(modules)) {
+      if (isConstructed(found.provider)) this.register(found);
     }
   }
 
-  /** Runs one attempt, under a context that `currentAttempt()` sees, and gives its result if that is JSON. */
-  run(handler: JobHandler, args: string, attempt: number, lease?: Lease): Promise<string | undefined> {
-    const { wrapper, method } = handler;
-    const work = async (context: AttemptContext): Promise<string | undefined> => {
-      lease?.cover(context as Attempt);
-      const scoped = wrapper.isTransient || !wrapper.isDependencyTreeStatic();
-      const fresh = scoped && (await this.app.resolve(wrapper.token, ContextIdFactory.create(), { strict: false }));
-      const result = await (fresh || wrapper.instance)[method](...JSON.parse(args));
-      return result === undefined ? undefined : encode(result).json;
-    };
-    return this.pipeline.execute(work, { attempt });
+  private register(found: JobMethod): void {
+    const definition = this.define(found.prototype, found.method);
+    const other = this.handlers.get(definition.type);
+    if (other && !isSameJob(found, other)) {
+      const both = `${other.definition.label} and ${definition.label}`;
+      throw new Error(`Two jobs have the type "${definition.type}": ${both}. Give one its own with @Job({ type }).`);
+    }
+    this.handlers.set(definition.type, { ...found, definition, call: (args) => callMethod(found, args) });
   }
 
-  private modules(): ModulesContainer {
+  private lookup(key: string): unknown {
+    return this.config?.lookup(key) ?? new AppProviders(this.modules).configService()?.get(key);
+  }
+
+  private get modules(): ModulesContainer {
     return this.app.get(ModulesContainer, { strict: false });
   }
+}
+
+/** One class may be provided by two modules, and one object may stand for two classes. */
+function isSameJob(one: JobMethod, other: JobMethod): boolean {
+  return one.method === other.method && (one.prototype === other.prototype || one.provider === other.provider);
+}
+
+function isScoped(provider: InstanceWrapper): boolean {
+  return provider.isTransient || !provider.isDependencyTreeStatic();
+}
+
+/** Until Nest has constructed a provider, its instance is an empty object of its class. */
+function isConstructed(provider: InstanceWrapper): boolean {
+  return isScoped(provider) || provider.getInstanceByContextId(STATIC_CONTEXT).isResolved === true;
+}
+
+async function callMethod({ provider, method }: JobMethod, args: string): Promise<string | undefined> {
+  const instance = isScoped(provider) ? await freshInstance(provider) : provider.instance;
+  const result: unknown = await instance[method](...JSON.parse(args));
+  return result === undefined ? undefined : encode(result).json;
+}
+
+/** Asks the provider's own module, since the app's does not know one that was loaded lazily. */
+function freshInstance({ host, token }: InstanceWrapper): Promise<unknown> {
+  const module = host!.getProviderByKey<ModuleRef>(ModuleRef).instance;
+  return module.resolve(token, ContextIdFactory.create());
 }

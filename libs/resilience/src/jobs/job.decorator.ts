@@ -1,8 +1,8 @@
 import type { ErrorMatcher } from '../core/failure/error-filter.js';
 import type { Duration } from '../core/index.js';
-import { JOB_METHODS } from '../nest/job-tokens.js';
+import { JOB_METHODS } from './api/job-methods.js';
 
-/** Any number or duration may be a `${key:default}` placeholder. */
+/** Any number, duration or flag may be a `${key:default}` placeholder. */
 export interface JobOptions {
   /** What the dashboard shows; `%0` is the first argument. Default: the type. */
   name?: string;
@@ -22,6 +22,12 @@ export interface JobOptions {
   includes?: readonly ErrorMatcher[];
   /** These fail the job at once. */
   excludes?: readonly ErrorMatcher[];
+  /**
+   * False: a run that may have had its effect is never repeated. The job is Failed, and its history says `uncertain`.
+   * True: the method checks first, so it is repeated even after an uncertain `idempotent: false` call of its own.
+   * Default: neither. It is repeated, but not after such a call.
+   */
+  idempotent?: boolean | string;
 }
 
 type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
@@ -32,6 +38,7 @@ export function Job(options: JobOptions = {}): JobDecorator {
   return (prototype, key) => {
     // On the class rather than the function, so that no other decorator's wrapper can lose it.
     const methods = new Map(Reflect.getMetadata(JOB_METHODS, prototype));
-    Reflect.defineMetadata(JOB_METHODS, methods.set(key, options), prototype);
+    methods.set(key, options);
+    Reflect.defineMetadata(JOB_METHODS, methods, prototype);
   };
 }

@@ -1,11 +1,14 @@
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import { EmbeddedStore } from '../jobs/api/embedded-store.js';
+import { enqueuersOf, findJobMethods } from '../jobs/api/job-methods.js';
+import { JobScheduler } from '../jobs/api/job-scheduler.js';
 import type { PgliteStore } from '../jobs/embedded/pglite.store.js';
-import { EmbeddedStore, findJobMethods, JobScheduler } from '../nest/job-tokens.js';
 import { OpenRoutes } from '../nest/open-routes.js';
 import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
 import type { Feature } from './feature.js';
+import { LastToStartModule } from './last-to-start.module.js';
 
 const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// URL, or to embedded.';
 
@@ -13,6 +16,7 @@ export function jobsFeature(): Feature {
   // OpenRoutes is here so that it exists by the time that the dashboard asks for it.
   const inject = [ModuleRef, RESILIENCE_CONFIG, EmbeddedStore, OpenRoutes];
   return {
+    imports: [LastToStartModule],
     providers: [
       { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG, WarmupRegistry], useFactory: provideEmbeddedStore },
       { provide: JobScheduler, inject, useFactory: provideScheduler },
@@ -31,21 +35,32 @@ async function provideEmbeddedStore({ settings: { jobs } }: LoadedConfig, warmup
 
 async function provideScheduler(app: ModuleRef, config: LoadedConfig, embedded?: PgliteStore): Promise<JobScheduler> {
   const { jobs } = config.settings;
-  if (jobs?.enabled) return (await import('../jobs/create-scheduler.js')).createScheduler(app, config, embedded);
-  if (jobs) return refusing('Jobs are turned off by resilience.jobs.enabled.');
-  function onModuleInit(): void {
-    for (const [, { constructor }, method] of findJobMethods(app.get(ModulesContainer, { strict: false }))) {
-      throw new Error(
-        `${constructor.name}.${method} is a @Job, but the config has no jobs section. ${ADD_THE_SECTION}`,
-      );
-    }
+  if (!jobs) {
+    const scheduler = refusingScheduler(`Jobs are not configured. ${ADD_THE_SECTION}`);
+    return Object.assign(scheduler, { onModuleInit: () => assertNoJobs(app) });
   }
-  return Object.assign(refusing(`Jobs are not configured. ${ADD_THE_SECTION}`), { onModuleInit });
+  if (!jobs.enabled) return refusingScheduler('Jobs are turned off by resilience.jobs.enabled.');
+
+  const { createScheduler } = await import('../jobs/create-scheduler.js');
+  return createScheduler(app, config, embedded);
+}
+
+function assertNoJobs(app: ModuleRef): void {
+  const modules = app.get(ModulesContainer, { strict: false });
+  const [job] = findJobMethods(modules.values());
+  if (!job) return;
+  const label = `${job.prototype.constructor.name}.${job.method}`;
+  throw new Error(`${label} is a @Job, but the config has no jobs section. ${ADD_THE_SECTION}`);
 }
 
 /** Without a store an enqueue must fail, or the job would be lost in silence. */
-function refusing(reason: string): JobScheduler {
+function refusingScheduler(reason: string): JobScheduler {
   const refuse = (): Promise<never> => Promise.reject(new Error(reason));
-  const methods = new Proxy({}, { get: (_, method) => (method === 'then' ? undefined : refuse) });
-  return { of: () => methods as never, get: refuse, requeue: refuse, requeueFailed: refuse, cancel: refuse };
+  return {
+    of: (provider) => enqueuersOf(provider, refuse),
+    get: refuse,
+    requeue: refuse,
+    requeueFailed: refuse,
+    cancel: refuse,
+  };
 }

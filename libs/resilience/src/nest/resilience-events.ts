@@ -1,7 +1,7 @@
 import { Observable, type Observer, type Operator, Subject, Subscription } from 'rxjs';
 import { callSafely } from '../core/call-safely.js';
 import type { PolicyEvent } from '../core/index.js';
-import type { JobFailedEvent } from './job-tokens.js';
+import type { JobFailedEvent } from './job-failed.event.js';
 
 export type ResilienceEvent = PolicyEvent | JobFailedEvent;
 

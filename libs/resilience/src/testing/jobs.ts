@@ -1,12 +1,22 @@
 import { Inject, Optional } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import { EmbeddedStore } from '../jobs/api/embedded-store.js';
+import type { JobTransaction } from '../jobs/api/job-scheduler.js';
+import type { JobStatus } from '../jobs/api/job-status.js';
 import { BaseScheduler, CANCELLABLE, type NewJob } from '../jobs/base.scheduler.js';
 import { JobCatalog } from '../jobs/job-catalog.js';
-import { describeError } from '../jobs/storable.js';
-import { JobFailedEvent, type JobStatus } from '../nest/job-tokens.js';
+import { endedUncertain } from '../jobs/run/history.js';
+import { JobLog } from '../jobs/run/job-log.js';
+import { JobRunner } from '../jobs/run/job-runner.js';
+import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ResilienceEvents } from '../nest/resilience-events.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { claimInMemory, settleInMemory } from './memory-job.js';
+import { TestTransactions } from './test-transactions.js';
+
+/** For a test that has no database. */
+const EMPTY_TRANSACTION = { query: async () => ({ rows: [] }) };
 
 /**
  * Keeps jobs in memory, and runs them when told to. It checks arguments and judges errors as the real one does.
@@ -17,61 +27,96 @@ export class TestJobScheduler extends BaseScheduler {
   readonly enqueued: JobStatus[] = [];
   /** @internal */
   protected readonly catalog: JobCatalog;
+  private readonly runner: JobRunner;
+  private readonly transactions = new TestTransactions((job) => this.store(job));
   @Optional() @Inject(ResilienceEvents) private readonly events?: ResilienceEvents;
 
   /** @internal */
-  constructor(@Inject(ModuleRef) app: ModuleRef, @Optional() @Inject(RESILIENCE_CONFIG) config?: LoadedConfig) {
+  constructor(
+    @Inject(ModuleRef) app: ModuleRef,
+    @Optional() @Inject(RESILIENCE_CONFIG) config?: LoadedConfig,
+    @Optional() @Inject(RESILIENCE_OPTIONS) options?: ResilienceModuleOptions,
+    @Optional() @Inject(EmbeddedStore) embedded?: unknown,
+  ) {
     super();
     this.catalog = new JobCatalog(app, config);
+    this.runner = new JobRunner({
+      classifiers: options?.classifiers ?? [],
+      giveUpAfter: config?.settings.jobs?.giveUpAfter ?? Infinity,
+      log: new JobLog(),
+    });
+    if (embedded instanceof EmbeddedStore) this.transactions.follow(embedded);
   }
 
   /** Runs the jobs, and those that they enqueue, through all their retries with no waiting. One that is postponed stays. */
   async runAll(): Promise<JobStatus[]> {
     this.catalog.discover();
-    for (const job of this.enqueued) if (job.state === 'waiting' || job.state === 'delayed') await this.run(job);
+    for (const job of this.enqueued) {
+      if (job.state === 'waiting' || job.state === 'delayed') await this.run(job);
+    }
     return this.enqueued;
   }
 
+  /**
+   * Stands for a transaction. The jobs that `work` enqueues with a `transaction` appear when it resolves, and never if
+   * it throws. It is given one whose queries find no rows. The embedded store's transactions need none of this.
+   */
+  transaction<T>(work: (transaction: JobTransaction) => T | PromiseLike<T>): Promise<T> {
+    return this.transactions.run(() => work(EMPTY_TRANSACTION));
+  }
+
   async get(id: string | number): Promise<JobStatus | undefined> {
-    return this.enqueued.find((job) => job.id === String(id));
+    return this.find(id);
   }
 
   async requeue(id: string | number): Promise<boolean> {
-    const job = await this.get(id);
-    return job?.state === 'failed' && Boolean(Object.assign(job, { state: 'waiting', attempts: 0 }));
+    const job = this.find(id);
+    if (job?.state !== 'failed') return false;
+    Object.assign(job, { state: 'waiting', attempts: 0 });
+    return true;
   }
 
   async requeueFailed(): Promise<number> {
-    return (await Promise.all(this.enqueued.map(({ id }) => this.requeue(id)))).filter(Boolean).length;
+    const failed = this.enqueued.filter(({ state, history }) => state === 'failed' && !endedUncertain(history));
+    await Promise.all(failed.map(({ id }) => this.requeue(id)));
+    return failed.length;
   }
 
   async cancel(id: string | number): Promise<boolean> {
-    const index = this.enqueued.findIndex((job) => job.id === String(id) && CANCELLABLE.includes(job.state));
-    return index >= 0 && this.enqueued.splice(index, 1).length > 0;
+    const job = this.find(id);
+    if (!job || !CANCELLABLE.includes(job.state)) return false;
+    this.enqueued.splice(this.enqueued.indexOf(job), 1);
+    return true;
   }
 
   /** @internal */
-  protected async add({ id, type, name, args, delay }: NewJob): Promise<string> {
-    const known = this.enqueued.find((job) => job.id === id);
+  protected async add(job: NewJob, transaction?: JobTransaction): Promise<string> {
+    const uncommitted = transaction && this.transactions.uncommitted();
+    const known = this.find(job.id) ?? uncommitted?.find(({ id }) => id === job.id);
+    if (known) return known.type;
+
+    if (uncommitted) uncommitted.push(job);
+    else this.store(job);
+    return job.type;
+  }
+
+  private find(id: string | number): JobStatus | undefined {
+    return this.enqueued.find((job) => job.id === String(id));
+  }
+
+  private store({ id, type, name, args, delay }: NewJob): void {
+    if (this.find(id)) return;
     const state = delay > 0 ? 'delayed' : 'waiting';
-    if (!known) this.enqueued.push({ id, type, name, args: JSON.parse(args), state, attempts: 0, history: [] });
-    return known?.type ?? type;
+    this.enqueued.push({ id, type, name, args: JSON.parse(args), state, attempts: 0, history: [] });
   }
 
   private async run(job: JobStatus): Promise<void> {
-    const handler = this.catalog.handlers.get(job.type);
+    const handler = this.catalog.handlerOf(job.type);
     if (!handler) throw new Error(`No provider of the testing module has the @Job ${job.type}. Add its class.`);
-    const attempt = job.attempts + 1;
-    Object.assign(job, { state: 'running' });
-    try {
-      const result = await this.catalog.run(handler, JSON.stringify(job.args), attempt);
-      Object.assign(job, { state: 'succeeded', attempts: attempt }, result && { result: JSON.parse(result) });
-    } catch (error) {
-      const { outcome } = handler.definition.judge(error, attempt);
-      job.history.push({ attempt, at: new Date(), outcome, error: describeError(error) });
-      Object.assign(job, outcome === 'postponed' ? { state: 'delayed' } : { state: 'failed', attempts: attempt });
-      if (outcome === 'retried') await this.run(job);
-      if (outcome === 'failed') this.events?.publish(new JobFailedEvent(job.id, job.type, job.args, error, attempt));
-    }
+
+    const end = await this.runner.run(claimInMemory(job), handler);
+    settleInMemory(job, end);
+    if (end.action === 'fail') this.events?.publish(end.event);
+    if (end.action === 'retry') await this.run(job);
   }
 }

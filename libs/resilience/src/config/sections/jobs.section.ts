@@ -1,5 +1,6 @@
 import { flag, oneOf, positiveDuration, type Rule, text, wholeNumber } from '../../core/options/rules.js';
-import { optionalSection, section, setting } from '../schema.js';
+import { RETRY_RULES } from '../../core/retry/retry.options.js';
+import { instances, optionalSection, section, setting } from '../schema.js';
 import { routePath, urlWith } from './rules.js';
 
 const serverUrl = urlWith('a postgres:// or redis:// URL', 'postgres', 'postgresql', 'redis', 'rediss');
@@ -9,6 +10,23 @@ const storeUrl: Rule<string> = {
   expected: `${serverUrl.expected}, or the word embedded`,
   read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value),
 };
+
+const leaseDuration: Rule<number> = {
+  expected: 'a duration from 1s to 1d',
+  read(value) {
+    const durationMs = positiveDuration.read(value);
+    return durationMs !== undefined && durationMs >= 1000 && durationMs <= 86_400_000 ? durationMs : undefined;
+  },
+};
+
+const jobInstance = section('The settings of the job with this type.', {
+  retries: setting(RETRY_RULES.maxRetries, 'Attempts after the first.'),
+  delay: setting(RETRY_RULES.delay, 'The first wait.'),
+  multiplier: setting(RETRY_RULES.multiplier, 'Each wait is this many times the last.'),
+  maxDelay: setting(RETRY_RULES.maxDelay, 'The longest wait.'),
+  jitter: setting(RETRY_RULES.jitter, 'Spreads the waits.'),
+  idempotent: setting(flag, 'False never repeats a run that may have had its effect; true says that it checks first.'),
+});
 
 export const jobsSection = optionalSection(
   'Durable jobs. Off unless the section is written.',
@@ -24,7 +42,14 @@ export const jobsSection = optionalSection(
     worker: section('The worker in this process.', {
       enabled: setting(flag, 'False makes this instance enqueue only.', { default: true }),
       concurrency: setting(wholeNumber(1), 'Jobs that run at once.', { default: 10 }),
+      lease: setting(leaseDuration, 'A worker that is silent for this long loses its jobs to another.', {
+        default: '10s',
+      }),
+      hungAfter: setting(positiveDuration, 'A job that has run this long is logged, and counted as hung.', {
+        default: '15m',
+      }),
     }),
+    instances: instances("Settings for one type of job. They win over the decorator's.", jobInstance),
     dashboard: section('The dashboard. It needs credentials, an `authorize` function or `access: local`.', {
       enabled: setting(flag, 'Mounts the dashboard.', { default: false }),
       path: setting(routePath, 'Where it mounts.', { default: '/jobs' }),

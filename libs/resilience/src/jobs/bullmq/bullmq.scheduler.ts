@@ -1,12 +1,13 @@
 import { DEFAULT_SCHEMA } from 'bullmq';
 import { causes, propertyOf } from '../../core/failure/causes.js';
-import type { JobStatus, JobTransaction } from '../../nest/job-tokens.js';
+import type { JobTransaction } from '../api/job-scheduler.js';
+import type { JobStatus } from '../api/job-status.js';
 import { BaseScheduler, CANCELLABLE, type NewJob } from '../base.scheduler.js';
 import type { JobCatalog } from '../job-catalog.js';
+import { attemptsIn } from '../run/history.js';
+import { requeueFailed } from './requeue-failed.js';
 import type { StoreConnection } from './store-connection.js';
 import { FORMAT_VERSION, readHistory, requeue, STATES, storedId, toStored } from './stored-format.js';
-
-const REQUEUE_PAGE = 100;
 
 // The function that BullMQ's own `add` calls. Named in full, it leaves the app's `search_path` alone.
 // Parameters appear once each and in order, so that a query builder can turn them into its own.
@@ -33,7 +34,8 @@ export class BullmqScheduler extends BaseScheduler {
       const status = { id: String(id), type: job.data.type, name: job.name, state, attempts: job.attemptsMade };
       if (job.data.version !== FORMAT_VERSION) return { ...status, args: [], history: [] };
       const result = job.returnvalue ? { result: JSON.parse(job.returnvalue) } : {};
-      return { ...status, args: JSON.parse(job.data.args), history: await readHistory(queue, job.id!), ...result };
+      const history = attemptsIn(await readHistory(queue, job.id!));
+      return { ...status, args: JSON.parse(job.data.args), history, ...result };
     });
   }
 
@@ -42,12 +44,7 @@ export class BullmqScheduler extends BaseScheduler {
   }
 
   async requeueFailed(): Promise<number> {
-    let requeued = 0;
-    // Oldest first, and only as many as had failed by now, or jobs that fail again would keep it going.
-    for (let left = await this.store.use((queue) => queue.getFailedCount()); left > 0; left -= REQUEUE_PAGE) {
-      const page = await this.store.use((queue) => queue.getJobs('failed', 0, Math.min(left, REQUEUE_PAGE) - 1, true));
-      requeued += (await Promise.all(page.map((job) => this.store.use(() => requeue(job))))).filter(Boolean).length;
-    }
+    const { requeued } = await requeueFailed(this.store);
     return requeued;
   }
 

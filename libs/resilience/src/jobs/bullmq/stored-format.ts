@@ -1,9 +1,15 @@
 import type { Job, JobsOptions, Queue } from 'bullmq';
-import type { JobAttempt, JobStatus } from '../../nest/job-tokens.js';
+import { propertyOf } from '../../core/failure/causes.js';
+import type { JobStatus } from '../api/job-status.js';
 import type { NewJob } from '../base.scheduler.js';
+import type { HistoryEntry } from '../run/history.js';
 
 /** Stored jobs outlive releases. A change that an older worker would misread needs a higher version. */
 export const FORMAT_VERSION = 1;
+
+const ID_PREFIX = 'job-';
+/** The worker counts the attempts, by the `@Job` of its own release, so BullMQ must never run out of them. */
+const ENDLESS_ATTEMPTS = 2 ** 31 - 1;
 
 /** `args` is JSON as text: a jsonb column would reorder its keys and refuse a NUL. */
 export type Payload = { version: number; type: string; args: string };
@@ -24,27 +30,56 @@ export function escapeName(name: string): string {
   return name.replaceAll(/[^\w.-]/g, (unit) => `~${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
+function unescapeName(escaped: string): string {
+  return escaped.replaceAll(/~(\w{4})/g, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
+}
+
 /** BullMQ refuses ids that look like numbers, and on Redis an id such as `wait` would name one of its own keys. */
-export const storedId = (id: string | number): string => `job-${escapeName(String(id))}`;
+export function storedId(id: string | number): string {
+  return ID_PREFIX + escapeName(String(id));
+}
 
 export function appId({ id }: StoredJob): string {
-  return id!.slice('job-'.length).replaceAll(/~(\w{4})/g, (_, unit) => String.fromCharCode(parseInt(unit, 16)));
+  return unescapeName(id!.slice(ID_PREFIX.length));
 }
 
 export function toStored({ id, type, args, delay }: NewJob): [Payload, JobsOptions] {
-  // The worker counts the attempts, by the `@Job` of its own release, so BullMQ must never run out of them.
-  const options = { jobId: storedId(id), delay, attempts: 2 ** 31 - 1, backoff: { type: 'resilience' } };
-  return [{ version: FORMAT_VERSION, type, args }, options];
+  const payload = { version: FORMAT_VERSION, type, args };
+  const options = { jobId: storedId(id), delay, attempts: ENDLESS_ATTEMPTS, backoff: { type: 'resilience' } };
+  return [payload, options];
 }
 
 /** The history is the job's log, which BullMQ keeps through a requeue: one JSON object a row. */
-export async function readHistory(queue: StoredQueue, id: string): Promise<JobAttempt[]> {
+export async function readHistory(queue: StoredQueue, id: string): Promise<HistoryEntry[]> {
   const { logs } = await queue.getJobLogs(id);
-  return logs.map((row) => JSON.parse(row, (key, value) => (key === 'at' ? new Date(value) : value)));
+  return logs.map((row) => {
+    const entry = JSON.parse(row);
+    return { ...entry, at: new Date(entry.at) };
+  });
 }
 
-/** False when the job is not failed, or no longer there: BullMQ gives those errors a negative code. */
+export async function writeHistory(job: StoredJob, entry: HistoryEntry): Promise<void> {
+  await job.log(JSON.stringify(entry));
+}
+
+/** False when the job is not failed, or no longer there. */
 export function requeue(job: StoredJob): Promise<boolean> {
-  const retried = job.retry('failed', { resetAttemptsMade: true, resetAttemptsStarted: true }).then(() => true);
-  return retried.catch((error) => (error.code < 0 ? false : Promise.reject(error)));
+  return wasInThatState(job.retry('failed', { resetAttemptsMade: true, resetAttemptsStarted: true }));
+}
+
+export async function reschedule(queue: StoredQueue, id: string, waitMs: number): Promise<void> {
+  const job = await queue.getJob(storedId(id));
+  if (job) await wasInThatState(job.changeDelay(waitMs));
+}
+
+/** BullMQ gives its error a negative code when the job is gone, or is not in the state that the change needs. */
+async function wasInThatState(change: Promise<void>): Promise<boolean> {
+  try {
+    await change;
+    return true;
+  } catch (error) {
+    const code = propertyOf(error, 'code');
+    if (typeof code === 'number' && code < 0) return false;
+    throw error;
+  }
 }

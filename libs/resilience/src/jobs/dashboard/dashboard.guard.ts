@@ -1,32 +1,41 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import type { JobsSettings } from '../create-scheduler.js';
-
-type Check<Answer> = (request: IncomingMessage) => Answer;
+import type { JobsSettings } from '../jobs-settings.js';
 
 const LOOPBACK_ADDRESS = /^(::1|(::ffff:)?127\.[\d.]+)$/;
 const LOOPBACK_HOST = /^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/i;
 const PROXY_HEADER = /^(forwarded|via|x-real-ip|x-forwarded-.*)$/;
 
-const digest = (value: string | Buffer): Buffer => createHash('sha256').update(value).digest();
+export interface Refusal {
+  readonly status: number;
+  readonly message: string;
+}
 
-/** Gives the status and the reason when it refuses. A request must pass every check that is configured. */
+type Guard = (request: IncomingMessage) => Promise<Refusal | undefined>;
+
+/** A request must pass every check that is configured. */
 export function dashboardGuard(
-  settings: JobsSettings['dashboard'],
-  authorize?: Check<unknown>,
-): Check<Promise<[number, string] | undefined>> {
-  const { access, username, password } = settings;
-  if (!username !== !password || !(access ?? password ?? authorize)) {
+  { access, username, password }: JobsSettings['dashboard'],
+  authorize?: (request: IncomingMessage) => unknown,
+): Guard {
+  const hasHalfItsCredentials = Boolean(username) !== Boolean(password);
+  const hasNoCheck = !access && !password && !authorize;
+  if (hasHalfItsCredentials || hasNoCheck) {
     const ways = 'credentials (both username and password), an authorize function in forRoot, or access: local';
     throw new Error(`resilience.jobs.dashboard would be open to anyone. It needs ${ways}.`);
   }
+
   return async (request) => {
-    if (isFromAnotherSite(request)) return [403, 'Requests from another site are refused.'];
-    if (access && !isLocal(request)) return [403, 'Only direct requests from this machine are served.'];
-    const given = Buffer.from(/^Basic (.+)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '', 'base64');
-    if (password && !timingSafeEqual(digest(given), digest(`${username}:${password}`))) return [401, 'Sign in first.'];
-    return authorize && (await authorize(request)) !== true ? [403, 'Not authorized.'] : undefined;
+    if (isFromAnotherSite(request)) return forbidden('Requests from another site are refused.');
+    if (access && !isLocal(request)) return forbidden('Only direct requests from this machine are served.');
+    if (password && !isSignedIn(request, `${username}:${password}`)) return { status: 401, message: 'Sign in first.' };
+    if (authorize && (await authorize(request)) !== true) return forbidden('Not authorized.');
+    return undefined;
   };
+}
+
+function forbidden(message: string): Refusal {
+  return { status: 403, message };
 }
 
 /** A browser sends its credentials along with any site's request, so only a link may come from elsewhere. */
@@ -39,6 +48,16 @@ function isFromAnotherSite({ method, headers }: IncomingMessage): boolean {
 
 /** A proxy on this machine connects from loopback too, and another site can point its own name at it. */
 function isLocal({ socket, headers }: IncomingMessage): boolean {
-  const proxied = Object.keys(headers).some((name) => PROXY_HEADER.test(name));
-  return !proxied && LOOPBACK_ADDRESS.test(socket.remoteAddress ?? '') && LOOPBACK_HOST.test(headers.host ?? '');
+  const isProxied = Object.keys(headers).some((name) => PROXY_HEADER.test(name));
+  return !isProxied && LOOPBACK_ADDRESS.test(socket.remoteAddress ?? '') && LOOPBACK_HOST.test(headers.host ?? '');
+}
+
+/** Digests have one length, so the comparison takes the same time whatever was sent. */
+function isSignedIn({ headers }: IncomingMessage, credentials: string): boolean {
+  const encoded = /^Basic (.+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+  return timingSafeEqual(digest(Buffer.from(encoded, 'base64')), digest(credentials));
+}
+
+function digest(value: string | Buffer): Buffer {
+  return createHash('sha256').update(value).digest();
 }

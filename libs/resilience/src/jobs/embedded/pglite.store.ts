@@ -6,8 +6,8 @@ import { resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import type { PGlite, Transaction } from '@electric-sql/pglite';
 import { Logger } from '@nestjs/common';
-import { EmbeddedStore } from '../../nest/job-tokens.js';
 import { loadOptionalPeer } from '../../nest/optional-peer.js';
+import { EmbeddedStore } from '../api/embedded-store.js';
 import { lockFolder } from './folder-lock.js';
 
 const WOULD_DEADLOCK = 'The embedded store has one connection, so this would wait for the transaction that it is in.';

@@ -1,0 +1,110 @@
+import { causes, propertyOf } from '../../core/failure/causes.js';
+import { askClassifiers, type Classifiers } from '../../core/failure/classifier.js';
+import { failureOf } from '../../core/failure/classify.js';
+import { ErrorFilter } from '../../core/failure/error-filter.js';
+import type { Failure } from '../../core/failure/failure.js';
+import { retryAfterOf } from '../../core/failure/retry-after.js';
+import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
+import { backoff } from '../../core/retry/backoff.js';
+import { RetryableErrors } from '../../core/retry/retryable-errors.js';
+import type { JobSettings } from '../job-definition.js';
+import type { Effects } from './supervise-job.js';
+
+const SHORTEST_POSTPONEMENT_MS = 500;
+const LONGEST_THROTTLED_WAIT_MS = 60_000;
+
+/** A run whose method threw. */
+export interface FailedRun {
+  readonly error: unknown;
+  readonly attempt: number;
+  readonly effects: Effects;
+  /** How long ago the job was first postponed; 0 if it has not been since its last requeue. */
+  readonly postponedForMs: number;
+}
+
+export interface Rules extends JobSettings {
+  readonly classifiers: Classifiers;
+  readonly giveUpAfter: number;
+}
+
+export interface Retry {
+  readonly outcome: 'retried';
+  readonly waitMs: number;
+  /** The part of the wait that a `Retry-After` asked for. */
+  readonly askedMs: number;
+}
+
+export type Verdict =
+  Retry | { readonly outcome: 'postponed'; readonly waitMs: number } | { readonly outcome: 'failed' };
+
+/** Whether another run could repeat an effect that must happen at most once. This is asked before `judge`. */
+export function mustNotRunAgain({ idempotent }: JobSettings, effects: Effects, mayHaveHappened: boolean): boolean {
+  if (idempotent === true) return false;
+  if (idempotent === false) return mayHaveHappened || hadEffect(effects);
+  return effects.uncertain !== undefined;
+}
+
+/** What becomes of a job whose method threw, and which may run again. */
+export function judge(run: FailedRun, rules: Rules): Verdict {
+  if (new ErrorFilter(rules.excludes).matches(run.error, rules.classifiers)) return { outcome: 'failed' };
+
+  const failure = failureOf(run.error, rules.classifiers);
+  const askedMs = retryAfterOf(run.error, rules.classifiers);
+  if (wasTurnedAway(failure, askedMs) && !hadEffect(run.effects)) {
+    return postpone(run, rules, askedMs ?? unstatedWait(failure, run, rules));
+  }
+  if (run.attempt > rules.retries || !isWorthRetrying(run.error, failure, rules)) return { outcome: 'failed' };
+  return retry(run, rules, askedMs);
+}
+
+function hadEffect({ uncertain, succeeded }: Effects): boolean {
+  return uncertain !== undefined || succeeded !== undefined;
+}
+
+/** The call provably did nothing, and was told to come back later. */
+function wasTurnedAway({ kind, mayHaveHappened }: Failure, askedMs: number | undefined): boolean {
+  if (mayHaveHappened || kind === 'permanent') return false;
+  return kind === 'refusal' || kind === 'throttled' || askedMs !== undefined;
+}
+
+/** A dependency that throttles without saying for how long is asked less often the longer that goes on. */
+function unstatedWait({ kind }: Failure, run: FailedRun, rules: Rules): number {
+  if (kind !== 'throttled') return rules.delay;
+  return Math.max(rules.delay, Math.min(run.postponedForMs, LONGEST_THROTTLED_WAIT_MS));
+}
+
+function postpone(run: FailedRun, rules: Rules, leastMs: number): Verdict {
+  const timeLeftMs = rules.giveUpAfter - run.postponedForMs;
+  if (timeLeftMs <= 0) return { outcome: 'failed' };
+  return { outcome: 'postponed', waitMs: Math.min(spreadAfter(leastMs), timeLeftMs) };
+}
+
+function retry(run: FailedRun, rules: Rules, retryAfterMs: number | undefined): Verdict {
+  const backoffMs = backoff(rules, run.attempt - 1, Math.random());
+  const askedMs = retryAfterMs ? Math.min(spreadAfter(retryAfterMs), rules.giveUpAfter) : 0;
+  return { outcome: 'retried', waitMs: Math.max(backoffMs, askedMs), askedMs };
+}
+
+/** Never sooner than `leastMs`, and spread so that a backlog does not return as one wave. */
+function spreadAfter(leastMs: number): number {
+  const spreadMs = Math.random() * Math.max(leastMs / 5, SHORTEST_POSTPONEMENT_MS);
+  return Math.ceil(Math.max(leastMs, SHORTEST_POSTPONEMENT_MS) + spreadMs);
+}
+
+function isWorthRetrying(error: unknown, failure: Failure, { includes, classifiers }: Rules): boolean {
+  // It could not be postponed, because something before the refusal may have had an effect.
+  if (failure.kind === 'refusal') return true;
+  if (!blamesCredential(error, classifiers)) return new RetryableErrors({ includes }).has(error, classifiers);
+
+  const included = new ErrorFilter(includes);
+  return included.isEmpty || included.matches(error, classifiers);
+}
+
+/** A refused credential is permanent to a caller who waits, but gets mended within a job's hours. */
+function blamesCredential(error: unknown, classifiers: Classifiers): boolean {
+  for (const link of causes(error)) {
+    if (propertyOf(askClassifiers(classifiers, link), 'permanent') === true) return false;
+    if (recognize(link)) return isRefusedCredential(link);
+  }
+  return false;
+}
