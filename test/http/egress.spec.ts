@@ -168,6 +168,7 @@ describe('the proxy variables', () => {
     const error = await failureOf(http.fetch('/'));
 
     expect(error.cause.cause.message).toContain('Proxy response (502)');
+    expect(classify(error)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
   });
 });
 

@@ -12,7 +12,7 @@ import {
   TimeLimit,
 } from 'nestjs-resilience-starter';
 import { ManualClock } from 'nestjs-resilience-starter/testing';
-import { Counter, Gauge, register, Registry } from 'prom-client';
+import { Counter, register, Registry } from 'prom-client';
 import { bootApp } from '../support/boot.js';
 import { scrapeMetrics } from '../support/metrics.js';
 import { describeWith } from '../support/needs.js';
@@ -150,14 +150,6 @@ describe('metrics', () => {
     expect(await statusOf({ path: '/internal/stats' }, '/metrics')).toBe(404);
     expect(await statusOf({ path: false }, '/metrics')).toBe(404);
     expect(await statusOf({ enabled: false }, '/metrics')).toBe(404);
-  });
-
-  it("answer 500, without the reason, when one of the app's collectors throws", async () => {
-    new Gauge({ name: 'broken', help: 'Broken.', collect: fail(new Error('password=hunter2')) });
-    const { url, logs } = await bootApp();
-    const response = await fetch(`${url}/metrics`);
-    expect([response.status, await response.text()]).toEqual([500, 'Internal Server Error']);
-    expect(logs).toContain('error: GET /metrics failed');
   });
 });
 

@@ -1,29 +1,13 @@
 import { duration, flag, text } from '../core/options/rules.js';
-import { type Input, list, type Output, section, setting } from './schema.js';
+import { type Input, type Output, section, setting } from './schema.js';
 import { healthSection } from './sections/health.section.js';
 import { httpSection } from './sections/http.section.js';
 import { jobsSection } from './sections/jobs.section.js';
+import { managementSection } from './sections/management.section.js';
+import { metricsSection } from './sections/metrics.section.js';
 import * as policies from './sections/policies.section.js';
-import { routePathOrFalse, textLike } from './sections/rules.js';
+import { routesSection } from './sections/routes.section.js';
 import { warmupSection } from './sections/warmup.section.js';
-
-const methodAndPath = textLike('a method and a path, such as GET /reports/:id', /^[a-z]+\s+\S+$/i);
-
-const route = section(
-  'One endpoint.',
-  {
-    match: setting(methodAndPath, 'The method and the declared path, without prefix or version.', { required: true }),
-    retry: setting(text, 'The name of a retry instance. For GET and HEAD only.'),
-    concurrencyLimit: setting(text, 'The name of a concurrency limit instance.'),
-  },
-  {
-    check({ match, retry, concurrencyLimit }) {
-      if (!retry) return concurrencyLimit ? undefined : 'protects nothing. Give it a retry or a concurrency-limit.';
-      const isSafe = /^(GET|HEAD)\s/i.test(match);
-      return isSafe ? undefined : `(${match}) cannot have a retry: only GET and HEAD are safe to run twice.`;
-    },
-  },
-);
 
 /** The one schema. The types, the validation, the JSON Schema and the reference all come from it. */
 export const resilienceSchema = section('The settings of nestjs-resilience-starter.', {
@@ -34,14 +18,12 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   concurrencyLimit: policies.concurrencyLimitSection,
   timeLimit: policies.timeLimitSection,
   rateLimit: policies.rateLimitSection,
-  routes: list('Protects endpoints with no change to their code.', route),
+  routes: routesSection,
   http: httpSection,
   warmup: warmupSection,
   health: healthSection,
-  metrics: section('Prometheus metrics.', {
-    enabled: setting(flag, 'False turns the metrics off.', { default: true }),
-    path: setting(routePathOrFalse, 'Where they are served; false mounts no route.', { default: '/metrics' }),
-  }),
+  metrics: metricsSection,
+  management: managementSection,
   shutdown: section('What happens between the signal to stop and the exit.', {
     delay: setting(duration, 'Traffic is served this long after readiness fails; 5s suits Kubernetes.', { default: 0 }),
     grace: setting(duration, 'How long running calls and jobs then get to finish.', { default: '20s' }),

@@ -150,3 +150,73 @@ describe('an app with its own Terminus controller', () => {
     expect((await probe(url)).code).toBe(200);
   });
 });
+
+describe('a readiness check', () => {
+  it('that hangs counts as down after health.timeout, is told to stop, and holds back no other', async () => {
+    const { app, url } = await bootApp({ config: { health: { timeout: '50ms' } } });
+    const signals: AbortSignal[] = [];
+    let hangs = true;
+    app.get(ReadinessChecks).add(() => ({ cache: { status: 'up' } }));
+    app.get(ReadinessChecks).add(function ledger(signal) {
+      signals.push(signal);
+      return hangs ? new Promise(() => {}) : { ledger: { status: 'up' } };
+    });
+
+    expect(await probe(url)).toMatchObject({
+      code: 503,
+      info: { cache: { status: 'up' } },
+      error: { ledger: { status: 'down', reason: 'No answer within 50ms' } },
+    });
+    expect(signals[0].aborted).toBe(true);
+
+    hangs = false;
+    expect((await probe(url)).code).toBe(200);
+  });
+
+  it('has a second by default', async () => {
+    const { app, url } = await bootApp();
+    app.get(ReadinessChecks).add(() => new Promise(() => {}));
+
+    const response = await fetch(`${url}/health/ready`, { signal: AbortSignal.timeout(10_000) });
+
+    expect(await response.json()).toMatchObject({ error: { check1: { reason: 'No answer within 1s' } } });
+  });
+
+  it('whose details are no JSON counts as down, and the probe still answers', async () => {
+    const { app, url } = await bootApp();
+    app.get(ReadinessChecks).add(() => ({ ledger: { status: 'up', rows: 1n } }));
+
+    expect(await probe(url)).toMatchObject({ code: 503, error: { check1: { status: 'down' } } });
+  });
+
+  it('that throws as Terminus 10 does is shown under its own key, without what may hold a secret', async () => {
+    const { app, url } = await bootApp();
+    const causes = { cache: { status: 'down', message: 'Cannot reach redis://app:hunter2@cache' } };
+    app.get(ReadinessChecks).add(() => Promise.reject(Object.assign(new Error('Cache check failed'), { causes })));
+
+    expect((await probe(url)).error).toEqual({ cache: { status: 'down', reason: 'Cache check failed' } });
+  });
+
+  it.each([
+    [[{ a: { status: 'up', free: 3 } }]],
+    [[{ a: { status: 'up' }, b: { status: 'degraded' } }]],
+    [[{ a: { status: 'degraded' } }, { b: { status: 'down' }, c: { status: 'unknown' } }]],
+    [[{ a: { status: 'down' } }, { a: { status: 'up' } }]],
+  ])('%j gets the answer that Terminus would give', async (results) => {
+    const { app, url } = await bootApp({ imports: [TerminusModule] });
+    const own = app.get(ResilienceHealthIndicator);
+    const checks = results.map((result) => () => result);
+    for (const check of checks) app.get(ReadinessChecks).add(check);
+    const builtIn = [() => own.checkWarmup(), () => own.checkShutdown(), () => own.checkCircuitBreakers()];
+
+    const expected = await app
+      .get(HealthCheckService)
+      .check([...builtIn, ...checks])
+      .then(
+        (body) => ({ code: 200, ...body }),
+        (error) => ({ code: 503, ...error.getResponse() }),
+      );
+
+    expect(await probe(url)).toEqual(expected);
+  });
+});

@@ -1,25 +1,62 @@
-import { publicReason } from '../warmup/public-reason.js';
+import type { LoadedConfig } from '../config/load-config.js';
+import { publicReason } from '../config/public-reason.js';
+import { propertyOf } from '../core/failure/causes.js';
+import { TimeLimitPolicy } from '../core/index.js';
+import { formatDuration } from '../core/time/duration.js';
+import { type CheckResult, hasKnownStatus } from './health-report.js';
 
-type CheckResult = Record<string, { status: string; [detail: string]: unknown }>;
+type Check = (signal: AbortSignal) => CheckResult | PromiseLike<CheckResult>;
 
 /** The app's own checks behind the readiness route. */
 export class ReadinessChecks {
-  /** @internal None of them throws, which Terminus would answer with 500. */
-  readonly all: (() => Promise<CheckResult>)[] = [];
+  private readonly checks: { name: string; check: Check }[] = [];
 
-  /** `check` is a Terminus indicator function, and runs on every probe. One that throws counts as down. */
-  add(check: () => CheckResult | PromiseLike<CheckResult>): void {
-    const key = check.name || `check${this.all.length + 1}`;
-    this.all.push(async () => {
-      try {
-        const result = await check();
-        // Terminus passes over what it cannot read, so a check that returned `false` would count as ready.
-        if (Object.values(result ?? {}).some((entry) => ['up', 'degraded', 'down'].includes(entry?.status)))
-          return result;
-        throw new TypeError('A readiness check must return { name: { status } }, with a status of up or down');
-      } catch (error) {
-        return { [key]: { status: 'down', reason: publicReason(error) } };
-      }
-    });
+  /** @internal */
+  constructor(private readonly config: LoadedConfig) {}
+
+  /**
+   * `check` is a Terminus indicator function, and runs on every probe. It counts as down when it throws, and when it
+   * takes longer than `health.timeout`, which also aborts its signal.
+   */
+  add(check: (signal: AbortSignal) => CheckResult | PromiseLike<CheckResult>): void {
+    const name = check.name || `check${this.checks.length + 1}`;
+    this.checks.push({ name, check });
   }
+
+  /** @internal Runs them all at once. It never rejects. */
+  run(): Promise<CheckResult[]> {
+    return Promise.all(this.checks.map(({ name, check }) => this.runOne(name, check)));
+  }
+
+  private async runOne(name: string, check: Check): Promise<CheckResult> {
+    const { timeout } = this.config.settings.health;
+    let timeLimitSignal: AbortSignal | undefined;
+    try {
+      const result = await new TimeLimitPolicy({ duration: timeout }).execute(({ signal }) => {
+        timeLimitSignal = signal;
+        return check(signal);
+      });
+      return validated(result);
+    } catch (error) {
+      const reason = timeLimitSignal?.aborted ? `No answer within ${formatDuration(timeout)}` : publicReason(error);
+      const names = failingNames(error) ?? [name];
+      return Object.fromEntries(names.map((failing) => [failing, { status: 'down', reason }]));
+    }
+  }
+}
+
+function validated(result: CheckResult | undefined): CheckResult {
+  // The report passes over what it cannot read, so a check that returned `false` would count as ready.
+  if (!Object.values(result ?? {}).some(hasKnownStatus)) {
+    throw new TypeError('A readiness check must return { name: { status } }, with a status of up or down');
+  }
+  // A detail that is no JSON throws here, and so costs this check rather than the whole answer.
+  return JSON.parse(JSON.stringify(result));
+}
+
+/** An indicator of Terminus 10 fails by throwing an error that has its result as `causes`. */
+function failingNames(error: unknown): string[] | undefined {
+  const entries = Object.entries(propertyOf(error, 'causes') ?? {});
+  const names = entries.filter(([, entry]) => propertyOf(entry, 'status') === 'down').map(([name]) => name);
+  return names.length > 0 ? names : undefined;
 }

@@ -1,19 +1,15 @@
 import type { Metric, Registry } from 'prom-client';
-import type { OpenResponse } from '../nest/open-routes.js';
-import { type Aggregator, Family, histogramSamples, type Labels, type Source } from './family.js';
+import { type Aggregator, Family, type Labels, type Source } from './family.js';
+import { Histogram } from './histogram.js';
+
+export type { Histogram };
 
 type Reading = readonly [labels: Labels, value: number];
 type Collect = () => Iterable<Reading> | Promise<Iterable<Reading>>;
 
-export interface Histogram {
-  /** Makes the series exist before its first value. */
-  zero(labels: Labels): void;
-  observe(labels: Labels, value: number): void;
-}
-
 /** Publishes one app's series, each with its `service` label. Without a registry, metrics are off. */
 export class Metrics {
-  private readonly sources = new Map<Family, Source>();
+  private readonly published = new Map<Family, Source>();
 
   constructor(
     private readonly registry: Registry | undefined,
@@ -21,62 +17,44 @@ export class Metrics {
   ) {}
 
   gauge(name: string, help: string, labelNames: readonly string[], collect: Collect, aggregator?: Aggregator): void {
-    this.publish(new Family(name, help, 'gauge', labelNames, aggregator), readings(collect));
+    this.publish(new Family(name, help, 'gauge', labelNames, aggregator), sourceOf(collect));
   }
 
   counter(name: string, help: string, labelNames: readonly string[], collect: Collect): void {
-    this.publish(new Family(name, help, 'counter', labelNames), readings(collect));
+    this.publish(new Family(name, help, 'counter', labelNames), sourceOf(collect));
   }
 
   /** For values that come seldom; a hot path keeps its own counts and uses {@link publish}. */
   histogram(name: string, help: string, labelNames: readonly string[], buckets: readonly number[]): Histogram {
-    const bounds = [...buckets, Infinity];
-    const series = new Map<string, { labels: Labels; counts: number[]; sum: number }>();
-    const zero = (labels: Labels): { counts: number[]; sum: number } => {
-      const key = JSON.stringify(labelNames.map((label) => labels[label]));
-      if (!series.has(key)) series.set(key, { labels, counts: bounds.map(() => 0), sum: 0 });
-      return series.get(key)!;
-    };
-    this.publish(new Family(name, help, 'histogram', labelNames), function* () {
-      for (const { labels, counts, sum } of series.values()) yield* histogramSamples(name, labels, bounds, counts, sum);
-    });
-    return {
-      zero,
-      observe(labels, value) {
-        const own = zero(labels);
-        own.counts[bounds.findIndex((bound) => value <= bound)]!++;
-        own.sum += value;
-      },
-    };
+    const histogram = new Histogram(name, labelNames, buckets);
+    this.publish(new Family(name, help, 'histogram', labelNames), () => histogram.samples());
+    return histogram;
   }
 
-  publish(fresh: Family, source: Source): void {
+  publish(family: Family, source: Source): void {
     if (!this.registry) return;
-    const known: unknown = this.registry.getSingleMetric(fresh.name);
-    const family = known instanceof Family ? known : fresh;
-    this.registry.registerMetric(family as unknown as Metric);
-    family.sources.set(this.service, source);
-    this.sources.set(family, source);
+    const registered = registerOnce(this.registry, family);
+    registered.sources.set(this.service, source);
+    this.published.set(registered, source);
   }
 
   /** The registry may be the app's own, and outlive us. */
   onApplicationShutdown(): void {
-    for (const [family, source] of this.sources) {
-      if (family.sources.get(this.service) === source) family.sources.delete(this.service);
+    for (const [family, source] of this.published) {
+      const isStillOurs = family.sources.get(this.service) === source;
+      if (isStillOurs) family.sources.delete(this.service);
     }
   }
 }
 
-function readings(collect: Collect): Source {
-  return async () => Array.from(await collect(), ([labels, value]) => ({ labels, value }));
+/** Another app, or an earlier boot of this one, may have put the family into the registry. */
+function registerOnce(registry: Registry, family: Family): Family {
+  const known: unknown = registry.getSingleMetric(family.name);
+  if (known instanceof Family) return known;
+  registry.registerMetric(family as unknown as Metric);
+  return family;
 }
 
-/** Our registry, after those families of prom-client's default one that ours does not have. */
-export async function scrape(own: Registry, shared: Registry): Promise<OpenResponse> {
-  const others = shared.getMetricsAsArray().filter(({ name }) => !own.getSingleMetric(name));
-  const families = await Promise.all([
-    ...others.map(({ name }) => shared.getSingleMetricAsString(name)),
-    own.metrics(),
-  ]);
-  return { status: 200, contentType: own.contentType, body: families.join('\n') };
+function sourceOf(collect: Collect): Source {
+  return async () => Array.from(await collect(), ([labels, value]) => ({ labels, value }));
 }

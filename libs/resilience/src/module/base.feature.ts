@@ -1,16 +1,11 @@
 import { Logger } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
-import type { Registry } from 'prom-client';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
-import { Metrics, scrape } from '../metrics/metrics.js';
-import { publishPolicyMetrics } from '../metrics/policy-metrics.js';
 import { AppProviders } from '../nest/app-providers.js';
 import { Binder } from '../nest/decorators/binder.js';
 import { logEvent } from '../nest/event-log.js';
 import { CircuitBreakerRegistry, ResilienceEvents, ResilienceRegistry } from '../nest/index.js';
 import type { ResilienceModuleOptions as Options } from '../nest/module-options.js';
-import { OpenRoutes } from '../nest/open-routes.js';
-import { loadOptionalPeer } from '../nest/optional-peer.js';
 import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { PolicyCatalog } from '../nest/policies/policy-catalog.js';
 import { PolicySettings } from '../nest/policies/policy-settings.js';
@@ -18,6 +13,7 @@ import { ErrorMappingInterceptor } from '../nest/routes/error-mapping.intercepto
 import { ProtectedRoutes } from '../nest/routes/protected-routes.js';
 import { ConcurrencyLimitInterceptor, RetryInterceptor } from '../nest/routes/route.interceptors.js';
 import { Shutdown } from '../nest/shutdown.js';
+import { Startup } from '../nest/startup.js';
 import { RESILIENCE_CONFIG as CONFIG, RESILIENCE_OPTIONS as OPTIONS } from '../nest/tokens.js';
 import { type Feature, made } from './feature.js';
 import { FirstToStopModule } from './first-to-stop.module.js';
@@ -25,7 +21,7 @@ import { FirstToStopModule } from './first-to-stop.module.js';
 /** What every app gets. `configFirst` holds back the providers that have guarded methods until the config is loaded. */
 export function baseFeature({ configFirst }: { configFirst: boolean }): Feature {
   const providers = [
-    OpenRoutes,
+    Startup,
     ResilienceEvents,
     made(AppProviders, ModulesContainer),
     made(Binder, AppProviders, ...(configFirst ? [PipelineCatalog] : [])),
@@ -35,9 +31,8 @@ export function baseFeature({ configFirst }: { configFirst: boolean }): Feature 
     { provide: PipelineCatalog, inject: [CONFIG, OPTIONS, ResilienceEvents, AppProviders], useFactory: createCatalog },
     { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder], useFactory: createRegistry },
     { provide: ProtectedRoutes, inject: [CONFIG, PipelineCatalog, ApplicationConfig], useFactory: protectRoutes },
-    { provide: Metrics, inject: [CONFIG, OPTIONS, PipelineCatalog, OpenRoutes], useFactory: createMetrics },
   ];
-  const exported = [Binder, Shutdown, ResilienceEvents, ResilienceRegistry, CircuitBreakerRegistry];
+  const exported = [Binder, Startup, Shutdown, ResilienceEvents, ResilienceRegistry, CircuitBreakerRegistry];
   return { imports: [FirstToStopModule], providers, exports: exported };
 }
 
@@ -65,21 +60,4 @@ function protectRoutes({ settings }: LoadedConfig, catalog: PipelineCatalog, app
   if (routes.uses('retry')) app.addGlobalInterceptor(new RetryInterceptor(routes));
   if (routes.uses('concurrencyLimit')) app.addGlobalInterceptor(new ConcurrencyLimitInterceptor(routes));
   return routes;
-}
-
-async function createMetrics(
-  config: LoadedConfig,
-  options: Options,
-  catalog: PipelineCatalog,
-  routes: OpenRoutes,
-): Promise<Metrics> {
-  const { serviceName } = config.settings;
-  const { enabled, path } = config.settings.metrics;
-  if (!enabled) return new Metrics(undefined, serviceName);
-  const prom = await loadOptionalPeer('resilience.metrics', 'prom-client', () => import('prom-client'));
-  const registry = (options.registry as Registry | undefined) ?? new prom.Registry();
-  const metrics = new Metrics(registry, serviceName);
-  publishPolicyMetrics(metrics, catalog);
-  if (path !== false) routes.get('metrics.path', path, () => scrape(registry, prom.register));
-  return metrics;
 }

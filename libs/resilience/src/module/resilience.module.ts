@@ -13,6 +13,8 @@ import type { Feature } from './feature.js';
 import { healthFeature } from './health.feature.js';
 import { httpFeature } from './http.feature.js';
 import { jobsFeature } from './jobs.feature.js';
+import { metricsFeature } from './metrics.feature.js';
+import { openRoutesFeature } from './open-routes.feature.js';
 import { warmupFeature } from './warmup.feature.js';
 
 const IMPORT_ONCE = 'Import ResilienceModule.forRoot() once, in the root module: it is global.';
@@ -80,7 +82,16 @@ function assemble(
   binding: { configFirst: boolean },
 ): DynamicModule {
   const options: Feature = { imports, providers: [{ provide: RESILIENCE_OPTIONS, ...factory }] };
-  const features = [options, baseFeature(binding), warmupFeature(), healthFeature(), httpFeature(), jobsFeature()];
+  const features = [
+    options,
+    baseFeature(binding),
+    openRoutesFeature(),
+    metricsFeature(),
+    warmupFeature(),
+    healthFeature(),
+    httpFeature(),
+    jobsFeature(),
+  ];
   return {
     module: ResilienceModule,
     global: true,

@@ -2,6 +2,7 @@ import type { Server } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger, ServiceUnavailableException } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
+import type { LoadedConfig } from '../config/load-config.js';
 import type { CallTracker } from '../core/call/call-tracker.js';
 import type { Timer } from '../core/index.js';
 import { systemClock } from '../core/time/clock.js';
@@ -24,7 +25,7 @@ export class Shutdown {
   private idleSweep: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly config: { settings: { shutdown: { delay: number; grace: number } } },
+    private readonly config: LoadedConfig,
     private readonly catalog: { tracker: CallTracker },
     private readonly adapterHost: HttpAdapterHost,
   ) {}
@@ -70,7 +71,8 @@ export class Shutdown {
   private async drain(): Promise<void> {
     const { delay, grace } = this.config.settings.shutdown;
     // Without a listening server there is no balancer to wait for.
-    if (delay > 0 && this.server?.listening) {
+    const isProbed = this.server?.listening || this.config.settings.management.port !== false;
+    if (delay > 0 && isProbed) {
       this.logger.log(`Shutting down: not ready, but serving for another ${formatDuration(delay)}`);
       await new Promise<void>((resolve) => systemClock.setTimer(resolve, delay));
     }

@@ -5,7 +5,7 @@ import { Logger } from '@nestjs/common';
 import type { Knex } from 'knex';
 import type mysql from 'mysql2';
 import type pg from 'pg';
-import { publicReason } from './public-reason.js';
+import { publicReason } from '../config/public-reason.js';
 
 /** One driver's pool, as warmup needs it. */
 export interface Pool {

@@ -9,7 +9,7 @@ import { formatDuration } from '../core/time/duration.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { fillPool } from './fill-pool.js';
 import { findPools, type NamedPool } from './find-pools.js';
-import { publicReason } from './public-reason.js';
+import { publicReason } from '../config/public-reason.js';
 import type { WarmupRegistry } from './warmup.registry.js';
 
 type Round = (signal: AbortSignal) => PromiseLike<unknown>;

@@ -5,7 +5,7 @@ import { bootApp } from '../../../../test/support/boot.js';
 import { probe, warming } from '../../../../test/support/health.js';
 import { eventually } from '../../../../test/support/servers.mjs';
 import { bootWarming } from '../../../../test/warmup/boot-warming.js';
-import { publicReason } from './public-reason.js';
+import { publicReason } from '../config/public-reason.js';
 
 const nothing = async () => {};
 

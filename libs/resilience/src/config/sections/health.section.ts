@@ -1,4 +1,4 @@
-import { flag } from '../../core/options/rules.js';
+import { flag, positiveDuration } from '../../core/options/rules.js';
 import { section, setting } from '../schema.js';
 import { routePathOrFalse } from './rules.js';
 
@@ -7,4 +7,5 @@ export const healthSection = section('The liveness and readiness routes.', {
   path: setting(routePathOrFalse, '`/live` and `/ready` mount under this; false mounts neither.', {
     default: '/health',
   }),
+  timeout: setting(positiveDuration, 'A readiness check that takes longer counts as down.', { default: '1s' }),
 });

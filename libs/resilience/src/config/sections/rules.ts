@@ -4,19 +4,28 @@ import { flag, type Rule } from '../../core/options/rules.js';
 export function textLike(expected: string, pattern: RegExp): Rule<string> {
   return {
     expected,
-    read: (value) => (typeof value === 'string' && pattern.test(value.trim()) ? value.trim() : undefined),
+    read(value) {
+      if (typeof value !== 'string') return undefined;
+      const trimmed = value.trim();
+      return pattern.test(trimmed) ? trimmed : undefined;
+    },
   };
 }
 
 /** A URL with one of these schemes, each given without its colon. */
 export function urlWith(expected: string, ...schemes: string[]): Rule<string> {
-  const start = textLike(expected, new RegExp(`^(${schemes.join('|')})://`, 'i'));
-  return { expected, read: (value) => (URL.canParse(value as string) ? start.read(value) : undefined) };
+  const hasScheme = textLike(expected, new RegExp(`^(${schemes.join('|')})://`, 'i'));
+  return { expected, read: (value) => (URL.canParse(value as string) ? hasScheme.read(value) : undefined) };
+}
+
+/** For a setting that `false` turns off. */
+export function orFalse<T>(rule: Rule<T>): Rule<T | false> {
+  return {
+    expected: `${rule.expected}, or false`,
+    read: (value) => (flag.read(value) === false ? false : rule.read(value)),
+  };
 }
 
 export const routePath = textLike('a path that begins with /', /^\/[\w\-.~/]*$/);
 
-export const routePathOrFalse: Rule<string | false> = {
-  expected: `${routePath.expected}, or false`,
-  read: (value) => (flag.read(value) === false ? false : routePath.read(value)),
-};
+export const routePathOrFalse = orFalse(routePath);

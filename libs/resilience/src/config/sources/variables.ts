@@ -4,7 +4,11 @@ import { isSameName } from '../spelling.js';
 import type { Environment } from './entry.js';
 
 /** Kubernetes sets these for each Service, and one named resilience-jobs must not stop its neighbours. */
-const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_(TCP|UDP|SCTP)(_.+)?)?)$/;
+function isServiceLink(name: string, value: string, namesSetting: boolean): boolean {
+  const isLinkName = /_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_(TCP|UDP|SCTP)(_.+)?)?)$/.test(name);
+  // RESILIENCE_MANAGEMENT_PORT is ours, unless its value is a link's.
+  return isLinkName && (!namesSetting || /^(tcp|udp|sctp):\/\//.test(value));
+}
 
 /** Adds the `RESILIENCE_*` variables as the last layer, and returns those that name no section. */
 export function addVariables(layers: Layers, env: Environment): string[] {
@@ -26,7 +30,8 @@ export function addVariables(layers: Layers, env: Environment): string[] {
     if (declared.length > 1) {
       const rivals = declared.map((keys) => keys[2]).join(' and ');
       layers.report(entry, `fits the instances ${rivals} alike. Rename one, or set this in a file.`);
-    } else if (SERVICE_LINK.test(name) || !stepInto(root.node, keys[0]!)) ignored.push(name);
+    } else if (isServiceLink(name, env[name], complete.length > 0) || !stepInto(root.node, keys[0]!))
+      ignored.push(name);
     else layers.write(root, keys, entry);
   }
   return ignored;

@@ -1,0 +1,38 @@
+import type { Registry } from 'prom-client';
+import type { LoadedConfig } from '../config/load-config.js';
+import { Metrics } from '../metrics/metrics.js';
+import { publishPolicyMetrics } from '../metrics/policy-metrics.js';
+import { Scraper } from '../metrics/scraper.js';
+import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { OpenRoutes } from '../nest/open-routes.js';
+import { loadOptionalPeer } from '../nest/optional-peer.js';
+import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import type { Feature } from './feature.js';
+
+export function metricsFeature(): Feature {
+  const inject = [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, PipelineCatalog, OpenRoutes];
+  return { providers: [{ provide: Metrics, inject, useFactory: createMetrics }] };
+}
+
+async function createMetrics(
+  config: LoadedConfig,
+  options: ResilienceModuleOptions,
+  catalog: PipelineCatalog,
+  routes: OpenRoutes,
+): Promise<Metrics> {
+  const { serviceName } = config.settings;
+  const { enabled, path, timeout } = config.settings.metrics;
+  if (!enabled) return new Metrics(undefined, serviceName);
+
+  const promClient = await loadOptionalPeer('resilience.metrics', 'prom-client', () => import('prom-client'));
+  const registry = (options.registry as Registry | undefined) ?? new promClient.Registry();
+  const metrics = new Metrics(registry, serviceName);
+  publishPolicyMetrics(metrics, catalog);
+
+  if (path !== false) {
+    const scraper = new Scraper(promClient, registry, metrics, timeout);
+    routes.get('metrics.path', path, () => scraper.scrape());
+  }
+  return metrics;
+}
