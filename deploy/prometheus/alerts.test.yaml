@@ -267,3 +267,24 @@ tests:
       - alertname: ResiliencePoolNotWarm
         eval_time: 6m
         exp_alerts: []
+
+  - name: a collector that keeps failing on one instance fires, and one that fails for a few minutes does not
+    interval: 1m
+    input_series:
+      - series: resilience_metrics_collectors_failing{service="clinic", instance="a"}
+        values: 0x15
+      - series: resilience_metrics_collectors_failing{service="clinic", instance="b"}
+        values: 2x15
+      - series: resilience_metrics_collectors_failing{service="ledger", instance="c"}
+        values: 1x4 0x10
+    alert_rule_test:
+      - alertname: ResilienceCollectorFailing
+        eval_time: 3m
+        exp_alerts: []
+      - alertname: ResilienceCollectorFailing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { service: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: 2 metric(s) are left out of its scrapes'
+              runbook_url: docs/runbook.md#resiliencecollectorfailing

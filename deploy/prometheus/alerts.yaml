@@ -90,3 +90,13 @@ groups:
         annotations:
           summary: '{{ $labels.service }}: pool {{ $labels.pool }} does not warm'
           runbook_url: docs/runbook.md#resiliencepoolnotwarm
+
+      # The scrape itself succeeds, so "up" does not tell, and alerts on the missing metric go quiet.
+      - alert: ResilienceCollectorFailing
+        expr: max by (service) (resilience_metrics_collectors_failing) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: {{ $value }} metric(s) are left out of its scrapes'
+          runbook_url: docs/runbook.md#resiliencecollectorfailing
