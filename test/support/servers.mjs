@@ -1,7 +1,16 @@
 // Real servers for tests, scripts and benchmarks: on loopback, in throwaway folders.
 import { execFile, execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { accessSync, chownSync, constants, existsSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
+import {
+  accessSync,
+  chmodSync,
+  chownSync,
+  constants,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  writeFileSync,
+} from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -64,12 +73,19 @@ export async function eventually(check, timeoutMs = 20_000) {
   }
 }
 
-/** PostgreSQL with a password. `settings` are the server's own, such as `{ max_connections: 10 }`. */
-export function startPostgres({ settings, port } = {}) {
+/**
+ * PostgreSQL with a password. `settings` are the server's own, such as `{ max_connections: 10 }`.
+ * With `standbyOf` it is a streaming replica of that server.
+ */
+export function startPostgres({ settings, port, standbyOf } = {}) {
   return startServer({
     port,
     url: (at) => `postgres://postgres:${PASSWORD}@${HOST}:${at}/postgres`,
     async prepare(folder, run) {
+      if (standbyOf) {
+        const copy = ['--pgdata=data', '--no-sync', '--checkpoint=fast', '--write-recovery-conf'];
+        return run('pg_basebackup', [...copy, `--dbname=${standbyOf.url}`]);
+      }
       writeFileSync(join(folder, 'password'), PASSWORD, { mode: 0o644 });
       const options = '--username=postgres --pwfile=password --auth=scram-sha-256 --encoding=UTF8 --no-locale';
       await run('initdb', ['--pgdata=data', '--no-sync', ...options.split(' ')]);
@@ -97,6 +113,26 @@ export function startRedis({ settings, port } = {}) {
         ([name, value]) => [`--${name}`, String(value)],
       ),
     ready: /Ready to accept connections/,
+  });
+}
+
+/** One Sentinel, which by itself replaces the Redis server `primary` once that has been down for two seconds. */
+export function startSentinel(name, primary) {
+  return startServer({
+    url: (at) => `redis://${HOST}:${at}`,
+    program: 'redis-server',
+    args(folder, at) {
+      const watch = [
+        `sentinel monitor ${name} ${HOST} ${primary.port} 1`,
+        `sentinel down-after-milliseconds ${name} 2000`,
+      ];
+      const file = join(folder, 'sentinel.conf');
+      writeFileSync(file, [`port ${at}`, `bind ${HOST}`, `dir ${folder}`, ...watch].join('\n'));
+      // Sentinel keeps its state there, and may run as another user.
+      chmodSync(file, 0o666);
+      return [file, '--sentinel'];
+    },
+    ready: /\+slave slave/,
   });
 }
 
