@@ -1,27 +1,55 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, it } from '@jest/globals';
+import { freePort } from '../support/servers.mjs';
 
-const boot = (options) =>
-  JSON.parse(
-    execFileSync(process.execPath, ['test/nest/fixtures/empty-app.mjs', JSON.stringify(options)], {
-      encoding: 'utf8',
-      timeout: 50_000,
-    }),
-  );
+const PATHS = ['/health/live', '/health/ready', '/metrics'];
+const OPTIONAL = [
+  'bullmq',
+  'ioredis',
+  'pg',
+  'mysql2',
+  'typeorm',
+  'knex',
+  'undici',
+  '@electric-sql/pglite',
+  '@bull-board/api',
+  '@nestjs/terminus',
+];
 
-const OPTIONAL =
-  /node_modules\/(bullmq|ioredis|pg|mysql2|typeorm|knex|undici|@electric-sql|@bull-board)\/|dist\/esm\/jobs\/(?!api\/)/;
+function boot(given) {
+  const command = ['test/nest/fixtures/empty-app.mjs', JSON.stringify({ paths: PATHS, ...given })];
+  const output = execFileSync(process.execPath, command, { encoding: 'utf8', timeout: 50_000 });
+  const { files, handles, statuses } = JSON.parse(output);
+  const hasLoaded = (folder: string) => files.some((file) => file.includes(folder));
+  return {
+    handles,
+    statuses,
+    // The tokens in jobs/api are there for every app.
+    hasLoadedJobs: files.some((file) => /dist\/esm\/jobs\/(?!api\/)/.test(file)),
+    loadedOf: (packages: string[]) => packages.filter((name) => hasLoaded(`node_modules/${name}/`)),
+  };
+}
 
 describe('an app with an empty config', () => {
-  it('loads no jobs, driver or HTTP-client module, and makes no timer or socket', () => {
-    const { files, handles } = boot({});
-    expect(files).toContainEqual(expect.stringContaining('node_modules/prom-client/'));
-    expect(files.filter((file) => OPTIONAL.test(file))).toEqual([]);
-    expect(handles).toEqual([]);
+  it('serves probes and metrics with no optional module, and makes no timer or socket', () => {
+    const app = boot({});
+    expect(app.statuses).toEqual([200, 200, 200]);
+    expect(app.loadedOf([...OPTIONAL, 'prom-client'])).toEqual(['prom-client']);
+    expect(app.hasLoadedJobs).toBe(false);
+    expect(app.handles).toEqual([]);
   });
 
-  it('loads neither prom-client nor Terminus when metrics and health are off', () => {
-    const { files } = boot({ config: { metrics: { enabled: false }, health: { enabled: false } } });
-    expect(files.filter((file) => /node_modules\/(prom-client|@nestjs\/terminus)\//.test(file))).toEqual([]);
+  it('does not load prom-client when metrics are off', () => {
+    const app = boot({ options: { config: { metrics: { enabled: false } } } });
+    expect(app.statuses).toEqual([200, 200, 404]);
+    expect(app.loadedOf(['prom-client'])).toEqual([]);
   });
+});
+
+it('each of those modules, timers and sockets is seen in an app that has it', async () => {
+  const jobs = { url: `redis://127.0.0.1:${await freePort()}` };
+  const app = boot({ options: { config: { jobs } }, paths: [], ownImports: OPTIONAL });
+  expect(app.loadedOf(OPTIONAL)).toEqual(OPTIONAL);
+  expect(app.hasLoadedJobs).toBe(true);
+  expect(app.handles).toEqual(expect.arrayContaining(['Timeout', 'TCPWRAP']));
 });
