@@ -39,26 +39,37 @@ function jsonSchemaOf(node) {
 }
 
 // A rule is a function, so its JSON type is found by asking it.
+/** Text that matches the pattern, or that holds a placeholder. */
+function textLike(pattern) {
+  return { type: 'string', pattern: `\\$\\{|^\\s*(${pattern})\\s*$` };
+}
+
+function inAnySpelling(word) {
+  const inAnyCase = (letter) => `[${letter.toLowerCase()}${letter.toUpperCase()}]`;
+  return String(word).replaceAll(/[-_]/g, '[-_]?').replaceAll(/[a-z]/gi, inAnyCase);
+}
+
+function schemasOfWords(words) {
+  return [{ enum: words }, textLike(words.map(inAnySpelling).join('|'))];
+}
+
 function valueSchemaOf(setting) {
   const { rule } = setting;
-  const textLike = (pattern) => ({ type: 'string', pattern: `\\$\\{|^\\s*(${pattern})\\s*$` });
-  const anyCase = (word) =>
-    word
-      .replaceAll(/[-_]/g, '[-_]?')
-      .replaceAll(/[a-z]/gi, (letter) => `[${letter.toLowerCase()}${letter.toUpperCase()}]`);
-  const choice = (words) => ({ anyOf: [{ enum: words }, textLike(words.map(String).map(anyCase).join('|'))] });
   if (isList(setting)) return { type: ['array', 'string', 'number', 'null'], items: { type: ['string', 'number'] } };
-  if (rule.words) return choice(rule.words);
-  if (rule.read(true) === true) return choice([true, false]);
-  if (isDuration(setting)) {
-    return {
-      anyOf: [{ type: 'number', minimum: 0 }, textLike('[0-9.]+ ?([mM]?[sS]|[mhdMHD%])?|[Pp][0-9.DTHMSdthms]+')],
-    };
+  if (rule.words) return { anyOf: schemasOfWords(rule.words) };
+  if (rule.read(true) === true) return { anyOf: schemasOfWords([true, false]) };
+
+  const takesFalse = rule.read(false) === false;
+  if (isDuration(setting) || rule.read(1) !== undefined) {
+    const asText = isDuration(setting) ? '[0-9.]+ ?([mM]?[sS]|[mhdMHD%])?|[Pp][0-9.DTHMSdthms]+' : '[0-9.]+';
+    const off = takesFalse ? schemasOfWords([false]) : [];
+    return { anyOf: [{ type: 'number', minimum: 0 }, textLike(asText), ...off] };
   }
-  if (rule.read(1) !== undefined) return { anyOf: [{ type: 'number', minimum: 0 }, textLike('[0-9.]+')] };
-  return {
-    type: ['string', ...(rule.read('1') ? ['number'] : []), ...(rule.read(false) === false ? ['boolean'] : [])],
-  };
+
+  const types = ['string'];
+  if (rule.read('1')) types.push('number');
+  if (takesFalse) types.push('boolean');
+  return { type: types };
 }
 
 function rowsOf(section, above = '') {

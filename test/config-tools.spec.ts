@@ -46,6 +46,8 @@ describe('an editor with the JSON Schema', () => {
     ['retry: { delay: "${WAIT}", jitter: 20%, max-delay: PT5S, idempotent: "False" }', true],
     ['circuit-breaker: { sliding-window-type: count-based, instances: { A.b: { state: auto }, c: } }', true],
     ['metrics: { path: false }', true],
+    ['management: { port: false }', true],
+    ['management: { port: true }', false],
     ['retry: { max-atempts: 3 }', false],
     ['retry: { delay: 2 fortnights }', false],
     ['circuit-breaker: { instances: { A.b: { state: ajar } } }', false],
