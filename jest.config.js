@@ -15,9 +15,11 @@ export default {
   },
   // Tests that start real servers and processes need the time; the others never come near it.
   testTimeout: 60_000,
-  maxWorkers: 2,
+  // More than a small machine has cores, since those tests spend most of their time waiting.
+  maxWorkers: 4,
+  testSequencer: './test/support/sequencer.mjs',
   workerIdleMemoryLimit: '1500MB',
-  collectCoverageFrom: ['libs/resilience/src/**/*.ts', '!**/*.spec.ts'],
+  collectCoverageFrom: ['libs/resilience/src/**/*.{ts,cts}', '!**/*.spec.ts'],
   coverageReporters: ['text-summary', 'lcov'],
   coverageThreshold: { global: { lines: 95, branches: 90 } },
 };

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { serve } from '../../apps/sms-provider/dist/server.js';
 import { Simulator } from '../../apps/sms-provider/dist/simulator.js';
+import { withEmptyDatabase } from '../../test/support/embedded.mjs';
 import { eventually, freePort } from '../../test/support/servers.mjs';
 
 const MAIN = fileURLToPath(new URL('../../apps/clinic/dist/main.js', import.meta.url));
@@ -152,7 +153,8 @@ export class Clinic extends ClinicApi {
   static async create(provider, env = {}) {
     const port = await freePort();
     const clinic = new Clinic(`http://127.0.0.1:${port}`);
-    clinic.env = { PORT: String(port), SMS_BASE_URL: provider.url, DATA_DIR: tempFolder(), ...env };
+    clinic.env = { PORT: String(port), SMS_BASE_URL: provider.url, ...env };
+    if (!env.DATABASE_URL) clinic.env.DATA_DIR ??= withEmptyDatabase(tempFolder());
     return clinic;
   }
 
