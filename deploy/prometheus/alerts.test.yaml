@@ -60,6 +60,27 @@ tests:
         eval_time: 25m
         exp_alerts: []
 
+  - name: hung jobs fire for all instances together, and a slow job that ends stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_hung{service="clinic", instance="a", name="Reports.build"}
+        values: 0 1x9 0
+      - series: resilience_jobs_hung{service="clinic", instance="b", name="Reports.build"}
+        values: 0 2x9 0
+      - series: resilience_jobs_hung{service="clinic", instance="a", name="Exports.run"}
+        values: 0x4 1x2 0x3
+    alert_rule_test:
+      - alertname: ResilienceJobHung
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: Reports.build, severity: warning }
+            exp_annotations:
+              summary: 'clinic: 3 job(s) of type Reports.build have run far too long'
+              runbook_url: docs/runbook.md#resiliencejobhung
+      - alertname: ResilienceJobHung
+        eval_time: 11m
+        exp_alerts: []
+
   - name: a store that stays down fires
     interval: 1m
     input_series:

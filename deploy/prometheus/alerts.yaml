@@ -32,6 +32,16 @@ groups:
           summary: '{{ $labels.service }}: the store of queue {{ $labels.name }} does not answer'
           runbook_url: docs/runbook.md#resiliencejobstoredown
 
+      # Each instance counts the jobs that it runs itself.
+      - alert: ResilienceJobHung
+        expr: sum by (service, name) (resilience_jobs_hung) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: {{ $value }} job(s) of type {{ $labels.name }} have run far too long'
+          runbook_url: docs/runbook.md#resiliencejobhung
+
       # Half-open counts, or each round of probes would restart the clock. A breaker that nobody calls
       # stays open until its next call and harms nobody, so it must also be turning calls away.
       - alert: ResilienceCircuitOpen
