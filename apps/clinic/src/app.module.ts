@@ -5,6 +5,7 @@ import { APP_PIPE } from '@nestjs/core';
 import { applicationYaml, ResilienceModule } from 'nestjs-resilience-starter';
 import { AppointmentsModule } from './appointments/appointments.module.js';
 import { FrontDeskModule } from './front-desk/front-desk.module.js';
+import { classifySmsError } from './sms/sms.exceptions.js';
 
 // A service that starts in its own folder can leave `file` out.
 const file = fileURLToPath(new URL('../application.yaml', import.meta.url));
@@ -12,7 +13,7 @@ const file = fileURLToPath(new URL('../application.yaml', import.meta.url));
 @Module({
   imports: [
     ConfigModule.forRoot({ isGlobal: true, load: [applicationYaml({ file })] }),
-    ResilienceModule.forRoot({ file }),
+    ResilienceModule.forRoot({ file, classifiers: [classifySmsError] }),
     AppointmentsModule,
     FrontDeskModule,
   ],

@@ -4,7 +4,7 @@ import { CircuitOpenError, getHttpClientToken, HttpStatusError, ResilienceModule
 import { JobScheduler } from 'nestjs-resilience-starter/jobs';
 import { setCircuitState, skipRetryWaits, TestJobScheduler } from 'nestjs-resilience-starter/testing';
 import { SmsClient } from '../sms/sms.client.js';
-import { InvalidRecipientException, SmsUnavailableException } from '../sms/sms.exceptions.js';
+import { classifySmsError, InvalidRecipientException, SmsUnavailableException } from '../sms/sms.exceptions.js';
 import { ReminderService } from './reminder.service.js';
 import { type Reminder, RemindersRepository } from './reminders.repository.js';
 
@@ -29,7 +29,7 @@ describe('ReminderService', () => {
     reminder = { id: 'r1', state: 'new', patientName: 'Patient 1', patientPhone: '+15550100001', startsAt: new Date() };
     fetch.mockReset().mockResolvedValue(new Response());
     moduleRef = await Test.createTestingModule({
-      imports: [ResilienceModule.forRoot()],
+      imports: [ResilienceModule.forRoot({ classifiers: [classifySmsError] })],
       providers: [ReminderService, SmsClient, { provide: RemindersRepository, useValue: repository }],
     })
       .overrideProvider(getHttpClientToken('sms'))
@@ -94,6 +94,12 @@ describe('ReminderService', () => {
 
       setCircuitState(moduleRef, 'sms', 'closed');
       expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded', attempts: 1 }]);
+    });
+
+    it('spends no attempt on a provider that asks it to slow down', async () => {
+      fetch.mockRejectedValue(new HttpStatusError(429, { headers: { 'retry-after': '1' } }));
+      await service.enqueue('r1');
+      expect(await jobs.runAll()).toMatchObject([{ state: 'delayed', attempts: 0 }]);
     });
 
     it('reads failed once its job is removed, and gets a new one by asking again', async () => {
