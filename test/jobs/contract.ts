@@ -4,6 +4,7 @@ import { CircuitOpenError, PermanentError } from 'nestjs-resilience-starter';
 import { Job } from 'nestjs-resilience-starter/jobs';
 import { Shutdown } from '../../libs/resilience/src/nest/shutdown.js';
 import { eventually } from '../support/servers.mjs';
+import { describeAtMostOnce } from './contract-at-most-once.js';
 import { bootJobs, failWith, STORES, untilAborted, Work } from './harness.js';
 
 /** What every store promises. */
@@ -15,6 +16,8 @@ export function describeContract(name: keyof typeof STORES) {
       store = { url, ...(dataDir && { dataDir }) };
     });
     const boot = (settings = {}, more = {}) => bootJobs({ ...store, ...settings }, more);
+
+    describeAtMostOnce(boot);
 
     it('runs a job with the very arguments that it was given, and keeps its result', async () => {
       const { jobs, work } = await boot();

@@ -100,6 +100,24 @@ describeWith('postgres', 'the dashboard', () => {
     });
   });
 
+  it('leaves an uncertain job out of "retry all", and retries it by itself', async () => {
+    const booted = await boot({ access: 'local' }, {}, { instances: { 'Work.patient': { idempotent: false } } });
+    await failOne(booted);
+    await booted.jobs.of(Work, { id: 'charge' }).patient();
+    await booted.reaches('charge', 'failed');
+    booted.work.behave = () => 'done';
+    const api = `${booted.url}/jobs/api/queues/${booted.queue}`;
+
+    expect(JSON.parse((await send(`${api}/retry/failed`, {}, 'PUT')).body)).toEqual({ retried: 1, skipped: 1 });
+    await booted.reaches('a/1', 'succeeded');
+    expect(await booted.jobs.get('charge')).toMatchObject({ state: 'failed' });
+    expect((await send(`${api}/job-charge`)).body).toContain('Uncertain: it may have had its effect.');
+    expect((await send(`${api}/retry/completed`, {}, 'PUT')).status).toBe(400);
+
+    await send(`${api}/job-charge/retry`, {}, 'PUT');
+    await booted.reaches('charge', 'succeeded');
+  });
+
   it('with local access serves no request that came through a proxy or under another name', async () => {
     const { url } = await boot({ access: 'local' });
     const status = async (headers) => (await send(`${url}/jobs/api/queues`, headers)).status;

@@ -57,13 +57,12 @@ export class JobCatalog {
 
   /** Nest does not tell when it has loaded a module lazily, so this is called again and again. */
   discoverInLazyModules(): void {
-    this.search([...this.modules.values()].slice(this.modulesAtStart));
+    const lazyModules = [...this.modules.values()].slice(this.modulesAtStart);
+    this.search(lazyModules.filter(hasLoaded));
   }
 
   private search(modules: Module[]): void {
-    for (const found of findJobMethods(modules)) {
-      if (isConstructed(found.provider)) this.register(found);
-    }
+    for (const found of findJobMethods(modules)) this.register(found);
   }
 
   private register(found: JobMethod): void {
@@ -95,8 +94,9 @@ function isScoped(provider: InstanceWrapper): boolean {
 }
 
 /** Until Nest has constructed a provider, its instance is an empty object of its class. */
-function isConstructed(provider: InstanceWrapper): boolean {
-  return isScoped(provider) || provider.getInstanceByContextId(STATIC_CONTEXT).isResolved === true;
+function hasLoaded({ providers }: Module): boolean {
+  const singletons = [...providers.values()].filter((provider) => !isScoped(provider));
+  return singletons.every((provider) => provider.getInstanceByContextId(STATIC_CONTEXT).isResolved);
 }
 
 async function callMethod({ provider, method }: JobMethod, args: string): Promise<string | undefined> {

@@ -8,7 +8,6 @@ import { OpenRoutes } from '../nest/open-routes.js';
 import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
 import type { Feature } from './feature.js';
-import { LastToStartModule } from './last-to-start.module.js';
 
 const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// URL, or to embedded.';
 
@@ -16,7 +15,6 @@ export function jobsFeature(): Feature {
   // OpenRoutes is here so that it exists by the time that the dashboard asks for it.
   const inject = [ModuleRef, RESILIENCE_CONFIG, EmbeddedStore, OpenRoutes];
   return {
-    imports: [LastToStartModule],
     providers: [
       { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG, WarmupRegistry], useFactory: provideEmbeddedStore },
       { provide: JobScheduler, inject, useFactory: provideScheduler },

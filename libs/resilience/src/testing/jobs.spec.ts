@@ -19,6 +19,7 @@ async function compile(providers, config = {}) {
     .overrideProvider(JobScheduler)
     .useClass(TestJobScheduler)
     .compile();
+  app.useLogger(false);
   return { app, jobs: app.get<TestJobScheduler>(JobScheduler) };
 }
 
@@ -78,6 +79,38 @@ describe('TestJobScheduler', () => {
     expect(job.result).toBe('a on attempt 2');
     expect(job.history.map(({ outcome }) => outcome)).toEqual(['retried', 'postponed', 'failed', 'retried']);
     expect([await jobs.cancel(id), await jobs.requeue(id)]).toEqual([false, false]);
+  });
+
+  it('leaves an uncertain job to requeue(id), as a store does', async () => {
+    const { app, jobs } = await compile([Mail], {
+      jobs: { url: 'embedded', instances: { 'Mail.send': { idempotent: false } } },
+    });
+    app.get(Mail).errors = [Object.assign(new Error('refused'), { code: 'ECONNREFUSED' }), new Error('no answer')];
+    const { id } = await jobs.of(Mail).send('a');
+
+    expect(await jobs.runAll()).toMatchObject([
+      { state: 'failed', history: [{ outcome: 'retried' }, { outcome: 'uncertain' }] },
+    ]);
+    expect([await jobs.requeueFailed(), await jobs.requeue(id)]).toEqual([0, true]);
+    expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded' }]);
+  });
+
+  it('keeps the jobs of a transaction only once it commits, and a job that did not join it regardless', async () => {
+    const { jobs } = await compile([Mail]);
+    const ids = () => jobs.enqueued.map(({ id }) => id);
+
+    const rolledBack = jobs.transaction(async (transaction) => {
+      await jobs.of(Mail, { id: 'joined', transaction }).send('a');
+      await jobs.of(Mail, { id: 'not joined' }).send('b');
+      throw new Error('no funds');
+    });
+    await expect(rolledBack).rejects.toThrow('no funds');
+    await jobs.transaction(async (transaction) => {
+      await jobs.of(Mail, { id: 'committed', transaction }).send('c');
+      expect(ids()).toEqual(['not joined']);
+    });
+
+    expect(ids()).toEqual(['not joined', 'committed']);
   });
 
   it('works without ResilienceModule, and names a job that has no provider', async () => {

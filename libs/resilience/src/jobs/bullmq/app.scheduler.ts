@@ -1,8 +1,10 @@
 import type { ModuleRef } from '@nestjs/core';
+import { systemClock } from '../../core/time/clock.js';
 import { Metrics } from '../../metrics/metrics.js';
 import type { ResilienceModuleOptions } from '../../nest/module-options.js';
 import { ResilienceEvents } from '../../nest/resilience-events.js';
 import { Shutdown } from '../../nest/shutdown.js';
+import { Startup } from '../../nest/startup.js';
 import { RESILIENCE_OPTIONS } from '../../nest/tokens.js';
 import type { JobCatalog } from '../job-catalog.js';
 import type { JobsSettings } from '../jobs-settings.js';
@@ -40,6 +42,8 @@ export class AppScheduler extends BullmqScheduler {
     // What the app closes in `onModuleDestroy` is gone, so no job starts during the shutdown's delay.
     shutdown.begun.addEventListener('abort', () => supervisor.dispatcher.stop());
     shutdown.onDrain((graceOver) => this.worker.drain(graceOver));
+
+    if (this.settings.worker.enabled) void this.workOnceStarted(supervisor, shutdown.begun);
   }
 
   /** Not awaited: with the store down the app still starts, and answers its probes. */
@@ -47,17 +51,15 @@ export class AppScheduler extends BullmqScheduler {
     this.store.ready().catch(this.store.report);
   }
 
-  /** Called once every `onApplicationBootstrap` of the app has ended. */
-  onApplicationStarted(): void {
-    const { supervisor } = this;
-    if (!supervisor || !this.settings.worker.enabled) return;
-    const stopping = this.app.get(Shutdown).begun;
-    supervisor.watch(() => void this.worker.work(supervisor, stopping));
-  }
-
   onApplicationShutdown(): Promise<void> {
     this.supervisor?.stopWatching();
     return this.store.close();
+  }
+
+  /** A job may need whatever the app's own hooks set up. */
+  private async workOnceStarted(supervisor: JobSupervisor, stopping: AbortSignal): Promise<void> {
+    await this.app.get(Startup).finished;
+    supervisor.watch(() => void this.worker.work(supervisor, stopping));
   }
 
   private createSupervisor(): JobSupervisor {
@@ -66,6 +68,8 @@ export class AppScheduler extends BullmqScheduler {
       catalog: this.catalog,
       worker: this.worker,
       events: this.app.get(ResilienceEvents),
+      // Not the app's: a store keeps real time, even in a test whose policies do not.
+      clock: systemClock,
       classifiers,
       giveUpAfter: this.settings.giveUpAfter,
       hungAfter: this.settings.worker.hungAfter,

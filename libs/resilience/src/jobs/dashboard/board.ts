@@ -83,7 +83,7 @@ function readablePayload(payload: Payload): object {
 
 function describeOutcome({ outcome, error }: HistoryEntry): string {
   if (outcome === 'isolated') return 'runs alone, in case it is what ends its worker';
-  if (outcome === 'succeeded') return 'succeeded, but the store did not take the result at first';
+  if (outcome === 'succeeded') return 'succeeded, but too late for its lease';
   return `${outcome}: ${error}`;
 }
 

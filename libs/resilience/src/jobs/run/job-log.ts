@@ -26,6 +26,11 @@ export class JobLog {
     this.write('warn', job, `lost its lease: ${causes}`);
   }
 
+  outlastedLease(job: Job): void {
+    const mend = 'Raise that, or move the computing to a worker thread';
+    this.write('warn', job, `succeeded, but the event loop was blocked for longer than jobs.worker.lease. ${mend}`);
+  }
+
   runningAlone(job: Job): void {
     this.write('warn', job, 'has been interrupted more than once; running it alone, in case it ends its worker');
   }

@@ -5,7 +5,7 @@ import type { JobHandler } from '../job-catalog.js';
 import type { JobDefinition } from '../job-definition.js';
 import type { ClaimedJob, RunEnd } from '../job-store.js';
 import type { EarlyRetries } from './early-retries.js';
-import { attemptEntry, type HistoryEntry, sinceRequeue } from './history.js';
+import { attemptEntry, type HistoryEntry, noteEntry, sinceRequeue } from './history.js';
 import type { JobLog } from './job-log.js';
 import { type Lease, LEASE_LOST } from './lease.js';
 import { type Effects, supervise } from './supervise-job.js';
@@ -34,12 +34,22 @@ export class JobRunner {
     const { definition } = handler;
     const running = supervise(() => handler.call(job.args), { name: definition.label, attempt: job.attempt });
     lease?.onEnd((reason) => running.abort(reason));
+
+    let result: string | undefined;
     try {
-      return { action: 'complete', result: await running.result };
+      result = await running.result;
     } catch (error) {
       const run = { job, definition, error, effects: running.effects };
       return lease?.endedBy ? this.afterCutShort(run, lease) : this.afterFailure(run);
     }
+    if (lease?.isOverdue) await this.afterLateSuccess(job, result);
+    return { action: 'complete', result };
+  }
+
+  /** The job blocked the event loop, and may be another worker's by now. No later claim must run it again. */
+  private async afterLateSuccess(job: ClaimedJob, result: string | undefined): Promise<void> {
+    this.options.log.outlastedLease(job);
+    await job.leaveWord(noteEntry(job.attempt, 'succeeded', result));
   }
 
   /** A shutdown or a lost lease stopped the run. That spends no attempt. */

@@ -1,6 +1,5 @@
 import type { Classifiers } from '../../core/failure/classifier.js';
-import { CircuitStateChangedEvent } from '../../core/index.js';
-import { systemClock } from '../../core/time/clock.js';
+import { CircuitStateChangedEvent, type Clock } from '../../core/index.js';
 import type { Metrics } from '../../metrics/metrics.js';
 import type { JobFailedEvent } from '../../nest/job-failed.event.js';
 import type { ResilienceEvents } from '../../nest/resilience-events.js';
@@ -18,6 +17,7 @@ export interface SupervisorOptions {
   readonly catalog: JobCatalog;
   readonly worker: WorkerControls;
   readonly events: ResilienceEvents;
+  readonly clock: Clock;
   readonly classifiers: Classifiers;
   readonly giveUpAfter: number;
   readonly hungAfter: number;
@@ -27,17 +27,18 @@ export interface SupervisorOptions {
 export class JobSupervisor {
   readonly dispatcher: JobDispatcher;
   private readonly log = new JobLog();
-  private readonly running = new RunningJobs(systemClock);
+  private readonly running: RunningJobs;
   private readonly loggedAsHung = new WeakSet<ClaimedJob>();
   private readonly failuresByType = new Map<string, number>();
   private watching: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: SupervisorOptions) {
-    const { catalog, worker, events, classifiers, giveUpAfter } = options;
+    const { catalog, worker, events, clock, classifiers, giveUpAfter } = options;
+    this.running = new RunningJobs(clock);
     const { log, running } = this;
-    const earlyRetries = new EarlyRetries(worker, systemClock);
+    const earlyRetries = new EarlyRetries(worker, clock);
     const runner = new JobRunner({ classifiers, giveUpAfter, log, earlyRetries });
-    this.dispatcher = new JobDispatcher({ catalog, runner, running, worker, log, clock: systemClock });
+    this.dispatcher = new JobDispatcher({ catalog, runner, running, worker, log, clock });
 
     events.events$.subscribe((event) => {
       if (event instanceof CircuitStateChangedEvent && event.to === 'closed') earlyRetries.circuitClosed(event.name);

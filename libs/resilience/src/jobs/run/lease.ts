@@ -5,9 +5,10 @@ export class Lease {
   /** Why it ended early: `LEASE_LOST`, or the reason of a shutdown. */
   endedBy: unknown;
   private readonly expiry: NodeJS.Timeout;
+  private renewedAt = performance.now();
   private stopRun: ((reason: unknown) => void) | undefined;
 
-  constructor(durationMs: number) {
+  constructor(private readonly durationMs: number) {
     // One that was not renewed in time is lost, even if no store is there to say so.
     this.expiry = setTimeout(() => this.end(LEASE_LOST), durationMs);
   }
@@ -16,7 +17,13 @@ export class Lease {
     return this.endedBy === LEASE_LOST;
   }
 
+  /** Its time is up, though a blocked event loop may not have let the timer say so yet. */
+  get isOverdue(): boolean {
+    return performance.now() - this.renewedAt > this.durationMs;
+  }
+
   renewed(): void {
+    this.renewedAt = performance.now();
     this.expiry.refresh();
   }
 
