@@ -17,6 +17,7 @@ const POLICIES = {
   rateLimit: fc.record({
     limit: between(1, 4),
     period: fc.constantFrom(100, 1000),
+    burst: fc.constantFrom(undefined, 1, 3),
     maxWait: fc.constantFrom(0, 500, 5000),
   }),
   concurrencyLimit: fc.record({

@@ -114,3 +114,47 @@ it('nothing of an answered call is kept, by its policies, its signal or the atte
     });`);
   expect(output).toEqual(['0']);
 });
+
+describe('a finished call holds nothing', () => {
+  const pipeline = `createPipeline({ retry: { delay: 1 }, circuitBreaker: {}, timeLimit: { duration: 50 } })`;
+
+  it.each([
+    ['returns', 'return result;'],
+    ['listens to its signal', `signal.addEventListener('abort', () => print([argument, result])); return result;`],
+    ['fails', 'throw result;'],
+    ['hangs at first', 'return attempt === 1 ? (globalThis.hung = never()) : result;'],
+  ])('though work that %s leaves a timer running', async (_how, ending) => {
+    const output = await run(`
+      const pipeline = ${pipeline};
+      const leaveTimer = () => setInterval(() => {}, 1000).unref();
+      async function call() {
+        const [argument, result] = [{}, {}];
+        const work = ({ attempt, signal }) => { leaveTimer(argument); ${ending} };
+        await pipeline.execute(work).catch(() => {});
+        return [new WeakRef(argument), new WeakRef(result)];
+      }
+      const references = await call();
+      await sleep(1);
+      gc();
+      print(references.filter((reference) => reference.deref()).length);`);
+    expect(output).toEqual(['0']);
+  });
+
+  it.each([
+    ['from a timer', 'setImmediate(next)'],
+    ['before it returns', 'await null; next()'],
+  ])('though each call starts the next %s', async (_how, goOn) => {
+    const output = await run(`
+      const pipeline = ${pipeline};
+      const heap = () => (gc(), process.memoryUsage().heapUsed);
+      let [calls, before] = [0, 0];
+      function next() {
+        if (++calls === 2000) before = heap();
+        if (calls === 42_000) return print(heap() - before);
+        pipeline.execute(async () => { ${goOn}; });
+      }
+      next();`);
+    // The smallest object, kept for each call, would make twice this.
+    expect(Number(output[0])).toBeLessThan(500_000);
+  });
+});

@@ -61,6 +61,7 @@ export class World {
   end(run, result) {
     Object.assign(run, { ended: true, result, value: RESULTS[result]() });
     (result === 'success' ? run.resolve : run.reject)?.(run.value);
+    queueMicrotask(() => (run.isKnownToHaveEnded = true));
   }
 
   /** What must hold whenever promises have settled. */
@@ -69,7 +70,7 @@ export class World {
     const { calls, running, options } = this;
     assert.deepEqual(this.violations, []);
     const answered = calls.filter((call) => !pending(call));
-    assert.equal(sum(pipeline.stats.durations), answered.length, 'each call is answered once');
+    assert.equal(sum(pipeline.durations.counts), answered.length, 'each call is answered once');
     for (const call of answered) assert.ok(this.explains(call), 'a caller gets what is its own');
     for (const { controller, parent } of calls.filter(pending)) {
       assert.ok(!controller?.signal.aborted && !(parent && abandoned(parent)), 'an abort ends a call at once');
@@ -85,7 +86,8 @@ export class World {
     }
     if (concurrencyLimit) {
       const { active, queued, limit } = concurrencyLimit;
-      assert.equal(active, running.length, 'a slot is held while its work runs, and no longer');
+      const starting = rateLimit?.starts.queued ?? 0;
+      assert.equal(active, running.length + starting, 'a slot is held until its work ends, and no longer');
       assert.equal(concurrencyLimit.abandoned, count(running, abandoned), 'abandoned slots are counted');
       assert.ok(queued === 0 || active === limit, 'nobody waits beside a free slot');
       assert.ok(queued <= options.concurrencyLimit.maxQueue, 'the queue is bounded');
@@ -144,14 +146,15 @@ export class World {
     }
     call.runs.push(run);
     this.runs.push(run);
-    if (rateLimit && !concurrencyLimit) {
+    if (rateLimit) {
       const paced = this.runs.every(({ at }, n) => this.runs.length - n <= this.tokensIn(run.at - at));
       this.require(paced, 'no stretch of time passes the rate');
     }
     if (circuitBreaker?.state === 'half-open') {
       run.phase = events.findLast(({ to }) => to === 'half-open');
       // A probe whose caller gave up has returned its permit.
-      this.probes = [...this.probes.filter((p) => p.phase === run.phase && !this.gaveUp(p)), run];
+      this.probes = this.probes.filter((probe) => probe.phase === run.phase && !this.gaveUp(probe));
+      if (!this.isUnderProbe(call)) this.probes.push(run);
       const permitted = this.options.circuitBreaker.permittedNumberOfCallsInHalfOpenState;
       this.require(this.probes.length <= permitted, 'the permits are not passed');
     }
@@ -162,7 +165,7 @@ export class World {
   }
 
   private checkCounts() {
-    const { pipeline, events, circuitBreaker, concurrencyLimit, rateLimit, timeLimit } = this.system;
+    const { attempts, events, circuitBreaker, concurrencyLimit, rateLimit, timeLimit } = this.system;
     const { calls, runs } = this;
     const reasons = runs.map(({ context }) => context.signal.reason);
     const errors = [...new Set([...calls.map((c) => c.value), ...events.map((e) => e.error), ...reasons])];
@@ -183,7 +186,7 @@ export class World {
       assert.deepEqual([success, ignored, failure], [good, left, over.length - good - left], 'results are counted');
     }
     if (this.options.retry) {
-      const { success, retried, exhausted, not_retried } = pipeline.stats.attempts;
+      const { success, retried, exhausted, not_retried } = attempts;
       assert.equal(
         success,
         count(calls, ({ state }) => state === 'resolved'),
@@ -207,13 +210,18 @@ export class World {
     return state === 'rejected' && value !== undefined && (value.policy === 'sms' || reasons.includes(value));
   }
 
+  private isUnderProbe({ parent }) {
+    if (!parent || parent.isKnownToHaveEnded) return false;
+    return this.probes.includes(parent) || this.isUnderProbe(parent.call);
+  }
+
   private gaveUp(run) {
     return abandoned(run) && run.context.signal.reason.name !== 'TimeLimitExceededError';
   }
 
   private tokensIn(ms) {
-    const { limit, period } = this.options.rateLimit;
-    return limit + (ms * limit) / period;
+    const { limit, period, burst = limit } = this.options.rateLimit;
+    return burst + (ms * limit) / period;
   }
 
   private require(holds, promise) {

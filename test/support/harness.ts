@@ -1,5 +1,6 @@
 import { afterEach, jest } from '@jest/globals';
 import { createPipeline } from '../../libs/resilience/src/core/index.js';
+import { POLICIES } from '../../libs/resilience/src/core/policies/index.js';
 import { ManualClock } from '../../libs/resilience/src/testing/manual-clock.js';
 
 export { ManualClock };
@@ -45,11 +46,14 @@ export function harness(options: any = {}) {
   const { clock = new ManualClock() } = options;
   const events: any[] = [];
   const pipeline: any = createPipeline({ name: 'sms', onEvent: (e) => events.push(e), ...options, clock });
+  const kindOf = (policy) => POLICIES.find(({ type }) => policy instanceof type)!.kind;
+  const policies = Object.fromEntries(pipeline.policies.map((policy) => [kindOf(policy), policy]));
   return {
     clock,
     events,
     pipeline,
-    ...pipeline.policies,
+    ...policies,
+    attempts: policies.retry?.countsIn(pipeline),
     call: (work, options?) => observe(pipeline.execute(work, options)),
     hold: (onRun?) => hold(pipeline, onRun),
   };
@@ -57,11 +61,11 @@ export function harness(options: any = {}) {
 
 /** Makes one call under a retry and lets an hour pass. Gives its outcome, and when each attempt began. */
 export async function retrying(retry, work) {
-  const { call, clock, events, pipeline } = harness({ retry });
+  const { call, clock, events, attempts } = harness({ retry });
   const times: number[] = [];
   const seen = call((context) => (times.push(clock.now()), work(context)));
   await clock.advance(3_600_000);
-  return { ...seen, times, events, attempts: pipeline.stats.attempts };
+  return { ...seen, times, events, attempts };
 }
 
 export async function isRetried(retry, error) {

@@ -5,7 +5,7 @@ import { httpSection } from './sections/http.section.js';
 import { jobsSection } from './sections/jobs.section.js';
 import { managementSection } from './sections/management.section.js';
 import { metricsSection } from './sections/metrics.section.js';
-import * as policies from './sections/policies.section.js';
+import { policySections } from './sections/policies.section.js';
 import { routesSection } from './sections/routes.section.js';
 import { warmupSection } from './sections/warmup.section.js';
 
@@ -13,11 +13,7 @@ import { warmupSection } from './sections/warmup.section.js';
 export const resilienceSchema = section('The settings of nestjs-resilience-starter.', {
   serviceName: setting(text, "Labels every metric. Default: the app's name.", { fallback: 'spring.application.name' }),
   mapErrors: setting(flag, "Answers this library's uncaught errors with 503 or 504.", { default: true }),
-  retry: policies.retrySection,
-  circuitBreaker: policies.circuitBreakerSection,
-  concurrencyLimit: policies.concurrencyLimitSection,
-  timeLimit: policies.timeLimitSection,
-  rateLimit: policies.rateLimitSection,
+  ...policySections,
   routes: routesSection,
   http: httpSection,
   warmup: warmupSection,

@@ -1,65 +1,51 @@
-import type { ExecuteOptions, Work } from './call/context.js';
-import type { CircuitBreakerOptions } from './circuit-breaker/circuit-breaker.options.js';
-import { CircuitBreakerPolicy } from './circuit-breaker/circuit-breaker.policy.js';
-import type { ConcurrencyLimitOptions } from './concurrency-limit/concurrency-limit.options.js';
-import { ConcurrencyLimitPolicy } from './concurrency-limit/concurrency-limit.policy.js';
+import type { ExecuteOptions, Work } from './engine/context.js';
+import type { PolicyDescription } from './engine/description.js';
+import { PolicyPipeline } from './engine/pipeline.js';
+import { Policy, POLICY_RULES, type PolicyOptions } from './engine/policy.js';
 import { readOptions } from './options/read-options.js';
-import { callback, objectWhere } from './options/rules.js';
-import { PolicyPipeline } from './pipeline.js';
-import { Policy, POLICY_RULES, type PolicyOptions } from './policy.js';
-import type { RateLimitOptions } from './rate-limit/rate-limit.options.js';
-import { RateLimitPolicy } from './rate-limit/rate-limit.policy.js';
-import type { RetryOptions } from './retry/retry.options.js';
-import { RetryPolicy } from './retry/retry.policy.js';
-import type { TimeLimitOptions } from './time-limit/time-limit.options.js';
-import { TimeLimitPolicy } from './time-limit/time-limit.policy.js';
+import { callback, objectWhere, type Rule } from './options/rules.js';
+import { DESCRIPTIONS, type Kind, type OptionsOf, type PolicyOf } from './policy-kinds.js';
+
+type PolicyEntries = { [K in Kind]?: OptionsOf<K> | PolicyOf<K> };
 
 /** Each policy is given as options, or as an instance to share with other pipelines. */
-export interface PipelineOptions extends PolicyOptions {
-  retry?: RetryOptions | RetryPolicy;
-  rateLimit?: RateLimitOptions | RateLimitPolicy;
-  concurrencyLimit?: ConcurrencyLimitOptions | ConcurrencyLimitPolicy;
-  circuitBreaker?: CircuitBreakerOptions | CircuitBreakerPolicy;
-  timeLimit?: TimeLimitOptions | TimeLimitPolicy;
+export interface PipelineOptions extends PolicyOptions, PolicyEntries {
   /** Draws the retry's jitter, from [0, 1). Default: `Math.random`. */
   random?: () => number;
 }
 
-/** Policies in their fixed order: retry, rate limit, concurrency limit, circuit breaker, time limit, the work. */
+/** Policies in their fixed order, whatever the order that they were given in. */
 export interface Pipeline {
   readonly name: string;
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T>;
 }
 
-export type PolicyKind = Exclude<keyof PipelineOptions, keyof PolicyOptions | 'random'>;
-export type Policies = { [Kind in PolicyKind]?: Extract<PipelineOptions[Kind], Policy> };
-
-/** @internal */
-export const POLICY_TYPES = [
-  RetryPolicy,
-  RateLimitPolicy,
-  ConcurrencyLimitPolicy,
-  CircuitBreakerPolicy,
-  TimeLimitPolicy,
-];
-
-const ENTRY_RULES = POLICY_TYPES.map((type) => {
-  const fits = (entry: object): boolean => entry instanceof type || !(entry instanceof Policy);
-  return [type.spec.kind, objectWhere(`options or a ${type.name}`, fits)] as const;
-});
-const RULES = { ...POLICY_RULES, ...Object.fromEntries(ENTRY_RULES), random: callback() };
+const RULES = {
+  ...POLICY_RULES,
+  ...Object.fromEntries(DESCRIPTIONS.map((description) => [description.kind, entryRule(description)])),
+  random: callback(),
+};
 
 /** Combines policies. Those given as options take the pipeline's name and clock. */
 export function createPipeline(options: PipelineOptions = {}): Pipeline {
   readOptions('createPipeline', RULES, options);
-  const { name, clock, onEvent, random } = options;
-  const policies: Record<string, Policy> = {};
-  for (const type of POLICY_TYPES) {
-    const entry = options[type.spec.kind];
-    if (!entry) continue;
-    const own = Object.fromEntries(Object.entries(entry).filter(([, value]) => value !== undefined));
-    const lent = { name, clock, onEvent, ...(type === RetryPolicy && { random }) };
-    policies[type.spec.kind] = entry instanceof Policy ? entry : new type({ ...lent, ...own } as never);
-  }
-  return new PolicyPipeline(policies, options);
+  const policies = DESCRIPTIONS.flatMap((description) => {
+    const entry = options[description.kind];
+    if (!entry) return [];
+    return entry instanceof Policy ? entry : createPolicy(description, entry, options);
+  });
+
+  const { name = options.retry?.name ?? 'default', clock = options.retry?.clock, onEvent, classifiers } = options;
+  return new PolicyPipeline(policies, { name, clock, onEvent, classifiers });
+}
+
+function entryRule({ type }: PolicyDescription): Rule<object> {
+  return objectWhere(`options or a ${type.name}`, (entry) => entry instanceof type || !(entry instanceof Policy));
+}
+
+function createPolicy({ type, options: spec }: PolicyDescription, own: object, pipeline: PipelineOptions): Policy {
+  const { name, clock, onEvent, random } = pipeline;
+  const lent = 'random' in spec.rules ? { name, clock, onEvent, random } : { name, clock, onEvent };
+  const given = Object.entries(own).filter(([, value]) => value !== undefined);
+  return new type({ ...lent, ...Object.fromEntries(given) } as never);
 }

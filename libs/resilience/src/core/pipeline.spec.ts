@@ -156,8 +156,8 @@ describe('createPipeline', () => {
       await clock.advance(duration);
       await call.succeed();
     }
-    expect([...pipeline.stats.durations]).toEqual([1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
-    expect(pipeline.stats.totalDuration).toBe(120_012);
+    expect([...pipeline.durations.counts]).toEqual([1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
+    expect(pipeline.durations.total).toBe(120_012);
   });
 });
 

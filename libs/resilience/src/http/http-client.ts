@@ -1,5 +1,4 @@
-import type { Attempt } from '../core/call/attempt.js';
-import { currentAttempt } from '../core/call/context.js';
+import { inheritedSignal, outermostCall } from '../core/engine/current-scope.js';
 import { causeOf } from '../core/failure/causes.js';
 import { Exchange } from './connection/exchange.js';
 import type { Route } from './connection/route.js';
@@ -54,7 +53,7 @@ export class HttpClient {
   }
 
   async #send(url: URL, options: RequestInit): Promise<Response> {
-    const signals = [options.signal, currentAttempt()?.signal].filter((signal) => signal != null);
+    const signals = [options.signal, inheritedSignal()].filter((signal) => signal != null);
     // Before fetch, which may begin to read a streamed body even so.
     for (const signal of signals) signal.throwIfAborted();
 
@@ -81,10 +80,4 @@ export class HttpClient {
 /** A refusal after a redirect does not undo the first request. `classify` reads this mark. */
 function markRedirected(error: unknown): void {
   Object.assign(causeOf(error) ?? error!, { redirected: true });
-}
-
-function outermostCall(): object | undefined {
-  let call = (currentAttempt() as Attempt | undefined)?.call;
-  while (call?.parent) call = call.parent.call;
-  return call;
 }

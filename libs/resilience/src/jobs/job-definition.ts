@@ -3,8 +3,8 @@ import { isSameName } from '../config/spelling.js';
 import { type ErrorMatcher, errorMatchers } from '../core/failure/error-filter.js';
 import { readOptions } from '../core/options/read-options.js';
 import { flag, text } from '../core/options/rules.js';
-import type { BackoffSettings } from '../core/retry/backoff.js';
-import { RETRY_RULES } from '../core/retry/retry.options.js';
+import type { BackoffSettings } from '../core/policies/retry/backoff.js';
+import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
 import { JOB_METHODS } from './api/job-methods.js';
 import { storableText } from './storable.js';
 

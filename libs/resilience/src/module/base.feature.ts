@@ -1,9 +1,11 @@
 import { Logger } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
+import { classifierList } from '../core/failure/classifier.js';
+import { readOptions } from '../core/options/read-options.js';
 import { AppProviders } from '../nest/app-providers.js';
+import { BoundedLog } from '../nest/bounded-log.js';
 import { Binder } from '../nest/decorators/binder.js';
-import { logEvent } from '../nest/event-log.js';
 import { CircuitBreakerRegistry, ResilienceEvents, ResilienceRegistry } from '../nest/index.js';
 import type { ResilienceModuleOptions as Options } from '../nest/module-options.js';
 import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
@@ -28,7 +30,9 @@ export function baseFeature({ configFirst }: { configFirst: boolean }): Feature 
     made(CircuitBreakerRegistry, PipelineCatalog),
     made(Shutdown, CONFIG, PipelineCatalog, HttpAdapterHost),
     { provide: CONFIG, inject: [OPTIONS], useFactory: readConfig },
-    { provide: PipelineCatalog, inject: [CONFIG, OPTIONS, ResilienceEvents, AppProviders], useFactory: createCatalog },
+    { provide: BoundedLog, inject: [OPTIONS, ResilienceEvents], useFactory: createLog },
+    { provide: PolicyCatalog, inject: [CONFIG, OPTIONS, ResilienceEvents, AppProviders], useFactory: createPolicies },
+    { provide: PipelineCatalog, inject: [PolicyCatalog, AppProviders, BoundedLog], useFactory: createPipelines },
     { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder], useFactory: createRegistry },
     { provide: ProtectedRoutes, inject: [CONFIG, PipelineCatalog, ApplicationConfig], useFactory: protectRoutes },
   ];
@@ -42,10 +46,33 @@ function readConfig({ file, config }: Options): LoadedConfig {
   return loaded;
 }
 
-function createCatalog(config: LoadedConfig, { clock }: Options, events: ResilienceEvents, app: AppProviders): object {
-  events.events$.subscribe(logEvent);
+function createLog({ clock }: Options, { events$ }: ResilienceEvents): BoundedLog {
+  const log = new BoundedLog(clock);
+  events$.subscribe((event) => {
+    const line = 'toLogLine' in event ? event.toLogLine() : undefined;
+    if (line) log.write(line);
+  });
+  return log;
+}
+
+function createPolicies(
+  config: LoadedConfig,
+  options: Options,
+  events: ResilienceEvents,
+  app: AppProviders,
+): PolicyCatalog {
+  const { clock } = options;
+  const { classifiers } = readOptions(
+    'ResilienceModule',
+    { classifiers: classifierList },
+    { classifiers: options.classifiers },
+  );
   const settings = new PolicySettings(config.settings, (key) => config.lookup(key) ?? app.configService()?.get(key));
-  return new PipelineCatalog(new PolicyCatalog(settings, { clock, onEvent: events.publish }), () => app.prototypes());
+  return new PolicyCatalog(settings, { clock, classifiers, onEvent: events.publish });
+}
+
+function createPipelines(policies: PolicyCatalog, app: AppProviders): PipelineCatalog {
+  return new PipelineCatalog(policies, () => app.prototypes());
 }
 
 function createRegistry(catalog: PipelineCatalog, binder: Binder): ResilienceRegistry {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger, ServiceUnavailableException } from '@nestjs/common';
 import type { HttpAdapterHost } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
-import type { CallTracker } from '../core/call/call-tracker.js';
+import type { CallTracker } from '../core/engine/call-tracker.js';
 import type { Timer } from '../core/index.js';
 import { systemClock } from '../core/time/clock.js';
 import { formatDuration } from '../core/time/duration.js';

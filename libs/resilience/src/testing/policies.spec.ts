@@ -32,3 +32,17 @@ it('puts a breaker in a state, from which it goes on as usual', async () => {
   expect(module.get(CircuitBreakerRegistry).get('sms').state).toBe('closed');
   await module.close();
 });
+
+it.each([
+  ['nothing', () => undefined],
+  ['a module that is not compiled', () => Test.createTestingModule({})],
+  ['a promise of a module', () => Promise.resolve()],
+])('given %s, a helper says what it takes', (_what, given: any) => {
+  expect(() => skipRetryWaits(given())).toThrow(/^skipRetryWaits takes an app or a compiled testing module: .*await/);
+});
+
+it('given an app without our module, a helper says what to import', async () => {
+  const module = await Test.createTestingModule({ providers: [Sms] }).compile();
+  expect(() => skipRetryWaits(module)).toThrow('Add ResilienceModule.forRoot() to its imports');
+  expect(() => setCircuitState(module, 'sms', 'open')).toThrow(/^setCircuitState found no policies/);
+});

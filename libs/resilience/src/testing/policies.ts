@@ -6,10 +6,26 @@ type App = Pick<INestApplicationContext, 'get'>;
 
 /** Has every retry of this app or testing module follow at once. Time limits still run on the real clock. */
 export function skipRetryWaits(app: App): void {
-  app.get(PipelineCatalog, { strict: false }).tracker.retries = 'at once';
+  catalogOf(app, 'skipRetryWaits').tracker.skipsSleeps = true;
 }
 
 /** Puts a breaker in a state, from which it goes on as usual. */
 export function setCircuitState(app: App, name: string, state: CircuitState): void {
-  app.get(PipelineCatalog, { strict: false }).policy('circuitBreaker', name).operate(state);
+  catalogOf(app, 'setCircuitState').policy('circuitBreaker', name).operate(state);
+}
+
+function catalogOf(app: App, helper: string): PipelineCatalog {
+  if (typeof app?.get !== 'function') {
+    throw new TypeError(
+      `${helper} takes an app or a compiled testing module: ` +
+        `const app = await Test.createTestingModule({ … }).compile(); ${helper}(app).`,
+    );
+  }
+  try {
+    return app.get(PipelineCatalog, { strict: false });
+  } catch (cause) {
+    throw new Error(`${helper} found no policies in this app. Add ResilienceModule.forRoot() to its imports.`, {
+      cause,
+    });
+  }
 }

@@ -4,7 +4,7 @@ import { Logger } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
 import { TimeLimitExceededError, TimeLimitPolicy } from '../core/index.js';
-import { backoff } from '../core/retry/backoff.js';
+import { backoff } from '../core/policies/retry/backoff.js';
 import { formatDuration } from '../core/time/duration.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { fillPool } from './fill-pool.js';

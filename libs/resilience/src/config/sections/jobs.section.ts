@@ -1,5 +1,5 @@
 import { flag, oneOf, positiveDuration, type Rule, text, wholeNumber } from '../../core/options/rules.js';
-import { RETRY_RULES } from '../../core/retry/retry.options.js';
+import { RETRY_RULES } from '../../core/policies/retry/retry.options.js';
 import { instances, optionalSection, section, setting } from '../schema.js';
 import { routePath, urlWith } from './rules.js';
 

@@ -2,9 +2,9 @@
 export const MOST_CAUSES = 1000;
 
 /** Reads a property of anything that may be thrown, even where reading throws. */
-export function propertyOf(value: unknown, key: string): unknown {
+export function propertyOf(value: unknown, key: string | symbol): unknown {
   try {
-    return (value as Record<string, unknown> | undefined)?.[key];
+    return (value as Record<string | symbol, unknown> | undefined)?.[key];
   } catch {
     return undefined;
   }

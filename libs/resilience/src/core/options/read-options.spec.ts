@@ -102,7 +102,11 @@ it.each<any>([
   ['Retry', null, 'the options must be an object, not null.'],
   ['Retry', { maxRetries: 3, maxAttempts: 3 }, 'maxRetries and maxAttempts are one option, and they disagree.'],
   ['Retry', { toString: 1 }, 'toString is not an option.'],
-  ['Time limit', { timeout: undefined }, 'timeout is not an option. Choose from name, clock, onEvent, duration.'],
+  [
+    'Time limit',
+    { timeout: undefined },
+    'timeout is not an option. Choose from name, clock, onEvent, classifiers, duration.',
+  ],
   ['Time limit', {}, 'duration is required.'],
   ['Rate limit', { limit: undefined }, 'limit is required.'],
   ['Concurrency limit', {}, 'limit is required.'],

@@ -5,6 +5,8 @@ export interface Timer {
   cancel(): void;
   /** Whether the timer keeps the process alive. A new one does. */
   keepAlive(keep: boolean): void;
+  /** @internal A test's fake timers may have dropped it, or taken over since it was set. */
+  mayBeLost?(): boolean;
 }
 
 /** Monotonic time in milliseconds. Tests pass a `ManualClock`. */
@@ -15,34 +17,60 @@ export interface Clock {
 
 const LONGEST_NODE_TIMEOUT = 2 ** 31 - 1;
 
-/** Cheaper than `performance.now()`, and fake timers replace it too. */
+/** Fake timers set `hrtime` back. `offset` makes up for that, in whole milliseconds so that their time stays exact. */
+const readings = { latest: 0, offset: 0 };
+
 function now(): number {
+  // Cheaper than `performance.now()`, and fake timers replace it too.
   const time = process.hrtime();
-  return time[0] * 1000 + time[1] / 1e6;
+  const reading = time[0] * 1000 + time[1] / 1e6;
+  if (reading < readings.latest) readings.offset += Math.ceil(readings.latest - reading);
+  readings.latest = reading;
+  return reading + readings.offset;
 }
 
 /** Node's timers overflow past 24 days and can fire a millisecond early, so this one re-arms until it is due. */
-function setTimer(callback: () => void, delayMs: number): Timer {
-  const dueAt = now() + delayMs;
-  const arm = (ms: number): NodeJS.Timeout =>
-    setTimeout(fire, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_NODE_TIMEOUT));
-  let timeout = arm(delayMs);
-  let keeps = true;
+class SystemTimer implements Timer {
+  private readonly dueAt: number;
+  private readonly armedWith = setTimeout;
+  /** The fake timers of jest, vitest and sinon all carry their clock. */
+  private readonly isFake = 'clock' in setTimeout;
+  private timeout: NodeJS.Timeout;
+  private keepsAlive = true;
 
-  function fire(): void {
-    const remaining = dueAt - now();
-    if (remaining <= 0) return callback();
-    timeout = arm(remaining);
-    keepAlive(keeps);
+  constructor(
+    private readonly callback: () => void,
+    delayMs: number,
+  ) {
+    this.dueAt = now() + delayMs;
+    this.timeout = this.arm(delayMs);
   }
 
-  function keepAlive(keep: boolean): void {
-    keeps = keep;
-    if (keep) timeout.ref();
-    else timeout.unref();
+  cancel(): void {
+    clearTimeout(this.timeout);
   }
 
-  return { cancel: () => clearTimeout(timeout), keepAlive };
+  keepAlive(keep: boolean): void {
+    this.keepsAlive = keep;
+    if (keep) this.timeout.ref();
+    else this.timeout.unref();
+  }
+
+  mayBeLost(): boolean {
+    return this.isFake || this.armedWith !== setTimeout;
+  }
+
+  private arm(delayMs: number): NodeJS.Timeout {
+    const wholeMs = Math.max(Math.ceil(delayMs), 0);
+    return setTimeout(() => this.fire(), Math.min(wholeMs, LONGEST_NODE_TIMEOUT));
+  }
+
+  private fire(): void {
+    const remaining = this.dueAt - now();
+    if (remaining <= 0) return this.callback();
+    this.timeout = this.arm(remaining);
+    this.keepAlive(this.keepsAlive);
+  }
 }
 
-export const systemClock: Clock = { now, setTimer };
+export const systemClock: Clock = { now, setTimer: (callback, delayMs) => new SystemTimer(callback, delayMs) };

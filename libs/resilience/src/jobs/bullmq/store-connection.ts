@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { Queue } from 'bullmq';
-import { detached } from '../../core/call/context.js';
+import { detached } from '../../core/engine/current-scope.js';
 import { ConcurrencyLimitPolicy } from '../../core/index.js';
 import { JobStoreUnavailableError } from '../base.scheduler.js';
 import { describeError } from '../storable.js';

@@ -1,5 +1,6 @@
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
+import { type NestedEffects, supervise } from '../../core/supervise.js';
 import { JobFailedEvent } from '../../nest/job-failed.event.js';
 import type { JobHandler } from '../job-catalog.js';
 import type { JobDefinition } from '../job-definition.js';
@@ -8,7 +9,6 @@ import type { EarlyRetries } from './early-retries.js';
 import { attemptEntry, type HistoryEntry, noteEntry, sinceRequeue } from './history.js';
 import type { JobLog } from './job-log.js';
 import { type Lease, LEASE_LOST } from './lease.js';
-import { type Effects, supervise } from './supervise-job.js';
 import { judge, mustNotRunAgain, type Retry } from './verdict.js';
 
 export interface RunnerOptions {
@@ -23,7 +23,7 @@ interface UnfinishedRun {
   readonly job: ClaimedJob;
   readonly definition: JobDefinition;
   readonly error: unknown;
-  readonly effects: Effects;
+  readonly effects: NestedEffects;
 }
 
 /** Runs a job's method once, writes the history, and says what the store should do. Real and test stores share it. */
@@ -32,7 +32,7 @@ export class JobRunner {
 
   async run(job: ClaimedJob, handler: JobHandler, lease?: Lease): Promise<RunEnd> {
     const { definition } = handler;
-    const running = supervise(() => handler.call(job.args), { name: definition.label, attempt: job.attempt });
+    const running = supervise(() => handler.call(job.args), { attempt: job.attempt });
     lease?.onEnd((reason) => running.abort(reason));
 
     let result: string | undefined;

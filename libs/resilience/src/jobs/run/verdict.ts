@@ -5,10 +5,10 @@ import { ErrorFilter } from '../../core/failure/error-filter.js';
 import type { Failure } from '../../core/failure/failure.js';
 import { retryAfterOf } from '../../core/failure/retry-after.js';
 import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
-import { backoff } from '../../core/retry/backoff.js';
-import { RetryableErrors } from '../../core/retry/retryable-errors.js';
+import { backoff } from '../../core/policies/retry/backoff.js';
+import { RetryableErrors } from '../../core/policies/retry/retryable-errors.js';
+import type { NestedEffects } from '../../core/supervise.js';
 import type { JobSettings } from '../job-definition.js';
-import type { Effects } from './supervise-job.js';
 
 const SHORTEST_POSTPONEMENT_MS = 500;
 const LONGEST_THROTTLED_WAIT_MS = 60_000;
@@ -17,7 +17,7 @@ const LONGEST_THROTTLED_WAIT_MS = 60_000;
 export interface FailedRun {
   readonly error: unknown;
   readonly attempt: number;
-  readonly effects: Effects;
+  readonly effects: NestedEffects;
   /** How long ago the job was first postponed; 0 if it has not been since its last requeue. */
   readonly postponedForMs: number;
 }
@@ -38,7 +38,11 @@ export type Verdict =
   Retry | { readonly outcome: 'postponed'; readonly waitMs: number } | { readonly outcome: 'failed' };
 
 /** Whether another run could repeat an effect that must happen at most once. This is asked before `judge`. */
-export function mustNotRunAgain({ idempotent }: JobSettings, effects: Effects, mayHaveHappened: boolean): boolean {
+export function mustNotRunAgain(
+  { idempotent }: JobSettings,
+  effects: NestedEffects,
+  mayHaveHappened: boolean,
+): boolean {
   if (idempotent === true) return false;
   if (idempotent === false) return mayHaveHappened || hadEffect(effects);
   return effects.uncertain !== undefined;
@@ -57,7 +61,7 @@ export function judge(run: FailedRun, rules: Rules): Verdict {
   return retry(run, rules, askedMs);
 }
 
-function hadEffect({ uncertain, succeeded }: Effects): boolean {
+function hadEffect({ uncertain, succeeded }: NestedEffects): boolean {
   return uncertain !== undefined || succeeded !== undefined;
 }
 

@@ -11,7 +11,7 @@ const APPS = Symbol.for('nestjs-resilience-starter.apps');
  */
 export const runningApps = ((globalThis as { [APPS]?: Set<Binder> })[APPS] ??= new Set());
 /** The binder is a property, so that a proxy around the object finds it too; these objects take none. */
-const frozen = new WeakMap<object, Binder>();
+const bindersOfFrozen = new WeakMap<object, Binder>();
 
 /** Ties one app's objects to that app's pipelines. */
 export class Binder {
@@ -26,12 +26,15 @@ export class Binder {
   }
 
   bind(instance: object): void {
-    if (!Reflect.defineProperty(instance, BINDER, { value: this, configurable: true })) frozen.set(instance, this);
+    const tookIt = Reflect.defineProperty(instance, BINDER, { value: this, configurable: true });
+    if (!tookIt) bindersOfFrozen.set(instance, this);
   }
 
   /** Nest injects nothing into what `useFactory` and `useValue` give, so those are bound from here. */
   bindProducts(): void {
-    for (const product of this.providers.products()) if (asksForBinder(product)) this.bind(product);
+    for (const product of this.providers.products()) {
+      if (asksForBinder(product)) this.bind(product);
+    }
   }
 
   onApplicationShutdown(): void {
@@ -55,7 +58,12 @@ export function askForBinder(prototype: object): void {
 }
 
 export function binderOf(instance: { [BINDER]?: Binder }): Binder | undefined {
+  const bound = instance[BINDER];
+  if (bound) return bound;
+
   // A factory's product may be called before the start has come round to it.
-  if (!instance[BINDER]) for (const app of runningApps) if (app.starting) app.bindProducts();
-  return instance[BINDER] ?? frozen.get(instance);
+  for (const app of runningApps) {
+    if (app.starting) app.bindProducts();
+  }
+  return instance[BINDER] ?? bindersOfFrozen.get(instance);
 }

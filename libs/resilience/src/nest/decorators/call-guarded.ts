@@ -1,4 +1,4 @@
-import { defer, from, isObservable, type ObservableInput } from 'rxjs';
+import { defer, from, isObservable } from 'rxjs';
 import { PermanentError, type Pipeline } from '../../core/index.js';
 import { binderOf } from './binder.js';
 import { guardStream } from './guard-stream.js';
@@ -14,18 +14,21 @@ export function callGuarded(
   self: object | undefined,
   args: unknown[],
 ): unknown {
-  if (method.observable) {
-    const subscribe = (): ObservableInput<unknown> => original.apply(self, args) as ObservableInput<unknown>;
-    return defer(() => guardStream(pipelineOf(method, self), subscribe));
+  if (method.isObservable) {
+    return defer(() => guardStream(pipelineOf(method, self), () => original.apply(self, args), { self, args }));
   }
-  let unannounced: Error | undefined;
+
+  let returnedObservable = false;
+  const work = (): unknown => {
+    const returned = original.apply(self, args);
+    returnedObservable = isObservable(returned);
+    if (returnedObservable) throw unannouncedObservable(method);
+    return returned;
+  };
+
   try {
-    const result = pipelineOf(method, self).execute(() => {
-      const returned = original.apply(self, args);
-      if (isObservable(returned)) throw (unannounced = unannouncedObservable(method));
-      return returned;
-    });
-    return unannounced ? failBothWays(result) : result;
+    const result = pipelineOf(method, self).execute(work, { self, args });
+    return returnedObservable ? failBothWays(result) : result;
   } catch (error) {
     return Promise.reject(error);
   }

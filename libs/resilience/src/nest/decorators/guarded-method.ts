@@ -1,4 +1,5 @@
-import type { Kind, Options } from '../policies/policy-kinds.js';
+import type { Options } from '../../core/engine/description.js';
+import { descriptionOf, type Kind } from '../../core/policy-kinds.js';
 
 /** What one decorator says. Its options may still hold placeholders. */
 export interface Declaration {
@@ -14,25 +15,40 @@ export interface GuardedMethod {
   readonly declaredIn: Class;
   readonly key: string | symbol;
   readonly declarations: Declaration[];
-  observable?: boolean;
+  readonly isStatic: boolean;
+  isObservable: boolean;
   /** The one wrapper that applies the policies. */
   wrapper?: unknown;
 }
 
 const byPrototype = new WeakMap<object, Map<string | symbol, GuardedMethod>>();
 
+/** The record of a method, which its first decorator makes. */
 export function guardedMethod(target: object, key: string | symbol): GuardedMethod {
   const methods = byPrototype.get(target) ?? new Map<string | symbol, GuardedMethod>();
-  const declaredIn = typeof target === 'function' ? target : target.constructor;
-  const method = methods.get(key) ?? { declaredIn, key, declarations: [] };
-  byPrototype.set(target, methods.set(key, method));
+  byPrototype.set(target, methods);
+
+  const isStatic = typeof target === 'function';
+  const declaredIn = isStatic ? target : target.constructor;
+  const method = methods.get(key) ?? { declaredIn, key, declarations: [], isStatic, isObservable: false };
+  methods.set(key, method);
   return method;
 }
 
 /** The guarded methods that an object with this prototype has, inherited ones too. */
 export function guardedMethodsOf(prototype: object | null): GuardedMethod[] {
   if (!prototype) return [];
-  return [...(byPrototype.get(prototype)?.values() ?? []), ...guardedMethodsOf(Object.getPrototypeOf(prototype))];
+  const own = byPrototype.get(prototype)?.values() ?? [];
+  return [...own, ...guardedMethodsOf(Object.getPrototypeOf(prototype))];
+}
+
+/** Throws when a policy cannot work on this method. `prototype` is that of the objects, once it is known. */
+export function checkDeclarations(method: GuardedMethod, prototype?: object): void {
+  const holder = method.isStatic ? method.declaredIn : prototype;
+  for (const { kind, options } of method.declarations) {
+    const objection = descriptionOf(kind).decorator.objectTo?.(options, { isObservable: method.isObservable, holder });
+    if (objection) throw new TypeError(`${namingOf(method, prototype).name} ${objection}.`);
+  }
 }
 
 /**

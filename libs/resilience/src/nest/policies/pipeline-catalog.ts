@@ -1,80 +1,133 @@
-import { CallTracker } from '../../core/call/call-tracker.js';
-import { PolicyPipeline } from '../../core/pipeline.js';
-import { type Declaration, type GuardedMethod, guardedMethodsOf, namingOf } from '../decorators/guarded-method.js';
+import type { CallTracker } from '../../core/engine/call-tracker.js';
+import { PolicyPipeline } from '../../core/engine/pipeline.js';
+import type { Policy } from '../../core/engine/policy.js';
+import { ALL_KINDS, descriptionOf, type Kind, type PolicyOf } from '../../core/policy-kinds.js';
+import {
+  checkDeclarations,
+  type Declaration,
+  type GuardedMethod,
+  guardedMethodsOf,
+  namingOf,
+} from '../decorators/guarded-method.js';
 import type { PolicyCatalog } from './policy-catalog.js';
-import { about, type Kind, type PolicyOf } from './policy-kinds.js';
+
+export type AppPipeline = PolicyPipeline<Policy>;
+
+/** The name of each policy that a pipeline is to have. */
+export type PolicyNames = { [K in Kind]?: string };
 
 /** One app's pipelines: those of its guarded methods, and those that are asked for by name. */
 export class PipelineCatalog {
-  readonly tracker = new CallTracker();
+  readonly tracker: CallTracker;
   /** What the metrics and the table at start list. Pipelines share a name only when their classes do. */
-  readonly byName = new Map<string, PolicyPipeline[]>();
-  private readonly byPrototype = new Map<object, Map<GuardedMethod, PolicyPipeline>>();
-  private readonly defaultNames = new Map<string, object>();
-  private built = false;
+  readonly byName = new Map<string, AppPipeline[]>();
+  private readonly byPrototype = new Map<object, Map<GuardedMethod, AppPipeline>>();
+  /** The class that each `Class.method` name belongs to. */
+  private readonly ownersOfNames = new Map<string, object>();
+  private isBuilt = false;
 
   constructor(
     readonly policies: PolicyCatalog,
     private readonly prototypes: () => Iterable<object> = () => [],
-  ) {}
+  ) {
+    this.tracker = policies.app.tracker;
+  }
 
   /** `declarations` stands in for the method's own, on an object that has no app. */
-  ofMethod(method: GuardedMethod, prototype: object, declarations?: Declaration[]): PolicyPipeline {
+  ofMethod(method: GuardedMethod, prototype: object, declarations?: Declaration[]): AppPipeline {
     return this.byPrototype.get(prototype)?.get(method) ?? this.build(method, prototype, declarations);
   }
 
+  /** All the policies that have this name. Undefined when none has. */
+  named(name: string): AppPipeline | undefined {
+    const [known] = this.byName.get(name) ?? [];
+    if (known) return known;
+
+    this.declareAll();
+    const spellings = [name, ...this.policies.spellingsOf(name)];
+    const [knownOtherwise] = spellings.flatMap((spelling) => this.byName.get(spelling) ?? []);
+    if (knownOtherwise) return knownOtherwise;
+
+    const names: PolicyNames = {};
+    for (const kind of ALL_KINDS) {
+      const spelling = spellings.find((candidate) => this.policies.has(kind, candidate));
+      if (spelling !== undefined) names[kind] = spelling;
+    }
+    return Object.keys(names).length > 0 ? this.create(spellings.at(-1)!, names) : undefined;
+  }
+
   policy<K extends Kind>(kind: K, name: string): PolicyOf<K> {
-    if (!this.built) this.declareAll();
+    if (!this.isBuilt) this.declareAll();
     return this.policies.get(kind, name);
   }
 
   /** One decorator may give the options for a name that others only use, so all are read before any is built. */
   declareAll(): void {
-    for (const prototype of this.prototypes()) this.declare(prototype);
+    for (const prototype of this.prototypes()) this.declareClass(prototype);
   }
 
   /** Builds every method's pipeline, so that a mistake stops the start and every series exists from it. */
   buildAll(): void {
     this.declareAll();
-    this.built = true;
+    this.isBuilt = true;
     for (const prototype of this.byPrototype.keys()) {
       for (const method of guardedMethodsOf(prototype)) this.ofMethod(method, prototype);
     }
   }
 
   /** A pipeline of the named policies, less those that are turned off. */
-  create(name: string, names: [Kind, string][], { listed = true } = {}): PolicyPipeline {
-    const all = names.map(([kind, policyName]) => [kind, this.policies.get(kind, policyName)] as const);
-    const policies = Object.fromEntries(all.filter(([kind]) => this.policies.settings.enabled(kind)));
-    const pipeline = new PolicyPipeline(policies, { ...this.policies.common, name }, this.tracker);
+  create(name: string, names: PolicyNames, { listed = true } = {}): AppPipeline {
+    const members: Policy[] = [];
+    for (const kind of ALL_KINDS) {
+      const policyName = names[kind];
+      if (policyName === undefined) continue;
+      // Even one that is off is made, so that a mistake in it shows before somebody turns it on.
+      const policy = this.policies.get(kind, policyName);
+      if (this.policies.applies(kind, policyName)) members.push(policy);
+    }
+
+    const { clock, onEvent } = this.policies.common;
+    const pipeline = new PolicyPipeline<Policy>(members, { ...this.policies.app, name, clock, onEvent });
     if (listed) this.byName.set(name, [...(this.byName.get(name) ?? []), pipeline]);
     return pipeline;
   }
 
-  private build(method: GuardedMethod, prototype: object, declarations = method.declarations): PolicyPipeline {
+  private build(method: GuardedMethod, prototype: object, declarations = method.declarations): AppPipeline {
     if (!this.byPrototype.has(prototype)) this.declareAll();
+    checkDeclarations(method, prototype);
     const names = this.declareMethod(method, prototype, declarations);
     const pipeline = this.create(namingOf(method, prototype).name, names);
-    this.byPrototype.set(prototype, (this.byPrototype.get(prototype) ?? new Map()).set(method, pipeline));
+
+    const pipelines = this.byPrototype.get(prototype) ?? new Map();
+    pipelines.set(method, pipeline);
+    this.byPrototype.set(prototype, pipelines);
     return pipeline;
   }
 
-  private declare(prototype: object): void {
-    const methods = this.byPrototype.has(prototype) ? [] : guardedMethodsOf(prototype);
+  private declareClass(prototype: object): void {
+    if (this.byPrototype.has(prototype)) return;
+    const methods = guardedMethodsOf(prototype);
     for (const method of methods) this.declareMethod(method, prototype, method.declarations);
     if (methods.length > 0) this.byPrototype.set(prototype, new Map());
   }
 
-  private declareMethod(method: GuardedMethod, prototype: object, declarations: Declaration[]): [Kind, string][] {
-    const { name: source, owner } = namingOf(method, prototype);
-    return declarations.map(({ kind, name = source, options }) => {
-      if (name === source && !this.defaultNames.has(name)) this.defaultNames.set(name, owner);
-      if (name === source && this.defaultNames.get(name) !== owner) {
-        const advice = `Give one a name of its own: ${about(kind).decorator}({ name: '…' }).`;
-        throw new Error(`Two classes are named ${owner.name}, so they would share the policy "${name}". ${advice}`);
-      }
-      this.policies.declare(kind, name, source, options);
-      return [kind, name];
-    });
+  private declareMethod(method: GuardedMethod, prototype: object, declarations: Declaration[]): PolicyNames {
+    const { name: methodName, owner } = namingOf(method, prototype);
+    const names: PolicyNames = {};
+    for (const { kind, name = methodName, options } of declarations) {
+      if (name === methodName) this.claimName(name, owner, kind);
+      this.policies.declare(kind, name, methodName, options);
+      names[kind] = name;
+    }
+    return names;
+  }
+
+  private claimName(name: string, owner: { name: string }, kind: Kind): void {
+    const holder = this.ownersOfNames.get(name) ?? owner;
+    this.ownersOfNames.set(name, holder);
+    if (holder === owner) return;
+
+    const advice = `Give one a name of its own: ${descriptionOf(kind).decorator.name}({ name: '…' }).`;
+    throw new Error(`Two classes are named ${owner.name}, so they would share the policy "${name}". ${advice}`);
   }
 }

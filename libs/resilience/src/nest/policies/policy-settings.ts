@@ -1,67 +1,104 @@
 import { resolvePlaceholders } from '../../config/placeholders.js';
-import { plainName } from '../../config/spelling.js';
+import { kebabCase, plainName } from '../../config/spelling.js';
+import type { Layers, Options } from '../../core/engine/description.js';
+import { classifierList } from '../../core/failure/classifier.js';
 import { readOptions } from '../../core/options/read-options.js';
-import { about, ALL_KINDS, type Kind, type Options } from './policy-kinds.js';
+import { ALL_KINDS, descriptionOf, type Kind } from '../../core/policy-kinds.js';
 
 type Sections = { [K in Kind]?: { enabled: boolean; instances: Record<string, Options> } } & {
-  routes?: readonly { concurrencyLimit?: string | undefined }[];
+  routes?: readonly { [K in Kind]?: string | undefined }[];
 };
 
-/** Each queued request holds a socket and a waiting user, so routes queue fewer, and not for ever. */
-const ROUTE_LIMIT_DEFAULTS = { maxQueue: 1000, maxWait: 30_000 };
-/** A whole fleet shares a configured delay, and would otherwise retry in step. */
-const CONFIGURED_DELAY_DEFAULTS = { jitter: '20%' };
+export function instancesKey(kind: Kind): string {
+  return `resilience.${kebabCase(kind)}.instances`;
+}
+
+/** The options of this kind that are objects with options of their own, such as a retry's `budget`. */
+export function groupsOf(kind: Kind): string[] {
+  return Object.keys(descriptionOf(kind).config.groups ?? {});
+}
 
 /** Lays the config around what a decorator says. */
 export class PolicySettings {
-  private readonly byPlainName = new Map<string, string>();
+  private readonly instancesByPlainName = new Map<string, string>();
 
   constructor(
     private readonly sections: Sections = {},
     private readonly lookup: (key: string) => unknown = () => undefined,
   ) {
     for (const kind of ALL_KINDS) {
-      for (const name of this.instanceNames(kind)) this.byPlainName.set(`${kind} ${plainName(name)}`, name);
+      for (const name of this.instanceNames(kind)) this.instancesByPlainName.set(`${kind} ${plainName(name)}`, name);
     }
   }
 
-  enabled(kind: Kind): boolean {
+  isEnabled(kind: Kind): boolean {
     return this.sections[kind]?.enabled !== false;
   }
 
   instanceNames(kind: Kind): string[] {
-    return Object.keys(this.sections[kind]?.instances ?? {});
+    return Object.keys(this.instancesOf(kind));
   }
 
   /** The config's name for a policy. An environment variable cannot spell `SmsClient.send`, so it need not. */
-  instance(kind: Kind, name: string): string | undefined {
-    const exact = Object.hasOwn(this.sections[kind]?.instances ?? {}, name);
-    return exact ? name : this.byPlainName.get(`${kind} ${plainName(name)}`);
+  instanceName(kind: Kind, name: string): string | undefined {
+    if (Object.hasOwn(this.instancesOf(kind), name)) return name;
+    return this.instancesByPlainName.get(`${kind} ${plainName(name)}`);
   }
 
-  /** Later wins: built-in defaults, the section, the decorator on `source`, the section's instance. */
-  layer(kind: Kind, name: string, source: string, written: Options): Options {
-    const { decorator, rules, defaults } = about(kind);
-    const owner = `${decorator} on ${source}`;
-    const declared = readOptions(owner, rules, this.fill(owner, written));
-    const { enabled: _enabled, instances, ...section } = this.sections[kind] ?? {};
-    const instance = instances?.[this.instance(kind, name) ?? ''] ?? {};
-    const layers: Options[] = [section, declared, instance];
-    const budgets = layers.flatMap(({ budget }) => budget ?? []);
-    const onRoute = kind === 'concurrencyLimit' && this.sections.routes?.some((route) => route[kind] === name);
-    const delayIsConfigured = 'delay' in instance || ('delay' in section && !('delay' in declared));
-    const base = {
-      ...defaults,
-      ...(onRoute && ROUTE_LIMIT_DEFAULTS),
-      ...(delayIsConfigured && CONFIGURED_DELAY_DEFAULTS),
+  /** What identifies a policy: all the spellings that match one instance are one policy. */
+  identify(kind: Kind, name: string): string {
+    return this.instanceName(kind, name) ?? name;
+  }
+
+  /** The options of the policy `name`, given what the decorator on the method `source` says. */
+  resolve(kind: Kind, name: string, source: string, written: Options): Options {
+    const layers = this.layersOf(kind, name, source, written);
+    const { defaults, section, decorator, instance } = { ...layers, ...descriptionOf(kind).config.adjust?.(layers) };
+    const options = { ...defaults, ...section, ...decorator, ...instance };
+
+    for (const group of groupsOf(kind)) {
+      const parts = [section, decorator, instance].flatMap((layer) => layer[group] ?? []);
+      if (parts.length > 0) options[group] = Object.assign({}, ...parts);
+    }
+    return options;
+  }
+
+  /** Fills in the placeholders of a decorator's options. `owner` begins the message of a mistake. */
+  fillPlaceholders(kind: Kind, owner: string, options: Options): Options {
+    const filled = this.fillValues(owner, options);
+    for (const group of groupsOf(kind)) {
+      const inner = options[group];
+      if (typeof inner === 'object' && inner !== null) filled[group] = this.fillValues(owner, inner as Options);
+    }
+    return filled;
+  }
+
+  private layersOf(kind: Kind, name: string, source: string, written: Options): Layers {
+    const { decorator, options } = descriptionOf(kind);
+    const owner = `${decorator.name} on ${source}`;
+    const rules = { ...options.rules, classifiers: classifierList };
+    const instanceName = this.instanceName(kind, name);
+    const { enabled: _enabled, instances: _instances, ...section } = this.sections[kind] ?? {};
+    return {
+      defaults: options.defaults as Options,
+      section,
+      decorator: readOptions(owner, rules, this.fillPlaceholders(kind, owner, written)),
+      instance: instanceName === undefined ? {} : this.instancesOf(kind)[instanceName]!,
+      isOnRoute: this.isOnRoute(kind, name),
     };
-    return Object.assign(base, ...layers, budgets.length > 0 && { budget: Object.assign({}, ...budgets) });
   }
 
-  /** Fills in the placeholders of a decorator's options. */
-  fill(owner: string, options: Options): Options {
+  private instancesOf(kind: Kind): Record<string, Options> {
+    return this.sections[kind]?.instances ?? {};
+  }
+
+  private isOnRoute(kind: Kind, name: string): boolean {
+    const namesOnRoutes = this.sections.routes?.flatMap((route) => route[kind] ?? []) ?? [];
+    return namesOnRoutes.some((other) => this.identify(kind, other) === this.identify(kind, name));
+  }
+
+  private fillValues(owner: string, options: Options): Record<string, unknown> {
     const filled = { ...options };
-    if (Object(options.budget) === options.budget) filled.budget = this.fill(owner, options.budget as Options);
     for (const [key, value] of Object.entries(options)) {
       try {
         if (typeof value === 'string') filled[key] = resolvePlaceholders(value, this.lookup);

@@ -1,6 +1,6 @@
 import type { CircuitBreakerPolicy, Pipeline } from '../../core/index.js';
+import type { Kind, PolicyOf } from '../../core/policy-kinds.js';
 import type { PipelineCatalog } from './pipeline-catalog.js';
-import { ALL_KINDS, type Kind, type PolicyOf } from './policy-kinds.js';
 
 /** The app's policies and pipelines. A name must come from a decorator or from `instances`; any other throws. */
 export class ResilienceRegistry {
@@ -9,12 +9,9 @@ export class ResilienceRegistry {
 
   /** All the policies that have this name, as one pipeline with metrics. */
   pipeline(name: string): Pipeline {
-    const [known] = this.catalog.byName.get(name) ?? [];
-    if (known) return known;
-    this.catalog.declareAll();
-    const names = ALL_KINDS.filter((kind) => this.catalog.policies.has(kind, name)).map((kind) => [kind, name]);
-    if (names.length === 0) throw new Error(`No policy is named "${name}".`);
-    return this.catalog.create(name, names as [Kind, string][]);
+    const pipeline = this.catalog.named(name);
+    if (!pipeline) throw new Error(`No policy is named "${name}".`);
+    return pipeline;
   }
 
   /** One policy, such as `policy('concurrencyLimit', 'reports')`. */

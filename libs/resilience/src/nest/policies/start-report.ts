@@ -1,19 +1,32 @@
 import type { Logger } from '@nestjs/common';
+import { kebabCase } from '../../config/spelling.js';
+import { ALL_KINDS, descriptionOf, type Kind } from '../../core/policy-kinds.js';
 import type { PipelineCatalog } from './pipeline-catalog.js';
-import { ALL_KINDS, instancesKey } from './policy-kinds.js';
+import type { PolicyCatalog } from './policy-catalog.js';
+import { instancesKey } from './policy-settings.js';
 import { worstCaseTable } from './worst-case.js';
 
 /** Says at start what a team should know before its users find out. */
 export function reportAtStart({ policies, byName }: PipelineCatalog, logger: Logger): void {
-  const { settings } = policies;
   for (const kind of ALL_KINDS) {
-    const used = new Set(policies.names(kind).map((name) => settings.instance(kind, name)));
-    const unused = settings.instanceNames(kind).filter((name) => !used.has(name));
-    for (const name of unused) logger.warn(`Nothing uses ${instancesKey(kind)}.${name}. Is its name spelled right?`);
-  }
-  for (const name of settings.enabled('concurrencyLimit') ? [] : policies.names('concurrencyLimit')) {
-    const isLock = policies.optionsOf('concurrencyLimit', name).limit === 1;
-    if (isLock) logger.warn(`resilience.concurrency-limit.enabled is false, which removes the lock "${name}".`);
+    for (const warning of unusedInstances(policies, kind)) logger.warn(warning);
+    for (const warning of lostWhileOff(policies, kind)) logger.warn(warning);
   }
   if (byName.size > 0) logger.log(worstCaseTable([...byName.values()].flat()));
+}
+
+function* unusedInstances(policies: PolicyCatalog, kind: Kind): Iterable<string> {
+  const { settings } = policies;
+  const used = new Set(policies.names(kind).map((name) => settings.instanceName(kind, name)));
+  for (const name of settings.instanceNames(kind)) {
+    if (!used.has(name)) yield `Nothing uses ${instancesKey(kind)}.${name}. Is its name spelled right?`;
+  }
+}
+
+function* lostWhileOff(policies: PolicyCatalog, kind: Kind): Iterable<string> {
+  if (policies.settings.isEnabled(kind)) return;
+  for (const name of policies.names(kind)) {
+    const lost = descriptionOf(kind).config.lostWhenOff?.(policies.optionsOf(kind, name));
+    if (lost) yield `resilience.${kebabCase(kind)}.enabled is false, which removes ${lost} "${name}".`;
+  }
 }

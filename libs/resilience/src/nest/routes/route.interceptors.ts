@@ -40,21 +40,23 @@ function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallH
   return new Observable((subscriber) => {
     const response = rawResponse(context);
     const stop = new AbortController();
-    let running = false;
-    let gone = false;
+    let isRunning = false;
+    let isClientGone = false;
+
     const onClose = (): void => {
-      gone = true;
-      if (!running) stop.abort(CLIENT_GONE);
+      isClientGone = true;
+      if (!isRunning) stop.abort(CLIENT_GONE);
     };
+
     const runHandler = (): Promise<void> =>
       new Promise((resolve, reject) => {
-        running = true;
+        isRunning = true;
         next.handle().subscribe({
           next: (value) => subscriber.next(value),
           complete: resolve,
           error(error: unknown) {
-            running = false;
-            if (gone || response.headersSent) stop.abort(error);
+            isRunning = false;
+            if (isClientGone || response.headersSent) stop.abort(error);
             reject(error);
           },
         });
@@ -62,7 +64,7 @@ function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallH
 
     if (response.destroyed) onClose();
     else response.once('close', onClose);
-    const call = pipeline.execute(runHandler, { signal: stop.signal });
+    const call = pipeline.execute(runHandler, { signal: stop.signal }).finally(() => response.off('close', onClose));
     return from(call).pipe(ignoreElements()).subscribe(subscriber);
   });
 }

@@ -1,0 +1,139 @@
+import type { AsyncResource } from 'node:async_hooks';
+import { markUncertain } from '../failure/uncertain-errors.js';
+import type { Call } from './call.js';
+import { captureContext, runAsCaller } from './caller-context.js';
+import { Context, type Work } from './context.js';
+import { scopeStorage } from './current-scope.js';
+import type { Guard, GuardedAttempt } from './guard.js';
+import type { Pass } from './pass.js';
+import { markCallNeverMade, type PolicyError } from './policy.error.js';
+import type { Outcome } from './result.js';
+import type { Owner, Run } from './run.js';
+import { Scope } from './scope.js';
+
+/** One try of a call: in through the guards, into the work, and back out past the passes that it was given. */
+export class Attempt implements Run, GuardedAttempt {
+  /** Undefined until the work begins. */
+  scope: Scope | undefined = undefined;
+  private guardsEntered = 0;
+  private isPaused = false;
+  private newestPass: Pass | undefined = undefined;
+  private callerContext: AsyncResource | undefined = undefined;
+
+  constructor(
+    readonly call: Call,
+    /** Undefined once the attempt has its result, like `work`. */
+    private owner: Owner | undefined,
+    private readonly number: number,
+    private readonly guards: readonly Guard[],
+    private work: Work<unknown> | undefined,
+  ) {}
+
+  start(): void {
+    while (this.owner && !this.isPaused) {
+      if (this.guardsEntered === this.guards.length) return this.runWork();
+      this.guards[this.guardsEntered++]!.enter(this);
+    }
+  }
+
+  hold(pass: Pass): void {
+    pass.earlier = this.newestPass;
+    this.newestPass = pass;
+  }
+
+  pause(policy: string, waitsFor: string): void {
+    this.isPaused = true;
+    this.callerContext = captureContext();
+    this.call.trace?.note('wait', { policy, for: waitsFor });
+  }
+
+  resume(): void {
+    this.isPaused = false;
+    this.call.forgetTime();
+    this.asCaller(() => this.start());
+  }
+
+  refuse(error: PolicyError): void {
+    this.call.trace?.note('refusal', { policy: error.policy, error: error.name });
+    if (!this.call.hasBegunWork) markCallNeverMade(error, this.call.site.name);
+    this.interrupt('refused', error);
+  }
+
+  fail(error: PolicyError): void {
+    this.call.trace?.note('interruption', { policy: error.policy, error: error.name });
+    this.interrupt('failed', error);
+  }
+
+  abort(reason: unknown): void {
+    this.interrupt('aborted', reason);
+  }
+
+  windDown(): void {}
+
+  private runWork(): void {
+    const { call } = this;
+    call.hasBegunWork = true;
+    this.scope = new Scope(this.number, call, this.newestPass, call.origin, call.site.clock);
+    this.callerContext = captureContext();
+    const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, this.work!);
+    working.then(
+      (result) => this.endWork('succeeded', result),
+      (error: unknown) => this.endWork('failed', error),
+    );
+  }
+
+  private endWork(outcome: Outcome, value: unknown): void {
+    const wasAbandoned = this.owner === undefined;
+    this.scope!.endWork();
+    if (!wasAbandoned) this.answer(outcome, value, false);
+    this.returnPasses(wasAbandoned);
+  }
+
+  /** Answers without waiting for the work, which keeps its passes until it ends. */
+  private interrupt(outcome: Outcome, reason: unknown): void {
+    if (!this.owner) return;
+    this.asCaller(() => {
+      const runningWork = this.scope?.context;
+      this.answer(outcome, reason, runningWork !== undefined);
+      if (runningWork) Context.abort(runningWork, reason);
+      else this.returnPasses(false);
+    });
+  }
+
+  private answer(outcome: Outcome, value: unknown, isAbandoned: boolean): void {
+    const { owner, scope } = this;
+    this.owner = undefined;
+    this.work = undefined;
+    this.call.forgetTime();
+
+    if (isAbandoned) scope!.interrupt(value);
+    if (outcome !== 'succeeded' && scope?.effects?.any) markUncertain(value);
+
+    const result = { outcome, value, scope };
+    for (let pass = this.newestPass; pass; pass = pass.earlier) pass.answered(result, isAbandoned);
+    owner!.conclude(result);
+    scope?.close();
+  }
+
+  private returnPasses(wasAbandoned: boolean): void {
+    for (let pass = this.newestPass; pass; pass = pass.earlier) pass.ended(wasAbandoned);
+  }
+
+  /** Without a kept context, the attempt has not yet left its caller's. */
+  private asCaller(step: () => void): void {
+    const context = this.callerContext;
+    this.callerContext = undefined;
+    if (context) runAsCaller(context, this.call.origin, step);
+    else step();
+  }
+}
+
+function startInScope(scope: Scope, work: Work<unknown>): Promise<unknown> {
+  // Leaving the async resource undoes this. `run` would make a second context to undo it, which is costly on Node 24.
+  scopeStorage.enterWith(scope);
+  try {
+    return Promise.resolve(work(scope.context!));
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}

@@ -1,0 +1,128 @@
+import type { Classifiers } from '../failure/classifier.js';
+import type { Clock } from '../time/clock.js';
+import { abortWith, stopAbortingWith } from './abort.js';
+import type { CallTracker, TrackedCall } from './call-tracker.js';
+import type { ExecuteOptions, Work } from './context.js';
+import { scopeStorage } from './current-scope.js';
+import type { Durations } from './durations.js';
+import type { EventListener } from './events.js';
+import type { Pass } from './pass.js';
+import type { Result } from './result.js';
+import type { Owner, Run } from './run.js';
+import { awaitedScopes } from './scope.js';
+import type { Trace } from './tracer.js';
+
+/** What all the calls of one pipeline have in common. */
+export interface CallSite {
+  readonly name: string;
+  readonly clock: Clock;
+  readonly onEvent: EventListener | undefined;
+  readonly classifiers: Classifiers;
+  readonly durations: Durations;
+  readonly tracker: CallTracker | undefined;
+}
+
+/** What the caller asked for, and how to answer. */
+export interface Request {
+  readonly work: Work<unknown>;
+  readonly options: ExecuteOptions | undefined;
+  readonly trace: Trace | undefined;
+  readonly resolve: (result: never) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+const nextMicrotask = Promise.resolve();
+
+/** What a caller waits for. It starts one run, passes aborts on to it, and answers the caller with its result. */
+export class Call implements Owner, TrackedCall {
+  /** The scope in which the call was made. */
+  origin = scopeStorage.getStore();
+  index = 0;
+  hasBegunWork = false;
+  private run: Run | undefined = undefined;
+  private readClock: Clock | undefined = undefined;
+  private reading = 0;
+  private readonly startedAt: number;
+
+  constructor(
+    readonly site: CallSite,
+    /** Undefined once the caller has its answer. */
+    public request: Request | undefined,
+  ) {
+    this.startedAt = this.now(site.clock);
+  }
+
+  /** Without a retry of its own, a call is part of the attempt that made it. */
+  get inheritedAttempt(): number {
+    return this.request?.options?.attempt ?? (this.origin?.isAwaited ? this.origin.attempt : 1);
+  }
+
+  get trace(): Trace | undefined {
+    return this.request?.trace;
+  }
+
+  start(run: Run): void {
+    const signal = this.request?.options?.signal;
+    this.run = run;
+    this.site.tracker?.add(this);
+    if (signal) abortWith(signal, this);
+    this.origin?.adopt(this);
+    run.start();
+  }
+
+  abort(reason: unknown): void {
+    this.run?.abort(reason);
+  }
+
+  windDown(): void {
+    this.run?.windDown();
+  }
+
+  conclude(result: Result): void {
+    const request = this.request!;
+    const signal = request.options?.signal;
+    if (signal) stopAbortingWith(signal, this);
+    this.origin?.disown(this);
+    this.site.tracker?.remove(this);
+    this.site.durations.record(this.now(this.site.clock) - this.startedAt);
+
+    // Work that was abandoned still leads here, and must not keep the arguments or the result alive.
+    this.request = undefined;
+    this.run = undefined;
+    this.origin = undefined;
+    answer(request, result);
+  }
+
+  /** The time of the current step. Policies share one reading, since a reading costs as much as a policy. */
+  now(clock: Clock): number {
+    if (this.readClock !== clock) {
+      this.reading = clock.now();
+      this.readClock = clock;
+    }
+    return this.reading;
+  }
+
+  /** Begins a new step, after a wait or the work. */
+  forgetTime(): void {
+    this.readClock = undefined;
+  }
+
+  /** A policy's own classifiers, and then those of the pipeline. */
+  classifiersWith(own: Classifiers): Classifiers {
+    return own.length === 0 ? this.site.classifiers : [...own, ...this.site.classifiers];
+  }
+
+  /** The passes of the attempts that this call is nested under. */
+  *enclosingPasses(): Generator<Pass> {
+    for (const scope of awaitedScopes(this.origin)) {
+      for (let pass = scope.passes; pass; pass = pass.earlier) yield pass;
+    }
+  }
+}
+
+function answer({ resolve, reject }: Request, { outcome, value }: Result): void {
+  if (outcome === 'succeeded') resolve(value as never);
+  // Node's bookkeeping for a rejection that has no handler yet costs more than the rest of a refusal.
+  else if (outcome === 'refused') void nextMicrotask.then(() => reject(value));
+  else reject(value);
+}

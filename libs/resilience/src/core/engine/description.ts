@@ -1,0 +1,86 @@
+import type { OptionRules } from '../options/read-options.js';
+import type { CallSite } from './call.js';
+import type { OptionsSpec, Policy } from './policy.js';
+
+export type Options = Readonly<Record<string, unknown>>;
+
+/** All that the rest of the library knows of one kind of policy. */
+export interface PolicyDescription<P extends Policy = Policy> {
+  /** Its key in a pipeline's options and in the config. */
+  readonly kind: string;
+  readonly type: new (options: never) => P;
+  readonly options: OptionsSpec;
+  readonly decorator: DecoratorDescription;
+  readonly config: ConfigDescription;
+  readonly series: readonly Series<P>[];
+  /** For the table at start: what the policy makes of the worst case of all that lies inside it. */
+  worstCase?(policy: P, inner: WorstCase): WorstCase;
+}
+
+export interface DecoratorDescription {
+  /** As users write it: `@Retryable`. */
+  readonly name: string;
+  /** The option that a bare number or duration stands for. Any other text is the policy's name. */
+  readonly shorthand?: string;
+  /** Why the options cannot work on this method, as the rest of a sentence that begins with its name. */
+  objectTo?(options: Options, method: DecoratedMethod): string | undefined;
+}
+
+export interface DecoratedMethod {
+  readonly isObservable: boolean;
+  /** What holds its sibling methods. Unknown while its class is being defined, since a subclass may add some. */
+  readonly holder: object | undefined;
+}
+
+/** Options that a config file can set. Their help texts become the JSON Schema and the reference. */
+export interface SettingsDescription {
+  readonly rules: OptionRules;
+  readonly defaults: Options;
+  /** By option. An alias needs none. */
+  readonly help: Readonly<Record<string, string>>;
+}
+
+export interface ConfigDescription extends SettingsDescription {
+  /** Options that are sections of their own, and are off unless written. */
+  readonly groups?: Readonly<Record<string, SettingsDescription & { readonly about: string }>>;
+  /** Changes the layers before they are merged, for defaults that depend on where an option is written. */
+  adjust?(layers: Layers): Partial<Layers>;
+  /** Options that let every call by, for code that asks for the policy while its section is turned off. */
+  whenOff(written: Options): Options;
+  /** Whether methods keep it even then. */
+  staysWhenOff?(written: Options): boolean;
+  /** What is lost by turning it off, where that is more than protection: `the lock`. */
+  lostWhenOff?(written: Options): string | undefined;
+}
+
+/** Where a policy's options come from. Later wins. */
+export interface Layers {
+  readonly defaults: Options;
+  readonly section: Options;
+  readonly decorator: Options;
+  readonly instance: Options;
+  /** Whether `resilience.routes` names the policy. */
+  readonly isOnRoute: boolean;
+}
+
+/** A metric, which is read at scrape time. A name that ends in `_total` makes it a counter. */
+export type Series<P> = {
+  readonly name: string;
+  readonly help: string;
+  /** How a gauge is combined over the processes of a `cluster`. Default: their sum. */
+  readonly aggregator?: 'max' | 'average';
+} & (
+  | { value(policy: P): number }
+  | { byOutcome(policy: P): Counts }
+  | { byMethodAndOutcome(policy: P, method: CallSite): Counts }
+);
+
+export type Counts = Readonly<Record<string, number>>;
+
+export interface WorstCase {
+  readonly attempts: number;
+  readonly timeLimit: number | undefined;
+  /** The longest that a caller can wait, leaving aside a queue that has no bound. */
+  readonly longest: number;
+  readonly hasUnboundedQueue: boolean;
+}

@@ -1,0 +1,78 @@
+import { inspect } from 'node:util';
+import type { Classifiers } from '../failure/classifier.js';
+import { type Clock, systemClock } from '../time/clock.js';
+import { Attempt } from './attempt.js';
+import type { CallTracker } from './call-tracker.js';
+import { Call, type CallSite } from './call.js';
+import type { ExecuteOptions, Work } from './context.js';
+import { Durations } from './durations.js';
+import type { EventListener } from './events.js';
+import { guardsOf, type PolicyParts } from './policy-parts.js';
+import type { Inner } from './strategy.js';
+import type { Trace, Tracer } from './tracer.js';
+
+/** What an app gives to all its pipelines. */
+export interface AppServices {
+  readonly tracker?: CallTracker | undefined;
+  readonly tracer?: Tracer | undefined;
+}
+
+interface PipelineSettings extends AppServices {
+  readonly name: string;
+  readonly clock?: Clock | undefined;
+  readonly onEvent?: EventListener | undefined;
+  readonly classifiers?: Classifiers | undefined;
+}
+
+/** Policies put together: the strategies around an attempt, and the guards inside it. */
+export class PolicyPipeline<Member extends object = object> implements CallSite {
+  readonly name: string;
+  readonly clock: Clock;
+  readonly onEvent: EventListener | undefined;
+  readonly classifiers: Classifiers;
+  readonly tracker: CallTracker | undefined;
+  readonly durations = new Durations();
+  private readonly tracer: Tracer | undefined;
+  private readonly createRun: Inner;
+
+  constructor(
+    /** Outermost first. */
+    readonly policies: readonly (Member & { partsFor(site: CallSite): PolicyParts })[],
+    settings: PipelineSettings,
+  ) {
+    this.name = settings.name;
+    this.clock = settings.clock ?? systemClock;
+    this.onEvent = settings.onEvent;
+    this.classifiers = settings.classifiers ?? [];
+    this.tracker = settings.tracker;
+    this.tracer = settings.tracer;
+
+    const parts = policies.map((policy) => policy.partsFor(this));
+    const guards = guardsOf(parts);
+    const strategies = parts.flatMap(({ strategy }) => strategy ?? []);
+    const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards, call.request!.work);
+    this.createRun = strategies.reduceRight((inner, strategy) => strategy(inner), attempt);
+  }
+
+  execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
+    if (!this.tracer) return this.startCall(work, options, undefined);
+    return this.tracer.inSpan(this.name, (trace) => this.startCall(work, options, trace));
+  }
+
+  private startCall<T>(work: Work<T>, options: ExecuteOptions | undefined, trace: Trace | undefined): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.checkArguments(work, options?.signal);
+      const call = new Call(this, { work, options, trace, resolve, reject });
+      call.start(this.createRun(call, call, call.inheritedAttempt));
+    });
+  }
+
+  private checkArguments(work: unknown, signal: AbortSignal | undefined): void {
+    if (typeof work !== 'function') throw this.mistake('the work must be a function', work);
+    if (signal && typeof signal.aborted !== 'boolean') throw this.mistake('signal must be an AbortSignal', signal);
+  }
+
+  private mistake(rule: string, given: unknown): TypeError {
+    return new TypeError(`${this.name}: ${rule}, not ${inspect(given, { depth: -1 })}.`);
+  }
+}

@@ -1,0 +1,62 @@
+import type { PolicyDescription } from '../../engine/description.js';
+import { CIRCUIT_BREAKER_OPTIONS } from './circuit-breaker.options.js';
+import { CircuitBreakerPolicy } from './circuit-breaker.policy.js';
+
+const STATE_NUMBERS = { closed: 0, open: 1, 'half-open': 2 };
+
+export const CIRCUIT_BREAKER = {
+  kind: 'circuitBreaker',
+  type: CircuitBreakerPolicy,
+  options: CIRCUIT_BREAKER_OPTIONS,
+  decorator: { name: '@CircuitBreaker' },
+  config: {
+    rules: CIRCUIT_BREAKER_OPTIONS.rules,
+    defaults: CIRCUIT_BREAKER_OPTIONS.defaults,
+    help: {
+      failureRateThreshold: 'Opens at this percentage of failed calls.',
+      slowCallRateThreshold: 'Opens at this percentage of slow calls, even if they succeed.',
+      slowCallDurationThreshold: 'A call that takes longer is slow.',
+      minimumNumberOfCalls: 'No verdict on fewer calls.',
+      slidingWindowType: "Whether the window's size is in seconds or in calls.",
+      slidingWindowSize: 'How many seconds or calls the rates are taken over.',
+      waitDurationInOpenState: 'How long it refuses calls before it probes.',
+      permittedNumberOfCallsInHalfOpenState: 'How many probes it admits.',
+      maxWaitDurationInHalfOpenState: 'Opens again when all probes are out and give no verdict in this time.',
+      recordExceptions:
+        "Only these errors count as failures. Unset: all but permanent errors and the caller's mistakes.",
+      ignoreExceptions: 'These errors count as nothing.',
+      state: 'Holds the breaker open or closed.',
+    },
+    whenOff: () => ({ state: 'forced-closed' }),
+  },
+  series: [
+    {
+      name: 'circuit_breaker_state',
+      help: '0 closed, 1 open, 2 half-open.',
+      aggregator: 'max',
+      value: ({ state }) => STATE_NUMBERS[state],
+    },
+    {
+      name: 'circuit_breaker_failure_ratio',
+      help: 'Share of failed calls.',
+      aggregator: 'average',
+      value: ({ rates }) => rates.failureRate / 100,
+    },
+    {
+      name: 'circuit_breaker_slow_call_ratio',
+      help: 'Share of slow calls.',
+      aggregator: 'average',
+      value: ({ rates }) => rates.slowCallRate / 100,
+    },
+    {
+      name: 'circuit_breaker_slow_calls_total',
+      help: 'Calls that were slow, failed or not.',
+      value: ({ counts }) => counts.slow,
+    },
+    {
+      name: 'circuit_breaker_calls_total',
+      help: 'Calls, by what they counted as.',
+      byOutcome: ({ counts: { success, failure, ignored, refused } }) => ({ success, failure, ignored, refused }),
+    },
+  ],
+} as const satisfies PolicyDescription<CircuitBreakerPolicy>;

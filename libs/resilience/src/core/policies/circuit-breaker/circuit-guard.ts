@@ -1,0 +1,86 @@
+import type { Call } from '../../engine/call.js';
+import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import { Pass } from '../../engine/pass.js';
+import type { Policy } from '../../engine/policy.js';
+import type { Result } from '../../engine/result.js';
+import { CallJudge, type Judgement } from './call-judge.js';
+import type { CircuitBreakerSettings } from './circuit-breaker.options.js';
+import { CircuitOpenError } from './circuit-open.error.js';
+import type { Circuit } from './circuit.js';
+import type { Phase } from './phase.js';
+
+class Permit extends Pass {
+  constructor(
+    private readonly guard: CircuitGuard,
+    readonly call: Call,
+    readonly admittedAt: number,
+    /** The phase in which its result counts. A part of a probe has none: the probe speaks for it. */
+    readonly phase: Phase | undefined,
+  ) {
+    super();
+  }
+
+  override answered(result: Result): void {
+    this.guard.record(this, result);
+  }
+}
+
+/** Admits the attempts that the circuit allows, and tells it how they ended. */
+export class CircuitGuard implements Guard {
+  readonly counts = { success: 0, failure: 0, ignored: 0, refused: 0, slow: 0 };
+  /** Refuses as `enter` would, but admits no probe. */
+  readonly earlyCheck: Guard = { enter: (attempt) => void this.refuseIfOpen(attempt) };
+  private readonly callJudge: CallJudge;
+
+  constructor(
+    private readonly policy: Policy,
+    private readonly settings: CircuitBreakerSettings,
+    private readonly circuit: Circuit,
+  ) {
+    this.callJudge = new CallJudge(settings);
+  }
+
+  enter(attempt: GuardedAttempt): void {
+    const { phase } = this.circuit;
+    if (phase.state === 'closed') return this.admit(attempt, phase);
+    if (this.isPartOfProbe(attempt)) return this.admit(attempt, undefined);
+    if (this.refuseIfOpen(attempt)) return;
+    this.circuit.admitProbe(attempt.call.site, (probing) => this.admit(attempt, probing));
+  }
+
+  record({ call, admittedAt, phase }: Permit, result: Result): void {
+    const now = call.now(this.policy.clock);
+    const judgement = this.judge(call, result);
+    const isSlow = judgement !== 'ignored' && now - admittedAt > this.settings.slowCallDurationThreshold;
+    this.counts[judgement]++;
+    if (isSlow) this.counts.slow++;
+    if (phase === this.circuit.phase) this.circuit.record(judgement, isSlow, now, call.site);
+  }
+
+  private admit(attempt: GuardedAttempt, phase: Phase | undefined): void {
+    const { call } = attempt;
+    attempt.hold(new Permit(this, call, call.now(this.policy.clock), phase));
+  }
+
+  private refuseIfOpen(attempt: GuardedAttempt): boolean {
+    if (this.circuit.phase.state === 'closed') return false;
+    const retryAfterMs = this.circuit.refusesFor(attempt.call.now(this.policy.clock));
+    if (retryAfterMs <= 0 || this.isPartOfProbe(attempt)) return false;
+
+    this.counts.refused++;
+    attempt.refuse(new CircuitOpenError(this.policy.name, retryAfterMs));
+    return true;
+  }
+
+  /** Were a probe's nested calls refused, the probe could never succeed. */
+  private isPartOfProbe({ call }: GuardedAttempt): boolean {
+    const { phase } = this.circuit;
+    if (phase.state !== 'half-open') return false;
+    return [...call.enclosingPasses()].some((pass) => pass instanceof Permit && pass.phase === phase);
+  }
+
+  private judge(call: Call, result: Result): Judgement {
+    if (result.outcome === 'succeeded') return 'success';
+    return this.callJudge.judge(result, call.classifiersWith(this.policy.classifiers));
+  }
+}

@@ -1,0 +1,136 @@
+import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import { Pass } from '../../engine/pass.js';
+import type { Policy } from '../../engine/policy.js';
+import type { Result } from '../../engine/result.js';
+import { type Place, WaitingLine } from '../../engine/waiting-line.js';
+import { BlockedHolders } from './blocked-holders.js';
+import { ConcurrencyLimitExceededError } from './concurrency-limit.error.js';
+import type { ConcurrencyLimitSettings } from './concurrency-limit.options.js';
+
+type RefusalReason = ConcurrencyLimitExceededError['reason'];
+
+/** How long abandoned calls may hold every slot before callers are refused rather than left waiting. */
+const PATIENCE = 5000;
+
+/** Held until the work ends, even when its caller has stopped waiting. */
+class Slot extends Pass {
+  constructor(readonly slots: Slots) {
+    super();
+  }
+
+  override answered(_result: Result, isAbandoned: boolean): void {
+    this.slots.holderAnswered(this, isAbandoned);
+  }
+
+  override ended(wasAbandoned: boolean): void {
+    this.slots.release(wasAbandoned);
+  }
+}
+
+/** The slots of one limit, and the queue for them. */
+export class Slots implements Guard {
+  readonly mayWait = true;
+  active = 0;
+  abandoned = 0;
+  refused = 0;
+  private readonly maxWait: number;
+  private readonly queue: WaitingLine;
+  private readonly blocked = new BlockedHolders();
+  private isAdmitting = false;
+  /** When callers begin to be refused, while only abandoned work could free a slot. */
+  private giveUpAt = Infinity;
+
+  constructor(
+    private readonly policy: Policy,
+    private readonly settings: ConcurrencyLimitSettings,
+  ) {
+    this.maxWait = settings.maxWait ?? Infinity;
+    this.queue = new WaitingLine(policy.clock, {
+      dueAt: ({ since }) => Math.min(since + this.maxWait, this.giveUpAt),
+      onDue: (waiter) => this.turnAway(waiter),
+      onLeave: (waiter) => this.forget(waiter),
+    });
+  }
+
+  get queued(): number {
+    return this.queue.size;
+  }
+
+  enter(attempt: GuardedAttempt): void {
+    if (this.active < this.settings.limit && this.queued === 0) return this.grant(attempt);
+
+    const enclosingSlots = [...attempt.call.enclosingPasses()].filter((pass) => this.isOwnSlot(pass));
+    const reason = this.reasonToRefuse(attempt, enclosingSlots);
+    if (reason) return this.refuse(attempt, reason);
+
+    attempt.pause(this.policy.name, 'slot');
+    this.blocked.addWaiter(this.queue.add(attempt), enclosingSlots);
+    this.watchForStall();
+  }
+
+  holderAnswered(slot: Slot, isAbandoned: boolean): void {
+    this.blocked.removeSlot(slot);
+    if (isAbandoned) this.abandoned++;
+    this.watchForStall();
+  }
+
+  release(wasAbandoned: boolean): void {
+    this.active--;
+    if (wasAbandoned) this.abandoned--;
+    this.watchForStall();
+    this.admitWaiters();
+  }
+
+  private grant(attempt: GuardedAttempt): void {
+    this.active++;
+    attempt.hold(new Slot(this));
+  }
+
+  private admitWaiters(): void {
+    // A waiter that the breaker refuses frees its slot at once; a loop keeps a long queue off the stack.
+    if (this.isAdmitting) return;
+    this.isAdmitting = true;
+    while (this.queue.first && this.active < this.settings.limit) {
+      const waiter = this.queue.first;
+      this.queue.remove(waiter);
+      this.grant(waiter.attempt);
+      waiter.attempt.resume();
+    }
+    this.isAdmitting = false;
+  }
+
+  private isOwnSlot(pass: Pass): boolean {
+    return pass instanceof Slot && pass.slots === this;
+  }
+
+  private reasonToRefuse({ call }: GuardedAttempt, enclosingSlots: Pass[]): RefusalReason | undefined {
+    const { limit, maxQueue } = this.settings;
+    if (this.blocked.sizeWith(enclosingSlots) >= limit) return 're-entry';
+    if (call.now(this.policy.clock) >= this.giveUpAt) return 'abandoned';
+    if (this.queued >= maxQueue || this.maxWait === 0) return 'queue-full';
+    return undefined;
+  }
+
+  private turnAway({ attempt, since }: Place): void {
+    const hasWaitedItsMost = this.policy.clock.now() >= since + this.maxWait;
+    this.refuse(attempt, hasWaitedItsMost ? 'max-wait' : 'abandoned');
+  }
+
+  private refuse(attempt: GuardedAttempt, reason: RefusalReason): void {
+    this.refused++;
+    attempt.refuse(new ConcurrencyLimitExceededError(this.policy.name, reason));
+  }
+
+  private forget(waiter: Place): void {
+    this.blocked.removeWaiter(waiter);
+    this.watchForStall();
+  }
+
+  private watchForStall(): void {
+    const isStalled = this.abandoned > 0 && this.abandoned + this.blocked.size === this.settings.limit;
+    const wasStalled = this.giveUpAt < Infinity;
+    if (isStalled === wasStalled) return;
+    this.giveUpAt = isStalled ? this.policy.clock.now() + PATIENCE : Infinity;
+    this.queue.rearm();
+  }
+}

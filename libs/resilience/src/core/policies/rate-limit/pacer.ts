@@ -1,0 +1,54 @@
+import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { Policy } from '../../engine/policy.js';
+import { WaitingLine } from '../../engine/waiting-line.js';
+import { RateLimitExceededError } from './rate-limit.error.js';
+import type { RateLimitSettings } from './rate-limit.options.js';
+import { TokenBucket } from './token-bucket.js';
+
+/** Lets attempts by as fast as its bucket refills, in the order they came. */
+export class Pacer implements Guard {
+  readonly mayWait = true;
+  readonly counts = { permitted: 0, refused: 0 };
+  private readonly bucket: TokenBucket;
+  private readonly waiters: WaitingLine;
+
+  constructor(
+    private readonly policy: Policy,
+    private readonly settings: RateLimitSettings,
+  ) {
+    this.bucket = new TokenBucket(settings, policy.clock.now());
+    this.waiters = new WaitingLine(policy.clock, {
+      dueAt: () => this.bucket.refilledAt + this.bucket.waitFor(1),
+      onDue: ({ attempt }) => this.admitWaiter(attempt),
+    });
+  }
+
+  get queued(): number {
+    return this.waiters.size;
+  }
+
+  enter(attempt: GuardedAttempt): void {
+    const { name, clock } = this.policy;
+    this.bucket.refill(attempt.call.now(clock));
+    const wait = this.bucket.waitFor(this.queued + 1);
+    if (wait === 0 && this.queued === 0) return this.takeToken();
+
+    if (wait > this.settings.maxWait) {
+      this.counts.refused++;
+      return attempt.refuse(new RateLimitExceededError(name, wait));
+    }
+    attempt.pause(name, 'token');
+    this.waiters.add(attempt);
+  }
+
+  private admitWaiter(attempt: GuardedAttempt): void {
+    this.bucket.refill(this.policy.clock.now());
+    this.takeToken();
+    attempt.resume();
+  }
+
+  private takeToken(): void {
+    this.bucket.take();
+    this.counts.permitted++;
+  }
+}

@@ -1,0 +1,30 @@
+import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
+import { duration, positiveDuration, wholeNumber } from '../../options/rules.js';
+import type { Duration } from '../../time/duration.js';
+
+export interface RateLimitOptions extends PolicyOptions {
+  /** Calls in each period. */
+  limit: number;
+  /** Default: 1 s. */
+  period?: Duration;
+  /** Calls that may start at once after an idle spell; 1 spaces them evenly. Default: `limit`. */
+  burst?: number;
+  /** A caller who would wait longer is refused at once. Default: 5 s. */
+  maxWait?: Duration;
+}
+
+export const MOST_TOKENS = 1_000_000_000;
+
+export const RATE_LIMIT_OPTIONS = {
+  label: 'Rate limit',
+  rules: {
+    limit: wholeNumber(1, MOST_TOKENS),
+    period: positiveDuration,
+    burst: wholeNumber(1, MOST_TOKENS),
+    maxWait: duration,
+  },
+  defaults: { period: 1000, maxWait: 5000 },
+  required: 'limit',
+} as const;
+
+export type RateLimitSettings = SettingsOf<typeof RATE_LIMIT_OPTIONS>;

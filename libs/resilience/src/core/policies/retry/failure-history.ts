@@ -1,0 +1,42 @@
+import type { RunResult } from '../../engine/run.js';
+import { causeOf } from '../../failure/causes.js';
+import type { Classifiers } from '../../failure/classifier.js';
+import { failureOf } from '../../failure/classify.js';
+import { markUncertain } from '../../failure/uncertain-errors.js';
+
+/** Whether an attempt that did not succeed may have had an effect. */
+export function mayHaveHappened({ outcome, value, scope }: RunResult, classifiers: Classifiers): boolean {
+  if (!scope) return false;
+  if (outcome === 'aborted' || scope.effects?.any) return true;
+  return failureOf(value, classifiers).mayHaveHappened;
+}
+
+/** What the attempts that were retried add to the error that ends their call. */
+export class FailureHistory {
+  private isUncertain = false;
+  private lastRealFailure: unknown = undefined;
+
+  constructor(private readonly classifiers: Classifiers) {}
+
+  add(result: RunResult): void {
+    this.isUncertain ||= mayHaveHappened(result, this.classifiers);
+    if (!this.isRefusal(result.value)) this.lastRealFailure = result.value;
+  }
+
+  explain(error: unknown): void {
+    if (this.isUncertain) markUncertain(error);
+
+    const lacksCause = this.isRefusal(error) && causeOf(error) === undefined;
+    if (!lacksCause || this.lastRealFailure === undefined) return;
+    // As `new Error(message, { cause })` defines it. A frozen error is left as it is.
+    Reflect.defineProperty(error as object, 'cause', {
+      value: this.lastRealFailure,
+      writable: true,
+      configurable: true,
+    });
+  }
+
+  private isRefusal(error: unknown): boolean {
+    return failureOf(error).kind === 'refusal';
+  }
+}

@@ -1,0 +1,81 @@
+import type { Layers, PolicyDescription, WorstCase } from '../../engine/description.js';
+import { backoff } from './backoff.js';
+import { BUDGET_OPTIONS, RETRY_OPTIONS, RETRY_RULES } from './retry.options.js';
+import { RetryPolicy } from './retry.policy.js';
+
+/** Past this many retries the wait has long stopped growing, or is beyond anyone's patience. */
+const RETRIES_SUMMED = 100;
+
+export const RETRY = {
+  kind: 'retry',
+  type: RetryPolicy,
+  options: RETRY_OPTIONS,
+  decorator: {
+    name: '@Retryable',
+    objectTo: ({ whenResult }, { isObservable }) =>
+      whenResult && isObservable ? 'returns an Observable, whose values whenResult cannot hold back' : undefined,
+  },
+  config: {
+    rules: RETRY_RULES,
+    defaults: { ...RETRY_OPTIONS.defaults, idempotent: true },
+    help: {
+      maxRetries: 'Retries after the first call.',
+      maxAttempts: 'The same as `max-retries`, but counting the first call too.',
+      delay: 'The first wait.',
+      multiplier: 'Each wait is this many times the last.',
+      maxDelay: 'The longest wait.',
+      jitter: 'Spreads the waits. It is 20% where the delay comes from the configuration.',
+      includes: "Only these errors are retried. Unset: all but permanent errors and this library's refusals.",
+      excludes: 'These errors are never retried.',
+      idempotent:
+        'False retries only what cannot have had an effect. True in an instance says that the method checks first.',
+      maxDuration: 'No retry begins later than this after the call did.',
+      retryExhausted: 'Retries even an error that an inner retry gave up on.',
+    },
+    groups: {
+      budget: {
+        about: "Caps the retries of all a policy's calls together. Off unless it is written.",
+        rules: BUDGET_OPTIONS.rules,
+        defaults: BUDGET_OPTIONS.defaults,
+        help: {
+          ratio: 'Retries allowed for each first attempt of the last 10 s.',
+          minPerSecond: 'Retries allowed each second, whatever the traffic.',
+        },
+      },
+    },
+    adjust: (layers) => ({ defaults: withJitterForConfiguredDelay(layers), section: withoutBlanketPromise(layers) }),
+    whenOff: ({ idempotent, classifiers }) => ({ maxRetries: 0, idempotent, classifiers }),
+    // A job around the method must still not repeat it.
+    staysWhenOff: ({ idempotent }) => idempotent === false,
+  },
+  series: [
+    {
+      name: 'retry_attempts_total',
+      help: 'Attempts, the first too.',
+      byMethodAndOutcome: (retry, method) => retry.countsIn(method),
+    },
+  ],
+  worstCase,
+} as const satisfies PolicyDescription<RetryPolicy>;
+
+/** A whole fleet shares a configured delay, and would otherwise retry in step. */
+function withJitterForConfiguredDelay({ defaults, section, decorator, instance }: Layers): Layers['defaults'] {
+  const isConfigured = 'delay' in instance || ('delay' in section && !('delay' in decorator));
+  return isConfigured ? { ...defaults, jitter: '20%' } : defaults;
+}
+
+/** Only a method's own decorator or instance can promise that it checks before it acts. */
+function withoutBlanketPromise({ section }: Layers): Layers['section'] {
+  const { idempotent, ...others } = section;
+  return idempotent ? others : section;
+}
+
+function worstCase({ settings }: RetryPolicy, attempt: WorstCase): WorstCase {
+  const { maxRetries, maxDuration = Infinity } = settings;
+  let total = attempt.longest;
+  for (let retry = 0; retry < Math.min(maxRetries, RETRIES_SUMMED); retry++) {
+    const standsFor = retry === RETRIES_SUMMED - 1 ? maxRetries - retry : 1;
+    total += (backoff(settings, retry, 1) + attempt.longest) * standsFor;
+  }
+  return { ...attempt, attempts: maxRetries + 1, longest: Math.min(total, maxDuration + attempt.longest) };
+}

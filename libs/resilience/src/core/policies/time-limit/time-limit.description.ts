@@ -1,0 +1,20 @@
+import type { PolicyDescription } from '../../engine/description.js';
+import { TIME_LIMIT_OPTIONS } from './time-limit.options.js';
+import { TimeLimitPolicy } from './time-limit.policy.js';
+
+export const TIME_LIMIT = {
+  kind: 'timeLimit',
+  type: TimeLimitPolicy,
+  options: TIME_LIMIT_OPTIONS,
+  decorator: { name: '@TimeLimit', shorthand: 'duration' },
+  config: {
+    rules: TIME_LIMIT_OPTIONS.rules,
+    defaults: TIME_LIMIT_OPTIONS.defaults,
+    help: { duration: 'How long each attempt may take.' },
+    whenOff: () => ({ duration: Number.MAX_SAFE_INTEGER }),
+  },
+  series: [
+    { name: 'time_limit_exceeded_total', help: 'Attempts that ran out of time.', value: ({ exceeded }) => exceeded },
+  ],
+  worstCase: ({ settings }, inner) => ({ ...inner, timeLimit: settings.duration, longest: settings.duration }),
+} as const satisfies PolicyDescription<TimeLimitPolicy>;

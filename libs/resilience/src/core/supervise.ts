@@ -1,0 +1,47 @@
+import { Attempt } from './engine/attempt.js';
+import { Call } from './engine/call.js';
+import type { Work } from './engine/context.js';
+import { detached } from './engine/current-scope.js';
+import { PolicyPipeline } from './engine/pipeline.js';
+import type { RunResult } from './engine/run.js';
+
+/** What the nested calls that are not idempotent have done so far, by their names. */
+export interface NestedEffects {
+  /** One that failed but may have happened, or that still runs. */
+  readonly uncertain?: string | undefined;
+  readonly succeeded?: string | undefined;
+}
+
+export interface Supervised<T> {
+  readonly result: Promise<T>;
+  readonly effects: NestedEffects;
+  /** Rejects `result` with the reason, and aborts the work's signal and its nested calls. */
+  abort(reason: unknown): void;
+}
+
+const NO_POLICIES = new PolicyPipeline([], { name: 'supervised' });
+
+/**
+ * Runs one attempt for a caller that repeats failed work by itself, as jobs do. After a failure, what the work
+ * left running may begin no call that is not idempotent.
+ */
+export function supervise<T>(work: Work<T>, options: { attempt: number }): Supervised<T> {
+  let attempt: Attempt;
+  const result = new Promise<T>((resolve, reject) => {
+    const call = detached(() => new Call(NO_POLICIES, { work, options, trace: undefined, resolve, reject }));
+    const conclude = (ending: RunResult): void => {
+      if (ending.outcome !== 'succeeded') ending.scope?.markRepeated();
+      call.conclude(ending);
+    };
+    attempt = new Attempt(call, { conclude }, options.attempt, [], work);
+    call.start(attempt);
+  });
+  return {
+    result,
+    abort: (reason) => attempt.abort(reason),
+    get effects(): NestedEffects {
+      const { uncertain, succeeded } = attempt.scope?.effects ?? {};
+      return { uncertain, succeeded };
+    },
+  };
+}

@@ -1,0 +1,67 @@
+import { Logger } from '@nestjs/common';
+import { detached } from '../core/engine/current-scope.js';
+import type { LogLine } from '../core/engine/events.js';
+import { type Clock, systemClock, type Timer } from '../core/time/clock.js';
+import { formatDuration } from '../core/time/duration.js';
+
+const PERIOD = 10_000;
+const LINES_IN_PERIOD = 20;
+
+interface Allowance {
+  readonly endsAt: number;
+  lines: number;
+  /** Set once a line has been left out. */
+  summary?: Timer;
+}
+
+/** Keeps an outage from flooding the log: each source gets so many lines, and then one that counts the rest. */
+export class BoundedLog {
+  private readonly logger = new Logger('Resilience');
+  /** By source. Sources are the app's own names, so they are few. */
+  private readonly allowances = new Map<string, Allowance>();
+
+  constructor(private readonly clock: Clock = systemClock) {}
+
+  write(line: LogLine): void {
+    const allowance = this.allowanceOf(line.source);
+    allowance.lines++;
+    if (allowance.lines <= LINES_IN_PERIOD) this.print(line);
+    else allowance.summary ??= this.summariseAt(allowance.endsAt, line.source);
+  }
+
+  onApplicationShutdown(): void {
+    for (const source of this.allowances.keys()) this.endPeriod(source);
+  }
+
+  private allowanceOf(source: string): Allowance {
+    const now = this.clock.now();
+    const current = this.allowances.get(source);
+    if (current && now < current.endsAt) return current;
+
+    this.endPeriod(source);
+    const fresh = { endsAt: now + PERIOD, lines: 0 };
+    this.allowances.set(source, fresh);
+    return fresh;
+  }
+
+  private summariseAt(time: number, source: string): Timer {
+    const timer = detached(() => this.clock.setTimer(() => this.endPeriod(source), time - this.clock.now()));
+    timer.keepAlive(false);
+    return timer;
+  }
+
+  private endPeriod(source: string): void {
+    const allowance = this.allowances.get(source);
+    this.allowances.delete(source);
+    if (!allowance?.summary) return;
+
+    allowance.summary.cancel();
+    const leftOut = allowance.lines - LINES_IN_PERIOD;
+    const message = `Left out ${leftOut} more line(s) about ${source} within ${formatDuration(PERIOD)}`;
+    this.print({ level: 'warn', source, message, fields: { leftOut } });
+  }
+
+  private print({ level, message }: LogLine): void {
+    this.logger[level](message);
+  }
+}
