@@ -1,39 +1,76 @@
+import { flag } from '../core/options/rules.js';
 import { refuse } from './config.error.js';
 import type { LoadConfigOptions } from './load-config.js';
-import { Resolver } from './placeholders.js';
+import { Resolver } from './resolver.js';
 import type { Entry } from './sources/entry.js';
 import { readFiles } from './sources/files.js';
 
 type Tree = Record<string, unknown>;
 
+export interface ApplicationYamlOptions extends LoadConfigOptions {
+  /** Makes `${NAME:false}` and `${NAME:true}` give a boolean. Default: false, and they give text. */
+  parseBooleans?: boolean | undefined;
+}
+
+/** A value that is one placeholder, whose default is `true` or `false`. */
+const BOOLEAN_PLACEHOLDER = /^\$\{([^:{}]+):(?:true|false)\}$/i;
+
 /**
  * For `ConfigModule.forRoot({ load: [applicationYaml()] })`: the whole file under the active profiles, with its
  * keys as they are spelled there. A value whose placeholder is not set is undefined.
  */
-export function applicationYaml({ file, env = process.env }: LoadConfigOptions = {}): () => Record<string, unknown> {
+export function applicationYaml(options: ApplicationYamlOptions = {}): () => Record<string, unknown> {
+  const { file, env = process.env, parseBooleans = false } = options;
   // Nothing is read until ConfigModule calls this, by when it has loaded `.env`.
   return () => {
     const { documents } = readFiles(file, env);
-    return put({}, documents.flat(), new Resolver(env, documents));
+    const builder = new TreeBuilder(new Resolver(env, documents), parseBooleans);
+    return builder.addAll({}, documents.flat());
   };
 }
 
-function put(tree: Tree, entries: Entry[], resolver: Resolver, areNames = false): Tree {
-  for (const entry of entries) {
-    const { children, value } = entry;
-    const keys = areNames && children ? [entry.key] : entry.key.split('.');
-    const [parent, key] = [keys.slice(0, -1).reduce(sectionIn, tree), keys.at(-1)!];
-    const { text, error } = resolver.resolve(entry);
-    if (error instanceof RangeError) refuse(entry.source, `${entry.key} ${error.message}`);
-    if (entry.isList) parent[key] = Object.values(put({}, children!, resolver));
-    else if (children) put(sectionIn(parent, key), children, resolver, key === 'instances');
-    else if (typeof value === 'string') parent[key] = error instanceof SyntaxError ? value : text;
+/** Turns entries into plain objects. A later entry adds to a section, and replaces a value or a list. */
+class TreeBuilder {
+  constructor(
+    private readonly resolver: Resolver,
+    private readonly parseBooleans: boolean,
+  ) {}
+
+  addAll(tree: Tree, entries: Entry[], areInstances = false): Tree {
+    for (const entry of entries) {
+      // An instance's name keeps its dots.
+      const keys = areInstances && entry.children ? [entry.key] : entry.key.split('.');
+      const parent = keys.slice(0, -1).reduce(sectionIn, tree);
+      this.add(parent, keys.at(-1)!, entry);
+    }
+    return tree;
+  }
+
+  private add(parent: Tree, key: string, entry: Entry): void {
+    const { children, isList, value } = entry;
+    if (children && isList) parent[key] = Object.values(this.addAll({}, children));
+    else if (children) this.addAll(sectionIn(parent, key), children, key === 'instances');
+    else if (typeof value === 'string') parent[key] = this.resolve(entry, value);
+    // A key with nothing after it does not undo an earlier one.
     else if (value !== null || !Object.hasOwn(parent, key)) parent[key] = value;
   }
-  return tree;
+
+  private resolve(entry: Entry, written: string): unknown {
+    const { text, error } = this.resolver.resolve(entry);
+    if (error instanceof RangeError) refuse(entry.source, `${entry.key} ${error.message}`);
+    // A `${` that is never closed is the app's own text.
+    if (error instanceof SyntaxError) return written;
+
+    const flagName = this.parseBooleans ? BOOLEAN_PLACEHOLDER.exec(written)?.[1] : undefined;
+    if (flagName === undefined) return text;
+    return flag.read(text) ?? refuse(entry.source, `${entry.key} must be ${flag.expected}. Check ${flagName}.`);
+  }
 }
 
+/** The section under `key`, which is made if something else is there. */
 function sectionIn(tree: Tree, key: string): Tree {
   const known = Object.hasOwn(tree, key) ? tree[key] : undefined;
-  return typeof known === 'object' && known !== null && !Array.isArray(known) ? (known as Tree) : (tree[key] = {});
+  const isSection = typeof known === 'object' && known !== null && !Array.isArray(known);
+  if (!isSection) tree[key] = {};
+  return tree[key] as Tree;
 }

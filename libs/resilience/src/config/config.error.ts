@@ -2,7 +2,7 @@ import { printable } from './secrets.js';
 
 /** One mistake in the configuration. */
 export interface ConfigProblem {
-  /** A file and line (`application.yaml:7`), a variable's name, or `forRoot({ config })`. */
+  /** A file and line (`application.yaml:7`), a variable's name, `forRoot({ config })` or `forRoot({ defaults })`. */
   readonly source: string;
   /** What is wrong and how to mend it. It holds no secret. */
   readonly message: string;
@@ -13,6 +13,7 @@ export class ResilienceConfigError extends Error {
   override readonly name = 'ResilienceConfigError';
 
   constructor(readonly problems: ConfigProblem[]) {
+    // Line 9 comes before line 10.
     const { compare } = new Intl.Collator('en', { numeric: true });
     problems.sort((one, other) => compare(one.source, other.source));
     const lines = problems.map(({ source, message }) => printable(`  ${source} ${message}`));

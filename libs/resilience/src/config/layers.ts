@@ -1,115 +1,132 @@
-import type { ConfigProblem } from './config.error.js';
+import type { Findings } from './findings.js';
+import { PROPERTIES_LINE, USE_A_COLON } from './hints/properties.js';
+import { describeUnknownKey } from './hints/unknown-key.js';
 import { type Schema, stepInto } from './schema.js';
-import type { Entry } from './sources/entry.js';
-import { kebabCase, nearestKey, plainName } from './spelling.js';
-
-/** A place in the schema that something was written to. Slots form the tree of all the layers, merged. */
-export interface Slot {
-  readonly node: Schema;
-  /** For messages, in the spelling that was used: `resilience.retry.max-attempts`. */
-  readonly path: string;
-  readonly entry: Entry;
-  readonly layer: number;
-  /** By main spelling, instance name or index. */
-  readonly children: Map<string, Slot>;
-  /** What else set it in the same layer, and so must agree. */
-  readonly rivals: Slot[];
-}
+import { pathTo, type Slot } from './slot.js';
+import { DEFAULTS_SOURCE, type Entry } from './sources/entry.js';
+import { isSameName } from './spelling.js';
 
 /** Merges what each source says under `resilience`, whatever its spelling. Values are judged later. */
 export class Layers {
   readonly root: Slot;
-  readonly problems: ConfigProblem[] = [];
-  readonly warnings: string[] = [];
   /** What is written under a higher number wins. */
-  layer = 0;
+  private layer = 0;
 
-  constructor(schema: Schema, documents: Entry[][]) {
-    this.root = this.slot(schema, 'resilience', { key: '', source: 'default' });
-    for (const document of documents) {
-      for (const entry of document) {
-        const [first = '', ...rest] = entry.key.split('.');
-        if (plainName(first) === 'resilience') this.write(this.root, rest, entry);
-      }
-      this.layer++;
-    }
+  constructor(
+    schema: Schema,
+    private readonly findings: Findings,
+  ) {
+    this.root = this.newSlot(schema, 'resilience', { key: '', source: 'default' });
   }
 
-  /** Puts an entry at the place that the parts of its key lead to. */
+  /** Adds a document as a layer above those so far. */
+  add(document: Entry[]): void {
+    for (const entry of document) {
+      const [first = '', ...rest] = entry.key.split('.');
+      if (isSameName(first, 'resilience')) this.write(this.root, rest, entry);
+    }
+    this.layer++;
+  }
+
+  /** Puts an entry at the place under `slot` that the parts of its key lead to. */
   write(slot: Slot, parts: string[], entry: Entry): void {
-    if (parts.length === 0) return this.fill(slot, entry);
-    const count = slot.node.kind === 'instances' ? nameLength(slot.node.item, parts, entry) : 1;
-    const [name, rest] = [parts.slice(0, count).join('.'), parts.slice(count)];
-    const { key, node } = stepInto(slot.node, name) ?? {};
-    if (!node || key === undefined) return this.report(entry, unknownKey(slot, parts, entry));
+    if (parts.length === 0) return this.writeChildren(slot, entry);
+
+    const nameLength = slot.node.kind === 'instances' ? instanceNameLength(slot.node.item, parts, entry) : 1;
+    const step = stepInto(slot.node, parts.slice(0, nameLength).join('.'));
+    if (!step) return this.findings.addProblem(entry, describeUnknownKey(slot, parts, entry));
+
+    const { key, node } = step;
+    const rest = parts.slice(nameLength);
     // A section whose lines were all commented out says nothing. An instance's name alone still declares it.
-    if (entry.value === null && rest.length === 0 && node.kind !== 'setting' && slot.node.kind === 'section') {
-      if ('whenAbsent' in node) this.warnings.push(`${entry.source} ${key} is empty, so it turns nothing on.`);
+    const isBareKey = entry.value === null && rest.length === 0;
+    if (isBareKey && node.kind !== 'setting' && slot.node.kind === 'section') {
+      if ('whenAbsent' in node) this.findings.addWarning(entry, `${key} is empty, so it turns nothing on.`);
       return;
     }
 
-    // A later layer adds to a section, and replaces a value or a list.
-    const main = (node.kind === 'setting' && node.rule.means) || key;
-    const known = slot.children.get(main);
-    if (known && node.kind !== 'setting' && node.kind !== 'list') return this.write(known, rest, entry);
-    const child = this.slot(node, pathTo(slot.node, slot.path, key), entry);
-    if (rest.length > 0 && (node.kind === 'setting' || node.kind === 'list')) {
-      return this.report(entry, `${child.path} takes a ${node.kind === 'list' ? 'list' : 'value'}, not more keys.`);
+    if (node.kind === 'setting' || node.kind === 'list') this.replace(slot, key, node, rest, entry);
+    else this.write(this.sectionSlot(slot, key, node, entry), rest, entry);
+  }
+
+  /** A later layer replaces a value or a list. */
+  private replace(parent: Slot, key: string, node: Schema, partsLeft: string[], entry: Entry): void {
+    const slot = this.newSlot(node, pathTo(parent.node, parent.path, key), entry);
+    if (partsLeft.length > 0) {
+      const takes = node.kind === 'list' ? 'a list' : 'a value';
+      return this.findings.addProblem(entry, `${slot.path} takes ${takes}, not more keys.`);
     }
-    if (known?.layer === this.layer) known.rivals.push(child);
-    else slot.children.set(main, child);
-    this.write(child, rest, entry);
+
+    const mainKey = node.kind === 'setting' ? (node.rule.means ?? key) : key;
+    const earlier = parent.children.get(mainKey);
+    if (earlier?.layer === this.layer) earlier.duplicates.push(slot);
+    else parent.children.set(mainKey, slot);
+    this.writeChildren(slot, entry);
   }
 
-  report({ source }: Entry, message: string): void {
-    this.problems.push({ source, message });
+  /** A later layer adds to a section. */
+  private sectionSlot(parent: Slot, key: string, node: Schema, entry: Entry): Slot {
+    const known = parent.children.get(key);
+    if (known) return known;
+
+    const slot = this.newSlot(node, pathTo(parent.node, parent.path, key), entry);
+    if (entry.source !== DEFAULTS_SOURCE) takeOverDefaults(parent, key, slot);
+    parent.children.set(key, slot);
+    return slot;
   }
 
-  private fill(slot: Slot, entry: Entry): void {
+  private writeChildren(slot: Slot, entry: Entry): void {
     const { node, path } = slot;
     if (node.kind === 'setting' || entry.value === null) return;
-    if (!entry.children || (entry.children.length > 0 && Boolean(entry.isList) !== (node.kind === 'list'))) {
-      const example = stepInto(node, 'enabled') && node.kind === 'section' ? 'enabled: false' : 'key: value';
-      return this.report(entry, `${path} must be a ${node.kind === 'list' ? 'list' : `section, as in "${example}"`}.`);
+    if (!entry.children || !hasShapeOf(node, entry)) {
+      return this.findings.addProblem(entry, `${path} ${describeShape(node, entry)}`);
     }
+
     for (const child of entry.children) {
-      const item = node.kind === 'list' && this.slot(node.item, pathTo(node, path, child.key), child);
-      if (item) slot.children.set(child.key, item);
-      this.write(item || slot, item ? [] : child.key.split('.'), child);
+      if (node.kind === 'list') {
+        const item = this.newSlot(node.item, pathTo(node, path, child.key), child);
+        slot.children.set(child.key, item);
+        this.writeChildren(item, child);
+      } else {
+        this.write(slot, child.key.split('.'), child);
+      }
     }
   }
 
-  private slot(node: Schema, path: string, entry: Entry): Slot {
-    return { node, path, entry, layer: this.layer, children: new Map(), rivals: [] };
+  private newSlot(node: Schema, path: string, entry: Entry): Slot {
+    return { node, path, entry, layer: this.layer, children: new Map(), duplicates: [] };
   }
-}
-
-/** The path of a key under `node`, whose own path is `above`. */
-export function pathTo(node: Schema, above: string, key: string): string {
-  return node.kind === 'list' ? `${above}[${key}]` : `${above}.${node.kind === 'section' ? kebabCase(key) : key}`;
 }
 
 /** An instance's name takes all the dots, unless a value follows: then the last parts are its setting. */
-function nameLength(instance: Schema, parts: string[], { children, isList, value }: Entry): number {
-  if (children ? !isList : value === null) return parts.length;
+function instanceNameLength(instance: Schema, parts: string[], { children, isList, value }: Entry): number {
+  const holdsSection = children ? !isList : value === null;
+  if (holdsSection) return parts.length;
   const isInSubsection = stepInto(instance, parts.at(-2) ?? '')?.node.kind === 'section';
-  return Math.max(1, parts.length - (isInSubsection ? 2 : 1));
+  const settingLength = isInSubsection ? 2 : 1;
+  return Math.max(1, parts.length - settingLength);
 }
 
-function unknownKey({ node, path }: Slot, [key = '', next]: string[], { value, children }: Entry): string {
-  // In "{ password:hunter2 }" and "{ password: a,b }" some of the value has become a key.
-  const steps = node.kind === 'section' ? [...node.keys.values()] : [];
-  if (/[:=]/.test(key) || (value === null && steps.some((step) => 'secret' in step.node))) {
-    return `${path} has a key with no value. Put a colon and a space after a key, and quote a value with a comma.`;
+/** A service cannot see how a platform's defaults spell an instance, so another spelling of its name is the same. */
+function takeOverDefaults(parent: Slot, name: string, slot: Slot): void {
+  for (const [otherName, other] of parent.children) {
+    // The defaults are the first layer, so their instances come first.
+    if (other.entry.source !== DEFAULTS_SOURCE) return;
+    if (!isSameName(otherName, name)) continue;
+    for (const [key, child] of other.children) slot.children.set(key, child);
+    parent.children.delete(otherName);
+    return;
   }
-  const mistake = `${path}.${key} is not a setting.`;
-  if (stepInto(node, 'instances') && stepInto(node, next ?? children?.[0]?.key ?? '')) {
-    return `${mistake} To set one name, put it under instances: instances.${key}.`;
-  }
-  const keys = steps.map((step) => kebabCase(step.key));
-  const nearest = nearestKey(key, keys);
-  if (nearest) return `${mistake} Did you mean ${nearest}?`;
-  const homes = steps.filter((step) => stepInto(step.node, key) && step.node.kind === 'section');
-  if (homes.length === 0) return `${mistake} Choose from ${keys.join(', ')}.`;
-  return `${mistake} Should it be indented under ${homes.map((home) => kebabCase(home.key)).join(' or ')}?`;
+}
+
+/** `{}` and `[]` fit both a section and a list. */
+function hasShapeOf(node: Schema, { children, isList = false }: Entry): boolean {
+  return children?.length === 0 || isList === (node.kind === 'list');
+}
+
+function describeShape(node: Schema, { text = '' }: Entry): string {
+  if (node.kind === 'list') return 'must be a list.';
+  if (PROPERTIES_LINE.test(text)) return `must be a section. ${USE_A_COLON}`;
+  const canBeTurnedOff = node.kind === 'section' && stepInto(node, 'enabled');
+  return `must be a section, as in "${canBeTurnedOff ? 'enabled: false' : 'key: value'}".`;
 }

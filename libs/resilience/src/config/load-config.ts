@@ -1,10 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { ResilienceConfigError } from './config.error.js';
+import { Findings } from './findings.js';
+import { PROPERTIES_NOT_READ } from './hints/properties.js';
+import { resilience4jSectionWarnings, windowTypeWarnings } from './hints/spring-warnings.js';
 import { Layers } from './layers.js';
-import { type Lookup, Resolver } from './placeholders.js';
+import type { Lookup } from './placeholders.js';
 import { type ResilienceConfig, resilienceSchema, type ResilienceSettings } from './resilience.schema.js';
+import { Resolver } from './resolver.js';
 import { type Origin, SettingsReader } from './settings-reader.js';
-import { entryFromObject, type Environment } from './sources/entry.js';
+import { CONFIG_SOURCE, DEFAULTS_SOURCE, type Entry, entryFromObject, type Environment } from './sources/entry.js';
 import { readFiles } from './sources/files.js';
 import { addVariables } from './sources/variables.js';
 
@@ -15,42 +19,21 @@ export interface LoadConfigOptions {
   env?: Environment | undefined;
 }
 
+interface ConfigSources extends LoadConfigOptions {
+  defaults?: ResilienceConfig | undefined;
+  config?: ResilienceConfig | undefined;
+}
+
 export interface LoadedConfig {
   readonly settings: ResilienceSettings;
   readonly warnings: string[];
   /** A placeholder's value: from the environment, then from any key of the files, in any spelling. */
   readonly lookup: Lookup;
   readonly files: string[];
+  /** @internal The `.properties` files that hold settings of ours, and are not read. */
+  readonly unreadFiles: string[];
   /** @internal By the setting's path. */
   readonly origins: Map<string, Origin>;
-}
-
-/** Later wins: the files, `config`, the environment. */
-export function loadConfig(options: LoadConfigOptions & { config?: ResilienceConfig | undefined } = {}): LoadedConfig {
-  const { file, env = process.env, config } = options;
-  const { files, documents } = readFiles(file, env);
-  if (config) documents.push([entryFromObject('resilience', config, 'forRoot({ config })')]);
-  const layers = new Layers(resilienceSchema, documents);
-  const ignored = addVariables(layers, env);
-  const resolver = new Resolver(env, documents);
-  const reader = new SettingsReader(layers, resolver);
-  const settings = reader.read(resilienceSchema, 'resilience', layers.root) as ResilienceSettings;
-  if (layers.problems.length > 0) throw new ResilienceConfigError(layers.problems);
-  settings.serviceName ??= packageName() || 'application';
-
-  const { warnings } = layers;
-  const foreign = documents.flat().find(({ key }) => /^resilience4j(\.|$)/i.test(key));
-  if (foreign) warnings.push(`${foreign.source} resilience4j is not read. Move its settings under resilience.`);
-  if (ignored.length > 0) warnings.push(`These variables name no setting, and are ignored: ${ignored.join(', ')}.`);
-  return { settings, warnings, lookup: (key) => resolver.lookup(key), files, origins: reader.origins };
-}
-
-function packageName(): string | undefined {
-  try {
-    return JSON.parse(new TextDecoder().decode(readFileSync('package.json'))).name;
-  } catch {
-    return undefined;
-  }
 }
 
 /**
@@ -59,4 +42,55 @@ function packageName(): string | undefined {
  */
 export function loadResilienceConfig({ file, env }: LoadConfigOptions = {}): ResilienceSettings {
   return loadConfig({ file, env }).settings;
+}
+
+/** Later wins: `defaults`, the files, `config`, the environment. */
+export function loadConfig({ file, env = process.env, defaults, config }: ConfigSources = {}): LoadedConfig {
+  const { files, unreadFiles, documents: ofFiles } = readFiles(file, env);
+  const documents = [documentOf(defaults, DEFAULTS_SOURCE), ...ofFiles, documentOf(config, CONFIG_SOURCE)];
+
+  const findings = new Findings();
+  const layers = new Layers(resilienceSchema, findings);
+  for (const document of documents) layers.add(document);
+  const ignoredVariables = addVariables(layers, env, findings);
+
+  const resolver = new Resolver(env, documents);
+  const reader = new SettingsReader(findings, resolver);
+  const settings = reader.read(resilienceSchema, 'resilience', layers.root) as ResilienceSettings;
+  if (findings.problems.length > 0) throw new ResilienceConfigError(findings.problems);
+  settings.serviceName ??= packageName() || 'application';
+
+  const { origins } = reader;
+  const warnings = [
+    ...findings.warnings,
+    ...unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`),
+    ...resilience4jSectionWarnings(documents),
+    ...windowTypeWarnings(settings, origins),
+  ];
+  if (ignoredVariables.length > 0) {
+    warnings.push(`These variables name no setting, and are ignored: ${ignoredVariables.join(', ')}.`);
+  }
+  return { settings, warnings, lookup: (key) => resolver.lookup(key), files, unreadFiles, origins };
+}
+
+/** @internal Whether all that is set under `path` comes from `forRoot({ defaults })`, which serves other apps too. */
+export function isOnlyInDefaults({ origins }: LoadedConfig, path: string): boolean {
+  const sources = new Set<string>();
+  for (const [key, { source }] of origins) {
+    if (key.startsWith(`${path}.`) && source !== 'default') sources.add(source);
+  }
+  return sources.size === 1 && sources.has(DEFAULTS_SOURCE);
+}
+
+function documentOf(subtree: ResilienceConfig | undefined, source: string): Entry[] {
+  return subtree ? [entryFromObject('resilience', subtree, source)] : [];
+}
+
+function packageName(): string | undefined {
+  try {
+    const text = new TextDecoder().decode(readFileSync('package.json'));
+    return JSON.parse(text).name;
+  } catch {
+    return undefined;
+  }
 }

@@ -54,6 +54,7 @@ describe('the message names the cause', () => {
     ['resilience.retry: { <<: 3 }', /must merge a section/],
     ['resilience.retry: *missing', /alias with no anchor/],
     ['spring.config.activate.on-profile: (a | b) & c', /no parentheses/],
+    ['resilience.http.sms.base-url: http://sms.example', /put it under instances: instances.sms\./],
     ['spring.config.activate.on-profile: !prod', /must name profiles/],
   ])('%j', (yaml, message) => {
     expect(mistakesIn(yaml)).toEqual([expect.stringMatching(message)]);

@@ -30,7 +30,7 @@ interface SectionOptions<Output> {
 export type Setting = SettingOptions & { kind: 'setting'; rule: Rule<unknown> & Partial<Alias> };
 /** Its `keys` are by plain name. */
 export type Section = SectionOptions<object> & { kind: 'section'; keys: Map<string, { key: string; node: Schema }> };
-type Collection = { kind: 'instances' | 'list'; item: Schema };
+export type Collection = { kind: 'instances' | 'list'; item: Schema };
 
 export type Entries = Readonly<Record<string, Schema>>;
 export type Output<S extends Schema> = NonNullable<S['types']>['output'];
@@ -39,10 +39,18 @@ export type Input<S extends Schema> = NonNullable<S['types']>['input'];
 /** Anything may be text: a quoted number, a duration, a placeholder, a comma-separated list. */
 export type Written<T> = (T extends (infer Item)[] ? readonly Item[] : T) | (string & {});
 
-/** An alias gives `never`, since its value arrives under the main spelling. */
+/** Whether a key with this output is in the settings. An alias never is: its value arrives under the main spelling. */
 type Presence<T> = [T] extends [never] ? 'never' : undefined extends T ? 'maybe' : 'always';
-type Having<E extends Entries, P> = { [K in keyof E as Presence<Output<E[K]>> extends P ? K : never]: Output<E[K]> };
-export type Outputs<E extends Entries> = Having<E, 'always'> & Partial<Having<E, 'maybe'>>;
+
+/** The outputs of those entries that have this presence. */
+type OutputsPresent<E extends Entries, When> = {
+  [K in keyof E as Presence<Output<E[K]>> extends When ? K : never]: Output<E[K]>;
+};
+
+/** A section's settings, once they are read. */
+export type Outputs<E extends Entries> = OutputsPresent<E, 'always'> & Partial<OutputsPresent<E, 'maybe'>>;
+
+/** A section as it may be written: any of its keys, in camelCase or kebab-case. */
 export type Inputs<E extends Entries> = { [K in keyof E & string as K | KebabCase<K>]?: Input<E[K]> | undefined };
 
 type KebabCase<Key extends string, Done extends string = ''> = Key extends `${infer First}${infer Rest}`
@@ -64,7 +72,8 @@ export function section<E extends Entries>(
   entries: E,
   options?: SectionOptions<Outputs<E>>,
 ): Schema<Outputs<E>, Inputs<E>> {
-  const keys = new Map(Object.entries(entries).map(([key, node]) => [plainName(key), { key, node }]));
+  const keys: Section['keys'] = new Map();
+  for (const [key, node] of Object.entries(entries)) keys.set(plainName(key), { key, node });
   return { kind: 'section', description, keys, ...options };
 }
 

@@ -1,97 +1,132 @@
 import { isDeepStrictEqual } from 'node:util';
-import { errorMatcher, errorMatchers } from '../core/failure/error-filter.js';
-import { type Layers, pathTo, type Slot } from './layers.js';
-import type { Resolved, Resolver } from './placeholders.js';
-import type { Schema, Setting } from './schema.js';
-import { maskCredentials } from './secrets.js';
-import type { Entry } from './sources/entry.js';
+import type { Findings } from './findings.js';
+import { readValue } from './read-value.js';
+import type { Resolver } from './resolver.js';
+import type { Collection, Schema, Section, Setting } from './schema.js';
+import { pathTo, type Slot } from './slot.js';
+import { DEFAULTS_SOURCE } from './sources/entry.js';
 
 /** A setting's value, and where it came from. */
-export type Origin = Partial<Resolved> & { node: Setting; value: unknown; source: string; writtenAs?: string };
+export interface Origin {
+  readonly node: Setting;
+  readonly value: unknown;
+  /** A file and line, a variable, an option of `forRoot`, or `default`. */
+  readonly source: string;
+  /** Its path, where that was written with another key than the main one. */
+  readonly writtenAs?: string | undefined;
+  /** The variables and lines that its placeholders read. */
+  readonly sources?: Set<string> | undefined;
+  readonly holdsSecret?: boolean | undefined;
+}
 
 /**
- * Reads the merged layers into settings, and adds what is wrong to their problems. Only the value that won
+ * Reads the merged layers into settings, and adds what is wrong to the findings. Only the value that won
  * is judged, so a profile or a variable can replace one whose placeholder is not set.
  */
 export class SettingsReader {
+  /** By the setting's path. */
   readonly origins = new Map<string, Origin>();
 
   constructor(
-    private readonly layers: Layers,
+    private readonly findings: Findings,
     private readonly resolver: Resolver,
   ) {}
 
+  /** `slot` is what was written for this part of the schema, if anything was. */
   read(node: Schema, path: string, slot: Slot | undefined): unknown {
-    const others = slot?.rivals.map((rival) => ({ rival, value: this.read(rival.node, path, rival) })) ?? [];
-    const value = node.kind === 'setting' ? this.readSetting(node, path, slot) : this.readGroup(node, path, slot);
-    for (const { rival } of others.filter((other) => !isDeepStrictEqual(other.value, value))) {
-      this.layers.report(rival.entry, `${rival.path} and ${slot!.path} (${slot!.entry.source}) disagree. Keep one.`);
+    if (!slot) return this.readByKind(node, path, undefined);
+
+    // These are read first, so that the origin that stays is the slot's own.
+    const duplicateValues = slot.duplicates.map((duplicate) => this.read(duplicate.node, path, duplicate));
+    const value = this.readByKind(node, path, slot);
+    for (const [index, duplicate] of slot.duplicates.entries()) {
+      if (isDeepStrictEqual(duplicateValues[index], value)) continue;
+      const both = `${duplicate.path} and ${slot.path} (${slot.entry.source})`;
+      this.findings.addProblem(duplicate.entry, `${both} disagree. Keep one.`);
     }
     return value;
   }
 
-  private readGroup(node: Exclude<Schema, Setting>, path: string, slot: Slot | undefined): unknown {
-    const readChild = (key: string, child: Schema): [string, unknown] => {
-      return [key, this.read(child, pathTo(node, path, key), slot?.children.get(key))];
-    };
-    if (node.kind !== 'section') {
-      const pairs = [...(slot?.children.keys() ?? [])].map((key) => readChild(key, node.item));
-      return node.kind === 'list' ? pairs.map(([, item]) => item) : Object.fromEntries(pairs);
+  private readByKind(node: Schema, path: string, slot: Slot | undefined): unknown {
+    if (node.kind === 'setting') return this.readSetting(node, path, slot);
+    if (node.kind !== 'section') return this.readCollection(node, path, slot);
+    return slot ? this.readSection(node, path, slot) : this.readAbsentSection(node, path);
+  }
+
+  private readCollection(node: Collection, path: string, slot: Slot | undefined): unknown {
+    const items = new Map<string, unknown>();
+    for (const [key, child] of slot?.children ?? []) {
+      items.set(key, this.read(node.item, pathTo(node, path, key), child));
     }
-    if (!slot && node.whenAbsent === null) return undefined;
-    const mistakesBefore = this.layers.problems.length;
-    const pairs = [...node.keys.values()].map(({ key, node: child }) => {
-      if (slot && 'required' in child && !slot.children.has(key)) {
-        this.layers.report(slot.entry, `${pathTo(node, path, key)} is required.`);
-      }
-      const replaced = slot ? undefined : (node.whenAbsent as Record<string, boolean> | undefined)?.[key];
-      return readChild(key, replaced === undefined ? child : ({ ...child, default: replaced } as Schema));
-    });
-    const settings = Object.fromEntries(pairs.filter(([, value]) => value !== undefined));
-    const mistake = slot && this.layers.problems.length === mistakesBefore && node.check?.(settings);
-    if (mistake) this.layers.report(slot.entry, `${path} ${mistake}`);
+    return node.kind === 'list' ? [...items.values()] : Object.fromEntries(items);
+  }
+
+  private readSection(node: Section, path: string, slot: Slot): object {
+    const problemsBefore = this.findings.problems.length;
+    const settings: Record<string, unknown> = {};
+    for (const { key, node: child } of node.keys.values()) {
+      const childPath = pathTo(node, path, key);
+      const childSlot = slot.children.get(key);
+      if (!childSlot && 'required' in child) this.findings.addProblem(slot.entry, `${childPath} is required.`);
+      const value = this.read(child, childPath, childSlot);
+      if (value !== undefined) settings[key] = value;
+    }
+
+    const isEachValid = this.findings.problems.length === problemsBefore;
+    const mistake = isEachValid ? node.check?.(settings) : undefined;
+    if (mistake) this.findings.addProblem(slot.entry, `${path} ${mistake}`);
+    return settings;
+  }
+
+  private readAbsentSection(node: Section, path: string): object | undefined {
+    if (node.whenAbsent === null) return undefined;
+    const replacedDefaults: Record<string, Setting['default']> = { ...node.whenAbsent };
+    const settings: Record<string, unknown> = {};
+    for (const { key, node: child } of node.keys.values()) {
+      const withDefault = key in replacedDefaults ? { ...child, default: replacedDefaults[key] } : child;
+      const value = this.read(withDefault, pathTo(node, path, key), undefined);
+      if (value !== undefined) settings[key] = value;
+    }
     return settings;
   }
 
   private readSetting(node: Setting, path: string, slot: Slot | undefined): unknown {
-    const entry = slot?.entry ?? (node.fallback ? this.resolver.find(node.fallback) : undefined);
-    const { value, mistake, ...resolved } = entry ? this.readEntry((slot?.node as Setting) ?? node, path, entry) : {};
-    if (mistake && slot) this.layers.report(slot.entry, `${slot.path} ${mistake}`);
-    // A fallback's key is not ours, so a value that we cannot use does not stop the start.
-    else if (mistake) this.layers.warnings.push(`${entry!.source} ${node.fallback} is not used: it ${mistake}`);
-    const origin =
-      value === undefined
-        ? { node, value: node.rule.read(node.default), source: 'default' }
-        : { node, value, source: entry!.source, writtenAs: slot?.path === path ? undefined : slot?.path, ...resolved };
+    const origin = this.findOrigin(node, path, slot) ?? defaultOf(node);
     if (origin.value !== undefined) this.origins.set(path, origin);
     return origin.value;
   }
 
-  private readEntry(node: Setting, path: string, entry: Entry): Partial<Origin> & { mistake?: string } {
-    const isList = node.rule.expected === errorMatchers.expected;
-    const rule = isList ? errorMatcher : node.rule;
-    const parts = isList && entry.isList ? entry.children! : [entry];
-    const all = parts.map((part) => ({ ...part, ...this.resolver.resolve(part) }));
-    const { error, sources, holdsSecret } = all.find((part) => part.error ?? part.holdsSecret) ?? all[0] ?? {};
-    if (entry.value === null) return { mistake: 'has no value. Give it one, or remove the key.' };
-    // A password may hold a placeholder by chance.
-    if (error) return { mistake: node.secret && !entry.text?.startsWith('${') ? 'holds a bad ${…}.' : error.message };
+  private findOrigin(node: Setting, path: string, slot: Slot | undefined): Origin | undefined {
+    if (!slot) return this.readFallback(node, path);
+    // A fallback is the service's own word too, so it wins over a platform's default.
+    const fallback = slot.entry.source === DEFAULTS_SOURCE ? this.readFallback(node, path) : undefined;
+    return fallback ?? this.readWritten(node, path, slot);
+  }
 
-    const inputs = all.flatMap(({ text, value }) => {
-      if (isList) return text?.split(',').filter((name) => name.trim()) ?? [value];
-      return [rule.read(text) === undefined && typeof value === 'number' ? value : text];
-    });
-    const bad = inputs.findIndex((input) => rule.read(input) === undefined);
-    if (bad < 0) return { value: node.rule.read(isList ? inputs : inputs[0]), sources, holdsSecret };
-    // A URL that we could not read may hold its password anywhere.
-    const isHidden = (node.secret || holdsSecret || path.endsWith('url')) && inputs[bad] !== '';
-    const shown = isHidden || !/string|number/.test(typeof inputs[bad]) ? undefined : quote(String(inputs[bad]));
-    if (isList) return { mistake: `has ${shown ?? 'an entry'}, which would never match. Give ${rule.expected}.` };
-    return { mistake: `must be ${rule.expected}${shown ? `, not ${shown}` : ''}.` };
+  private readWritten(node: Setting, path: string, slot: Slot): Origin | undefined {
+    // The slot's node may be an alias, such as max-attempts, with a rule of its own.
+    const { value, mistake, ...read } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
+    if (mistake) {
+      this.findings.addProblem(slot.entry, `${slot.path} ${mistake}`);
+      return undefined;
+    }
+    const isAlias = slot.node !== node;
+    return { node, value, source: slot.entry.source, writtenAs: isAlias ? slot.path : undefined, ...read };
+  }
+
+  private readFallback(node: Setting, path: string): Origin | undefined {
+    const entry = node.fallback ? this.resolver.find(node.fallback) : undefined;
+    if (!entry) return undefined;
+    const { value, mistake, ...read } = readValue(node, path, entry, this.resolver);
+    if (mistake) {
+      // The key is not ours, so a value that we cannot use does not stop the start.
+      this.findings.addWarning(entry, `${node.fallback} is not used: it ${mistake}`);
+      return undefined;
+    }
+    return { node, value, source: entry.source, ...read };
   }
 }
 
-function quote(text: string): string {
-  if (/^-?[\d.]{1,20}$/.test(text)) return text;
-  return text === '' ? 'empty' : JSON.stringify(maskCredentials(text).slice(0, 80));
+function defaultOf(node: Setting): Origin {
+  return { node, value: node.rule.read(node.default), source: 'default' };
 }

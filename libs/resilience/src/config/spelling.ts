@@ -1,3 +1,6 @@
+/** No key is nearly this long, and the edit distance is quadratic. */
+const LONGEST_COMPARED = 100;
+
 /** A key or an instance's name without its case and punctuation: two spellings of one name give the same. */
 export function plainName(name: string): string {
   return name
@@ -17,25 +20,35 @@ export function kebabCase(key: string): string {
 
 /** The key that takes the fewest edits to reach, if it is near enough to be what was meant. */
 export function nearestKey(written: string, keys: readonly string[]): string | undefined {
-  const typed = plainName(written).slice(0, 100);
+  const typed = plainName(written).slice(0, LONGEST_COMPARED);
   let nearest: string | undefined;
-  let fewest = Math.max(3, typed.length / 2.5);
+  // Two slips are always forgiven, and more in a long key.
+  let editsToBeat = Math.max(3, typed.length / 2.5);
   for (const key of keys) {
-    const plain = plainName(key);
-    const edits = Math.abs(plain.length - typed.length) < fewest ? editDistance(typed, plain) : fewest;
-    if (edits < fewest) [nearest, fewest] = [key, edits];
+    const candidate = plainName(key);
+    const leastEdits = Math.abs(candidate.length - typed.length);
+    if (leastEdits >= editsToBeat) continue;
+
+    const edits = editDistance(typed, candidate);
+    if (edits >= editsToBeat) continue;
+    nearest = key;
+    editsToBeat = edits;
   }
   return nearest;
 }
 
+/** Levenshtein's. `row[j]` is the distance from what has been read of `from` to the first `j` characters of `to`. */
 function editDistance(from: string, to: string): number {
   let row = Array.from({ length: to.length + 1 }, (_, index) => index);
   for (let i = 0; i < from.length; i++) {
-    const next = [i + 1];
+    const nextRow = [i + 1];
     for (let j = 0; j < to.length; j++) {
-      next.push(Math.min(next[j]! + 1, row[j + 1]! + 1, row[j]! + Number(from[i] !== to[j])));
+      const byInserting = nextRow[j]! + 1;
+      const byDeleting = row[j + 1]! + 1;
+      const byReplacing = row[j]! + (from[i] === to[j] ? 0 : 1);
+      nextRow.push(Math.min(byInserting, byDeleting, byReplacing));
     }
-    row = next;
+    row = nextRow;
   }
   return row[to.length]!;
 }

@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import type { Dispatcher } from 'undici';
-import type { LoadedConfig } from '../config/load-config.js';
+import { isOnlyInDefaults, type LoadedConfig } from '../config/load-config.js';
 import { isSameName } from '../config/spelling.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ClientConnections } from './connection/client-connections.js';
@@ -55,8 +55,10 @@ export class HttpClientFactory {
   private warnOfUnusedInstances(): void {
     const clients = [...this.connectionsByClient.keys()];
     for (const instance of Object.keys(this.config.settings.http.instances)) {
-      if (clients.some((client) => isSameName(instance, client))) continue;
-      new Logger('Resilience').warn(`resilience.http.instances.${instance} is not used by any @InjectHttpClient.`);
+      const path = `resilience.http.instances.${instance}`;
+      const isUsed = clients.some((client) => isSameName(instance, client));
+      if (isUsed || isOnlyInDefaults(this.config, path)) continue;
+      new Logger('Resilience').warn(`${path} is not used by any @InjectHttpClient.`);
     }
   }
 }

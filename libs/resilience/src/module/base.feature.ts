@@ -40,8 +40,8 @@ export function baseFeature({ configFirst }: { configFirst: boolean }): Feature 
   return { imports: [FirstToStopModule], providers, exports: exported };
 }
 
-function readConfig({ file, config }: Options): LoadedConfig {
-  const loaded = loadConfig({ file, config });
+function readConfig({ file, defaults, config }: Options): LoadedConfig {
+  const loaded = loadConfig({ file, defaults, config });
   for (const warning of loaded.warnings) new Logger('Resilience').warn(warning);
   return loaded;
 }

@@ -12,6 +12,8 @@ interface MetricsRegistry {
 export interface ResilienceModuleOptions {
   /** The config file, which must then exist. Default: `application.yaml`, if there is one. */
   file?: string | URL;
+  /** The `resilience` subtree as an object that everything else wins over: for a platform team's wrapper module. */
+  defaults?: ResilienceConfig;
   /** The `resilience` subtree as an object. It wins over the files and loses to the environment. */
   config?: ResilienceConfig;
   /** Publishes the metrics into this prom-client registry. Default: one of the module's own. */

@@ -18,18 +18,28 @@ export interface Entry {
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
+export const DEFAULTS_SOURCE = 'forRoot({ defaults })';
+export const CONFIG_SOURCE = 'forRoot({ config })';
+
+const LONGEST_PATH = 500;
+
 /** Refuses what no source may hold. A path without end is also how a thing that contains itself shows. */
 export function checkPath(path: string, source: string): void {
-  if (path.split('.').includes('__proto__')) refuse(source, 'has the key __proto__, which is not allowed. Rename it.');
-  if (path.length > 500) refuse(source, 'contains itself, or has a key whose whole path is over 500 characters.');
+  if (path.split('.').includes('__proto__')) {
+    refuse(source, 'has the key __proto__, which is not allowed. Rename it.');
+  }
+  if (path.length > LONGEST_PATH) {
+    refuse(source, `contains itself, or has a key whose whole path is over ${LONGEST_PATH} characters.`);
+  }
 }
 
 export function entryFromObject(key: string, value: unknown, source: string, path = key): Entry {
   checkPath(path, source);
   if (typeof value === 'function' || value === null) return { key, source, value };
   if (typeof value !== 'object') return { key, source, value, text: String(value as string) };
-  const pairs = Object.entries(value).filter(([, child]) => child !== undefined);
-  const children = pairs.map(([name, child]) => entryFromObject(name, child, source, `${path}.${name}`));
+
+  const given = Object.entries(value).filter(([, child]) => child !== undefined);
+  const children = given.map(([name, child]) => entryFromObject(name, child, source, `${path}.${name}`));
   return { key, source, children, isList: Array.isArray(value) };
 }
 
@@ -39,10 +49,11 @@ export function plainPath(key: string): string {
 }
 
 /** The values and lists, by plain path. Later ones win. */
-export function leaves(entries: Entry[], above = '', found = new Map<string, Entry>()): Map<string, Entry> {
+export function leaves(entries: Entry[], prefix = '', found = new Map<string, Entry>()): Map<string, Entry> {
   for (const entry of entries) {
-    if (entry.children && !entry.isList) leaves(entry.children, `${above}${plainPath(entry.key)}.`, found);
-    else if (entry.value !== null) found.set(above + plainPath(entry.key), entry);
+    const path = prefix + plainPath(entry.key);
+    if (entry.children && !entry.isList) leaves(entry.children, `${path}.`, found);
+    else if (entry.value !== null) found.set(path, entry);
   }
   return found;
 }

@@ -1,0 +1,156 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, it } from '@jest/globals';
+import { inEmptyFolder, load, mistakesIn, mistakesOf, writeFiles } from '../../../../../test/support/config-files.js';
+import { applicationYaml } from '../index.js';
+import { loadConfig } from '../load-config.js';
+import { resilienceSchema } from '../resilience.schema.js';
+import { stepInto } from '../schema.js';
+import { RESILIENCE4J_KEYS } from './resilience4j-keys.js';
+
+const manual = readFileSync('docs/from-spring.md', 'utf8');
+
+inEmptyFolder();
+
+describe('a key of Resilience4j', () => {
+  it.each([
+    ['resilience.retry.waitDuration: 1s', 'Did you mean delay?'],
+    ['resilience.retry.instances.sms.wait-duration: 1s', 'Did you mean delay?'],
+    ['resilience.ratelimit.instances.sms: { timeoutDuration: 1s }', 'Did you mean max-wait?'],
+    ['resilience.time-limit.timeoutDuration: 1s', 'Did you mean duration?'],
+    ['resilience.bulkhead.instances.sms.maxConcurrentCalls: 4', 'Did you mean concurrency-limit?'],
+    ['resilience.retry.configs.default.maxAttempts: 3', 'directly under the section'],
+    ['resilience.circuitbreaker.instances.sms.registerHealthIndicator: true', 'Remove it'],
+  ])('gets the right hint: %s', (yaml, hint) => {
+    expect(mistakesIn(yaml)).toEqual([expect.stringContaining(hint)]);
+  });
+
+  it('gets it in a variable too', () => {
+    expect(mistakesIn('', { RESILIENCE_RETRY_INSTANCES_SMS_WAIT_DURATION: '1s' })).toEqual([
+      expect.stringContaining('Did you mean delay?'),
+    ]);
+  });
+});
+
+describe("the manual's table of Resilience4j's keys", () => {
+  const [, section = ''] = manual.split(/^## Resilience4j's keys$/m);
+  const rows = section
+    .split(/^## /m)[0]
+    .split('\n')
+    .filter((line) => line.startsWith('|'))
+    .slice(2)
+    .map((line) => line.split('|').map((cell) => cell.replaceAll('`', '').trim()))
+    .map(([, under, theirs, ours, note]) => ({ under, theirs, ours, note }));
+
+  it('has what the hints have', () => {
+    const hints = RESILIENCE4J_KEYS.map(({ under, theirs, ours = '', note = '' }) => {
+      return { under, theirs: theirs.join(', '), ours, note };
+    });
+
+    expect(rows).toEqual(hints);
+  });
+
+  it.each(rows)('is true of $theirs under $under', ({ under, theirs, ours, note }) => {
+    const policies = ['retry', 'circuit-breaker', 'concurrency-limit', 'rate-limit', 'time-limit'];
+    const homes = { resilience: [[]], 'any policy': policies.map((policy) => [policy]) }[under] ?? [[under]];
+
+    for (const home of homes) {
+      const schema = home.reduce((node, key) => stepInto(node, key)!.node, resilienceSchema as any);
+      if (ours) expect(stepInto(schema, ours)).toBeDefined();
+      for (const key of theirs.split(', ')) {
+        const [mistake] = mistakesIn(`${['resilience', ...home, key].join('.')}: 1`);
+        expect(mistake).toContain(ours ? `Did you mean ${ours}?` : note);
+      }
+    }
+  });
+});
+
+describe('sliding-window-size', () => {
+  const breaker = (yaml: string, env?) => load(`resilience.circuit-breaker: ${yaml}`, env).warnings;
+
+  it('without a type gets a warning that says what it means here', () => {
+    expect(breaker('{ sliding-window-size: 10 }')).toEqual([
+      expect.stringMatching(/^application.yaml:1 .*sliding-window-size .*10 seconds.*10 calls.*COUNT_BASED/),
+    ]);
+    expect(breaker('{ instances: { sms: { slidingWindowSize: 5 } } }')).toEqual([
+      expect.stringContaining('resilience.circuit-breaker.instances.sms.sliding-window-size'),
+    ]);
+    expect(breaker('{}', { RESILIENCE_CIRCUIT_BREAKER_SLIDING_WINDOW_SIZE: '10' })).toEqual([
+      expect.stringMatching(/^RESILIENCE_CIRCUIT_BREAKER_SLIDING_WINDOW_SIZE /),
+    ]);
+  });
+
+  it.each([
+    '{ sliding-window-size: 10, sliding-window-type: TIME_BASED }',
+    '{ sliding-window-type: COUNT_BASED, instances: { sms: { sliding-window-size: 10 } } }',
+    '{ instances: { sms: { sliding-window-size: 10, sliding-window-type: COUNT_BASED } } }',
+    '{ enabled: false, sliding-window-size: 10 }',
+  ])('gets none in %s', (yaml) => {
+    expect(breaker(yaml)).toEqual([]);
+  });
+});
+
+describe('an application.properties', () => {
+  const properties = '# Retries\nresilience.retry.max-attempts=3\nresilience.jobs.url=postgres://app:hunter2@db/a\n';
+
+  it.each([properties, '! Old\nresilience.retry.delay = 1s\na: b: c'])('that is named is refused as such', (text) => {
+    writeFiles({ 'application.properties': text });
+
+    expect(mistakesOf(() => loadConfig({ file: 'application.properties', env: {} }))).toEqual([
+      expect.stringMatching(/^application.properties is a .properties file, .*application.yaml.*": "/),
+    ]);
+  });
+
+  it.each(['application.properties', 'config/application.properties', 'application-prod.properties'])(
+    'at %s gets a warning that it is not read',
+    (path) => {
+      writeFiles({ [path]: properties });
+
+      expect(loadConfig({ env: { NODE_ENV: 'prod' } }).warnings).toEqual([
+        expect.stringContaining(`${path} is a .properties file`),
+      ]);
+    },
+  );
+
+  it('that holds nothing of ours gets no warning', () => {
+    writeFiles({ 'application.properties': 'app.greeting=Hello' });
+
+    expect(load('').warnings).toEqual([]);
+  });
+
+  it.each([properties, 'a: 1\nresilience.retry.delay=1s', 'resilience:\n  retry:\n    delay=1s'])(
+    'whose lines were pasted into the YAML file is told what to replace: %j',
+    (yaml) => {
+      const mistakes = mistakesIn(yaml);
+
+      expect(mistakes).toEqual([expect.stringContaining('Write "key: value", not "key=value"')]);
+      expect(mistakes.join()).not.toContain('hunter2');
+    },
+  );
+});
+
+describe('${FLAG:false} in the keys of the app', () => {
+  const yaml = 'app: { dry-run: "${DRY_RUN:false}", audit: "${AUDIT:true}", pin: "${PIN}", note: "is ${A:false}" }';
+  function read(options: object) {
+    writeFiles({ 'application.yaml': yaml });
+    return applicationYaml({ env: {}, ...options })().app;
+  }
+
+  it('is text, as every placeholder is', () => {
+    expect(read({})).toMatchObject({ 'dry-run': 'false', audit: 'true' });
+  });
+
+  it('is a boolean with parseBooleans, which leaves other placeholders text', () => {
+    expect(read({ parseBooleans: true, env: { AUDIT: 'FALSE', PIN: 'true' } })).toEqual({
+      'dry-run': false,
+      audit: false,
+      pin: 'true',
+      note: 'is false',
+    });
+  });
+
+  it('stops the start with parseBooleans when its variable is neither true nor false', () => {
+    expect(mistakesOf(() => read({ parseBooleans: true, env: { DRY_RUN: 'off' } }))).toEqual([
+      'application.yaml:1 dry-run must be true or false. Check DRY_RUN.',
+    ]);
+  });
+});
