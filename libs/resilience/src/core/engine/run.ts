@@ -1,3 +1,6 @@
+import type { Classifiers } from '../failure/classifier.js';
+import { failureOf } from '../failure/classify.js';
+import { isMarkedUncertain } from '../failure/uncertain-errors.js';
 import type { Result } from './result.js';
 import type { Scope } from './scope.js';
 
@@ -18,4 +21,11 @@ export interface Run {
 /** Who started a run. It gets the result once, in the caller's async context. */
 export interface Owner {
   conclude(result: RunResult): void;
+}
+
+/** Whether a run that did not succeed may have had an effect. */
+export function mayHaveHappened({ outcome, value, scope }: RunResult, classifiers: Classifiers): boolean {
+  if (!scope) return isMarkedUncertain(value);
+  if (outcome === 'aborted' || scope.effects?.any) return true;
+  return failureOf(value, classifiers).mayHaveHappened;
 }

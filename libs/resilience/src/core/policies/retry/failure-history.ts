@@ -1,15 +1,8 @@
-import type { RunResult } from '../../engine/run.js';
+import { mayHaveHappened, type RunResult } from '../../engine/run.js';
 import { causeOf } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
 import { failureOf } from '../../failure/classify.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
-
-/** Whether an attempt that did not succeed may have had an effect. */
-export function mayHaveHappened({ outcome, value, scope }: RunResult, classifiers: Classifiers): boolean {
-  if (!scope) return false;
-  if (outcome === 'aborted' || scope.effects?.any) return true;
-  return failureOf(value, classifiers).mayHaveHappened;
-}
 
 /** What the attempts that were retried add to the error that ends their call. */
 export class FailureHistory {
