@@ -7,6 +7,7 @@ export { classify } from './failure/classify.js';
 export { PermanentError } from './failure/permanent.error.js';
 export * from './policies/circuit-breaker/index.js';
 export * from './policies/concurrency-limit/index.js';
+export * from './policies/fallback/index.js';
 export * from './policies/rate-limit/index.js';
 export * from './policies/retry/index.js';
 export * from './policies/time-limit/index.js';

@@ -1,4 +1,11 @@
-export { CircuitBreaker, ConcurrencyLimit, RateLimit, Retryable, TimeLimit } from './decorators/policy.decorators.js';
+export {
+  CircuitBreaker,
+  ConcurrencyLimit,
+  Fallback,
+  RateLimit,
+  Retryable,
+  TimeLimit,
+} from './decorators/policy.decorators.js';
 export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './module-options.js';
 export { CircuitBreakerRegistry, ResilienceRegistry } from './policies/registries.js';
 export { type ResilienceEvent, ResilienceEvents } from './resilience-events.js';

@@ -2,6 +2,14 @@ import type * as core from '../../core/index.js';
 import { decorate } from './decorate.js';
 import type { DecoratorOptions, PolicyDecorator } from './decorator-types.js';
 
+/** Answers a failed call with `handler`, a method's name or a function, which gets `(error, ...args)`. */
+export function Fallback(
+  handler: string | core.FallbackOptions['handler'],
+  options?: DecoratorOptions<Omit<core.FallbackOptions, 'handler'>>,
+): PolicyDecorator {
+  return decorate('fallback', { ...options, handler });
+}
+
 /** Calls the method again after a failure. Takes options, or the name of a `retry.instances` entry. */
 export function Retryable(options?: DecoratorOptions<core.RetryOptions> | string): PolicyDecorator {
   return decorate('retry', options);

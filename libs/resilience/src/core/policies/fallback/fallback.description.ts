@@ -1,0 +1,33 @@
+import type { DecoratedMethod, Options, PolicyDescription } from '../../engine/description.js';
+import { FALLBACK_OPTIONS, FALLBACK_RULES } from './fallback.options.js';
+import { FallbackPolicy } from './fallback.policy.js';
+
+export const FALLBACK = {
+  kind: 'fallback',
+  type: FallbackPolicy,
+  options: FALLBACK_OPTIONS,
+  decorator: { name: '@Fallback', objectTo: missingHandler },
+  config: {
+    rules: FALLBACK_RULES,
+    defaults: FALLBACK_OPTIONS.defaults,
+    help: {
+      includes: 'Only these errors are answered. Unset: all but permanent errors.',
+      excludes: 'These errors are never answered.',
+    },
+    whenOff: ({ handler }) => ({ handler, when: () => false }),
+  },
+  series: [
+    {
+      name: 'fallback_calls_total',
+      help: 'Failed calls that a fallback took over, by how its handler ended.',
+      byOutcome: ({ counts }) => counts,
+    },
+  ],
+} as const satisfies PolicyDescription<FallbackPolicy>;
+
+/** A misspelled name would otherwise show only in the first outage. */
+function missingHandler({ handler }: Options, { holder }: DecoratedMethod): string | undefined {
+  if (typeof handler !== 'string' || !holder) return undefined;
+  const isMethod = typeof Reflect.get(holder, handler) === 'function';
+  return isMethod ? undefined : `falls back on "${handler}", but its class has no such method`;
+}
