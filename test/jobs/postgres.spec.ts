@@ -52,6 +52,25 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
     expect(rows).not.toEqual([]);
   });
 
+  it('do not run again when saving a result meets a deadlock', async () => {
+    const { jobs, work, queue, metric, logs } = await bootJobs({ url });
+    await jobs.get('any');
+    await pool.query(`
+      CREATE SEQUENCE saves;
+      CREATE FUNCTION public.deadlock() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF nextval('public.saves') IN (2, 5, 6) THEN RAISE deadlock_detected; END IF;
+        RETURN NEW;
+      END $$;
+      CREATE TRIGGER deadlock BEFORE UPDATE ON bullmq.job FOR EACH ROW
+        WHEN (NEW.queue = '${queue}' AND NEW.state = 'completed') EXECUTE FUNCTION public.deadlock()`);
+
+    await Promise.all(Array.from({ length: 10 }, () => jobs.of(Work).quick()));
+
+    await eventually(async () => (await metric('resilience_jobs', 'state="succeeded"')) === 10);
+    expect(work.runs).toHaveLength(10);
+    expect(logs.filter((line) => line.startsWith('error'))).toEqual([]);
+  });
+
   it('name a wrong password as the cause without showing it', async () => {
     const { jobs, logs } = await bootJobs({ url: url.replace(/:[^:/]+@/, ':wrong-secret@') });
 

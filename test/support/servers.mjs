@@ -96,7 +96,7 @@ export function startPostgres({ settings, port, standbyOf } = {}) {
       join(folder, 'data'),
       ...flags({ port: at, listen_addresses: HOST, unix_socket_directories: '', fsync: 'off', ...settings }),
     ],
-    ready: /ready to accept connections/,
+    ready: /ready to accept (read-only )?connections/,
     // SIGTERM would wait for every client to leave.
     signal: 'INT',
   });

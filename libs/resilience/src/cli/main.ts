@@ -1,7 +1,9 @@
 #!/usr/bin/env node
 import { runCommand } from './command.js';
 
-const { exitCode, stdout, stderr } = runCommand(process.argv.slice(2), process.env);
-if (stdout) console.log(stdout);
-if (stderr) console.error(stderr);
-process.exitCode = exitCode;
+// No top-level await, which the CommonJS build cannot have.
+void runCommand(process.argv.slice(2), process.env).then(({ exitCode, stdout, stderr }) => {
+  if (stdout) console.log(stdout);
+  if (stderr) console.error(stderr);
+  process.exitCode = exitCode;
+});

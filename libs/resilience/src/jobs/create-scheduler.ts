@@ -1,34 +1,35 @@
 import type { ModuleRef } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
-import { loadOptionalPeer } from '../nest/optional-peer.js';
+import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { checkPackages } from '../nest/optional-packages.js';
+import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
+import type { StoreStatus } from './stores/store-status.js';
+import { PACKAGES, storeKindOf } from './stores/store-url.js';
 
 /** Loads the packages that the settings need, and no others. */
 export async function createScheduler(
   app: ModuleRef,
   config: LoadedConfig,
   embedded?: PgliteStore,
-): Promise<JobScheduler> {
-  const settings = { ...config.settings.jobs!, queue: config.settings.jobs!.queue ?? config.settings.serviceName };
-  const driver = embedded ? '@electric-sql/pglite' : /^redis/i.test(settings.url!) ? 'ioredis' : 'pg';
-  const store = await loadOptionalPeer('resilience.jobs', `bullmq ${driver}`, async () => {
-    const { createBackend } = await import('./bullmq/backend.js');
-    const { StoreConnection } = await import('./bullmq/store-connection.js');
-    return new StoreConnection(settings.queue, await createBackend(settings.url!, embedded));
-  });
-  // The embedded store has one connection, which a transaction of the app's would hold while the queue tried to open.
-  if (embedded) await store.ready();
+): Promise<{ scheduler: JobScheduler; storeStatus: StoreStatus }> {
+  const { jobs, serviceName } = config.settings;
+  const settings = { ...jobs!, url: jobs!.url!, queue: jobs!.queue ?? serviceName };
+  const { jobConnection } = app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
+
+  checkPackages('resilience.jobs', PACKAGES[storeKindOf(settings.url)]);
+  if (settings.dashboard.enabled)
+    checkPackages('resilience.jobs.dashboard', ['@bull-board/api', '@bull-board/express']);
+
+  const { StoreConnection } = await import('./bullmq/store-connection.js');
+  const store = await StoreConnection.create({ ...settings, connection: jobConnection }, embedded);
   if (settings.dashboard.enabled) {
-    const packages = '@bull-board/api @bull-board/express';
-    const board = await loadOptionalPeer(
-      'resilience.jobs.dashboard',
-      packages,
-      () => import('./dashboard/dashboard.js'),
-    );
-    board.mountDashboard(app, store, settings);
+    const { mountDashboard } = await import('./dashboard/dashboard.js');
+    mountDashboard(app, store, settings);
   }
   const { AppScheduler } = await import('./bullmq/app.scheduler.js');
-  return new AppScheduler(new JobCatalog(app, config), store, settings, app);
+  const scheduler = new AppScheduler(new JobCatalog(app, config), store, settings, app);
+  return { scheduler, storeStatus: store.status };
 }

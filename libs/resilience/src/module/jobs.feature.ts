@@ -1,5 +1,7 @@
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import { publicReason } from '../config/public-reason.js';
+import { ReadinessChecks } from '../health/readiness-checks.js';
 import { EmbeddedStore } from '../jobs/api/embedded-store.js';
 import { enqueuersOf, findJobMethods } from '../jobs/api/job-methods.js';
 import { JobScheduler } from '../jobs/api/job-scheduler.js';
@@ -13,7 +15,7 @@ const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// UR
 
 export function jobsFeature(): Feature {
   // OpenRoutes is here so that it exists by the time that the dashboard asks for it.
-  const inject = [ModuleRef, RESILIENCE_CONFIG, EmbeddedStore, OpenRoutes];
+  const inject = [ModuleRef, RESILIENCE_CONFIG, ReadinessChecks, EmbeddedStore, OpenRoutes];
   return {
     providers: [
       { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG, WarmupRegistry], useFactory: provideEmbeddedStore },
@@ -26,12 +28,17 @@ export function jobsFeature(): Feature {
 async function provideEmbeddedStore({ settings: { jobs } }: LoadedConfig, warmup: WarmupRegistry): Promise<unknown> {
   if (!jobs?.enabled || jobs.url !== 'embedded') return undefined;
   const { PgliteStore } = await import('../jobs/embedded/pglite.store.js');
-  const store = new PgliteStore(jobs.dataDir);
+  const store = new PgliteStore(jobs);
   warmup.add('embedded', () => store.query('SELECT 1'));
   return store;
 }
 
-async function provideScheduler(app: ModuleRef, config: LoadedConfig, embedded?: PgliteStore): Promise<JobScheduler> {
+async function provideScheduler(
+  app: ModuleRef,
+  config: LoadedConfig,
+  readiness: ReadinessChecks,
+  embedded?: PgliteStore,
+): Promise<JobScheduler> {
   const { jobs } = config.settings;
   if (!jobs) {
     const scheduler = refusingScheduler(`Jobs are not configured. ${ADD_THE_SECTION}`);
@@ -40,7 +47,12 @@ async function provideScheduler(app: ModuleRef, config: LoadedConfig, embedded?:
   if (!jobs.enabled) return refusingScheduler('Jobs are turned off by resilience.jobs.enabled.');
 
   const { createScheduler } = await import('../jobs/create-scheduler.js');
-  return createScheduler(app, config, embedded);
+  const { scheduler, storeStatus } = await createScheduler(app, config, embedded);
+  readiness.add(async function jobStore() {
+    const reason = await storeStatus.whyNotReady();
+    return { jobStore: reason === undefined ? { status: 'up' } : { status: 'down', reason: publicReason(reason) } };
+  });
+  return scheduler;
 }
 
 function assertNoJobs(app: ModuleRef): void {

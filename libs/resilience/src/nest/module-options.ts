@@ -20,6 +20,11 @@ export interface ResilienceModuleOptions {
   registry?: MetricsRegistry;
   /** An undici dispatcher for each HTTP client that needs mTLS or a proxy, by the client's name. */
   dispatchers?: Record<string, object>;
+  /**
+   * Options for the job store's driver, pg or ioredis, such as `ssl`, `tls` or `sentinels`. They win over `jobs.url`.
+   * With either driver, `password` may be a function, which is asked for each new connection.
+   */
+  jobConnection?: object;
   /** Decides who may use the jobs dashboard. */
   authorize?(this: void, request: IncomingMessage): boolean | Promise<boolean>;
   /** The clock of every policy. Tests pass a `ManualClock`. */

@@ -1,15 +1,24 @@
 import { flag, oneOf, positiveDuration, type Rule, text, wholeNumber } from '../../core/options/rules.js';
 import { RETRY_RULES } from '../../core/policies/retry/retry.options.js';
 import { instances, optionalSection, section, setting } from '../schema.js';
-import { routePath, urlWith } from './rules.js';
+import { routePath, textLike, urlWith } from './rules.js';
 
 const serverUrl = urlWith('a postgres:// or redis:// URL', 'postgres', 'postgresql', 'redis', 'rediss');
 
 // Empty text is neither, so that a missing secret cannot put the jobs on a pod's temporary disk.
 const storeUrl: Rule<string> = {
   expected: `${serverUrl.expected}, or the word embedded`,
-  read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value),
+  read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value) ?? readSocketUrl(value),
 };
+
+/** `postgres://app:secret@/db?host=/run/postgresql` has a user and no host, which pg takes and `URL` does not. */
+function readSocketUrl(value: unknown): string | undefined {
+  if (typeof value !== 'string') return undefined;
+  const withHost = value.replace(/^(\s*postgres(?:ql)?:\/\/[^/?#]*@)\//i, '$1host/');
+  return serverUrl.read(withHost) && value.trim();
+}
+
+const schemaName = textLike('up to 63 letters, digits and underscores, with no digit first', /^[a-z_]\w{0,62}$/i);
 
 const leaseDuration: Rule<number> = {
   expected: 'a duration from 1s to 1d',
@@ -34,6 +43,8 @@ export const jobsSection = optionalSection(
     enabled: setting(flag, 'False turns jobs off though the section is there.', { default: true }),
     url: setting(storeUrl, 'The store. Required.'),
     queue: setting(text, 'Apps with the same queue share their jobs. Default: the service name.'),
+    schema: setting(schemaName, 'The PostgreSQL schema that holds the jobs.', { default: 'bullmq' }),
+    migrate: setting(flag, 'False leaves creating and upgrading the schema to the migrate command.', { default: true }),
     dataDir: setting(text, "The embedded store's folder.", { default: '.data/jobs' }),
     giveUpAfter: setting(positiveDuration, 'A job still postponed this long after the first time is Failed.', {
       default: '24h',

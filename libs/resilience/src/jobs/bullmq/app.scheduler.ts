@@ -48,7 +48,7 @@ export class AppScheduler extends BullmqScheduler {
 
   /** Not awaited: with the store down the app still starts, and answers its probes. */
   onApplicationBootstrap(): void {
-    this.store.ready().catch(this.store.report);
+    void this.store.status.check();
   }
 
   onApplicationShutdown(): Promise<void> {

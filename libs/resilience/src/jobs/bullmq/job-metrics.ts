@@ -1,47 +1,82 @@
 import type { Metrics } from '../../metrics/metrics.js';
-import { briefly, type StoreConnection } from './store-connection.js';
-import { STATES, type StoredJob, type StoredQueue } from './stored-format.js';
+import type { Backlog } from '../stores/store-driver.js';
+import { waitAtMost } from '../wait-at-most.js';
+import type { StoreConnection } from './store-connection.js';
+import { STATES } from './stored-format.js';
 
+const SCRAPE_WAIT_MS = 1000;
 /** Counting takes PostgreSQL longer with every job, so past this many a scrape gets the reading before it. */
 const FEW_JOBS = 5000;
 const RECOUNT_MANY_MS = 5000;
 
-/** The gauges are read from the store, so every instance and every restart shows the same. */
-export function publishJobGauges(metrics: Metrics, connection: StoreConnection, name: string): void {
-  let last = { counts: {} as Record<string, number>, ageSeconds: 0, at: 0, up: 0 };
-  let reading: Promise<unknown> | undefined;
-
-  async function read(queue: StoredQueue): Promise<void> {
-    const counts = await queue.getJobCounts();
-    // With no worker alive, a delayed job stays delayed past its time, and is as stuck as a waiting one.
-    const next = await queue.getJobs(['wait', 'delayed'], 0, 0, true);
-    const ageSeconds = Math.max(0, ...next.map((job) => Date.now() - dueAt(job))) / 1000;
-    last = { counts, ageSeconds, at: Date.now(), up: 1 };
-  }
-
-  /** A scrape asks for all the gauges at once, and they share one reading. */
-  async function latest(): Promise<typeof last> {
-    const few = Object.values(last.counts).reduce((sum, count) => sum + count, 0) <= FEW_JOBS;
-    if (!few && Date.now() - last.at < RECOUNT_MANY_MS) return last;
-    reading ??= connection
-      .use(read)
-      .catch(() => (last.up = 0))
-      .finally(() => (reading = undefined));
-    if (few) await briefly(reading, 1000);
-    return last;
-  }
-
-  metrics.gauge('resilience_jobs', 'Stored jobs, by state.', ['name', 'state'], async () => {
-    const { counts } = await latest();
-    return Object.entries(STATES).map(([theirs, state]) => [{ name, state }, counts[theirs] ?? 0] as const);
-  });
-  const single = (series: string, help: string, field: 'ageSeconds' | 'up'): void =>
-    metrics.gauge(series, help, ['name'], async () => [[{ name }, (await latest())[field]]]);
-  single('resilience_jobs_oldest_waiting_age_seconds', 'How long ago the next job to run fell due.', 'ageSeconds');
-  single('resilience_jobs_store_up', '1 if the store answered; at 0 the other gauges are its last answer.', 'up');
+interface Reading {
+  readonly counts: Backlog['counts'];
+  readonly ageSeconds: number;
+  readonly takenAt: number;
 }
 
-/** The store does not give a retry's time, so it is taken from the start of the run before it. */
-function dueAt({ processedOn, delay, timestamp, opts }: StoredJob): number {
-  return processedOn ? processedOn + (delay || 0) : timestamp + (opts.delay ?? 0);
+/** The gauges are read from the store, so every instance and every restart shows the same. */
+export function publishJobGauges(metrics: Metrics, store: StoreConnection, name: string): void {
+  const reader = new BacklogReader(store);
+
+  function gauge(series: string, help: string, combine: 'min' | 'max', valueOf: (reading: Reading) => number): void {
+    metrics.gauge(series, help, ['name'], async () => [[{ name }, valueOf(await reader.latest())]], combine);
+  }
+
+  async function countsByState(): Promise<[Record<string, string>, number][]> {
+    const { counts } = await reader.latest();
+    return Object.entries(STATES).map(([storedState, state]) => [{ name, state }, counts[storedState] ?? 0]);
+  }
+
+  metrics.gauge('resilience_jobs', 'Stored jobs, by state.', ['name', 'state'], countsByState, 'max');
+  gauge(
+    'resilience_jobs_oldest_waiting_age_seconds',
+    'How long the job that has waited longest has been due.',
+    'max',
+    ({ ageSeconds }) => ageSeconds,
+  );
+  gauge('resilience_jobs_store_up', '1 if jobs can be stored; at 0 the other gauges may be old.', 'min', () =>
+    Number(store.status.isUp),
+  );
+  gauge(
+    'resilience_jobs_clock_offset_seconds',
+    "How far this instance's clock is ahead of the job store's.",
+    'max',
+    () => store.status.clock.offsetMs / 1000,
+  );
+}
+
+/** A scrape asks for all the gauges at once, and they share one reading. */
+class BacklogReader {
+  private last: Reading = { counts: {}, ageSeconds: 0, takenAt: -Infinity };
+  private reading: Promise<unknown> | undefined;
+
+  constructor(private readonly store: StoreConnection) {}
+
+  async latest(): Promise<Reading> {
+    const total = Object.values(this.last.counts).reduce((sum, count) => sum + count, 0);
+    if (total <= FEW_JOBS) {
+      await waitAtMost(this.refresh(), SCRAPE_WAIT_MS);
+    } else if (performance.now() - this.last.takenAt >= RECOUNT_MANY_MS) {
+      void this.refresh();
+    }
+    return this.last;
+  }
+
+  private refresh(): Promise<unknown> {
+    this.reading ??= this.read().finally(() => (this.reading = undefined));
+    return this.reading;
+  }
+
+  /** A store that takes no writes can still be counted. */
+  private async read(): Promise<void> {
+    await this.store.status.check();
+    try {
+      const { counts, earliestDueAt = Infinity } = await this.store.use(() => this.store.driver.readBacklog());
+      const ageSeconds = Math.max(Date.now() - earliestDueAt, 0) / 1000;
+      this.last = { counts, ageSeconds, takenAt: performance.now() };
+    } catch (error) {
+      this.store.report(error);
+    }
+  }
 }

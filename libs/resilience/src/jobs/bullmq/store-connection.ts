@@ -1,89 +1,118 @@
-import { Logger } from '@nestjs/common';
-import { Queue } from 'bullmq';
 import { detached } from '../../core/engine/current-scope.js';
-import { ConcurrencyLimitPolicy } from '../../core/index.js';
 import { JobStoreUnavailableError } from '../base.scheduler.js';
+import { type PgliteStore, WouldDeadlockError } from '../embedded/pglite.store.js';
 import { describeError } from '../storable.js';
-import { type Backend, PATIENCE_MS } from './backend.js';
+import { openDriver } from '../stores/open-driver.js';
+import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
+import { StoreStatus } from '../stores/store-status.js';
+import { Turns } from '../stores/turns.js';
+import { waitAtMost } from '../wait-at-most.js';
+import { bullmq } from './bullmq.js';
 import { escapeName, type StoredQueue } from './stored-format.js';
 
-export const logger = new Logger('Jobs');
 const UNAVAILABLE = 'The job store (resilience.jobs.url) is unavailable.';
+
+/** BullMQ writes an event for each step of each job. Nothing here reads them. */
+const FEW_EVENTS = { events: { maxLen: 1000 } };
+
+export type StoreOptions = Omit<DriverOptions, 'queueName'> & { readonly queue: string };
 
 /** One service's queue in a store that may be down, at start or later. */
 export class StoreConnection {
-  readonly queueName: string;
-  private readonly turns = new ConcurrencyLimitPolicy({ name: 'job-store', limit: 10, maxQueue: 1_000_000 });
+  readonly status = new StoreStatus(() => this.probe());
+  private readonly turns = new Turns();
   private opening: Promise<StoredQueue> | undefined;
+  private isPrepared = false;
+  private connection: object | undefined;
   private closed = false;
-  private answeredAt = 0;
-  private quietUntil = 0;
 
-  constructor(
-    name: string,
-    readonly backend: Backend,
-  ) {
-    this.queueName = escapeName(name);
+  private constructor(
+    readonly queueName: string,
+    readonly driver: StoreDriver,
+  ) {}
+
+  static async create({ queue, ...options }: StoreOptions, embedded?: PgliteStore): Promise<StoreConnection> {
+    const queueName = escapeName(queue);
+    const driver = await openDriver({ ...options, queueName }, embedded);
+    const store = new StoreConnection(queueName, driver);
+    // The embedded store has one connection, which a transaction of the app's would hold while the queue tried to open.
+    if (embedded) await store.ready();
+    return store;
   }
 
   /** BullMQ remembers a failed first connection for good, so a queue is kept only once it is ready. */
   async queue(): Promise<StoredQueue> {
     if (this.closed) throw new Error('The app has shut down');
-    return (this.opening ??= this.open().catch((error: unknown) => {
+    this.opening ??= this.open().catch((error: unknown) => {
       this.opening = undefined;
       throw error;
-    }));
+    });
+    return this.opening;
   }
 
-  /** Fails once the store has answered nobody for a while, so a burst may take its time but an outage may not. */
+  /** BullMQ's `connection` option, which a worker shares with the queue. */
+  async sharedConnection(): Promise<object> {
+    await this.queue();
+    return this.connection!;
+  }
+
+  /** Fails with a `JobStoreUnavailableError`, within seconds if the store is silent. */
   async use<T>(work: (queue: StoredQueue) => Promise<T>): Promise<T> {
-    const silence = new AbortController();
-    const timer = setInterval(() => {
-      if (performance.now() - this.answeredAt >= PATIENCE_MS / 2)
-        silence.abort(new DOMException('No answer', 'TimeoutError'));
-    }, PATIENCE_MS);
     try {
-      const result = await detached(() =>
-        this.turns.execute(() => this.queue().then(work), { signal: silence.signal }),
-      );
-      this.answeredAt = performance.now();
-      return result;
-    } catch (cause) {
-      throw new JobStoreUnavailableError(`${UNAVAILABLE} ${describeError(cause)}`, { cause });
-    } finally {
-      clearInterval(timer);
+      return await detached(() => this.turns.take(async () => work(await this.queue())));
+    } catch (error) {
+      throw this.unavailable(error);
     }
   }
 
-  /** Takes no turn once the store has been reached: the caller may hold locks that those with a turn wait for. */
-  async ready(): Promise<void> {
-    if (this.answeredAt === 0) await this.use(async () => {});
+  /** As `use`, for storing a job, which is the truest test of the store. */
+  async useToEnqueue<T>(work: (queue: StoredQueue) => Promise<T>): Promise<T> {
+    try {
+      const result = await this.use(work);
+      this.status.enqueueSucceeded();
+      return result;
+    } catch (error) {
+      const isCallersMistake = (error as Error).cause instanceof WouldDeadlockError;
+      if (!isCallersMistake) this.status.enqueueFailed(error as Error);
+      throw error;
+    }
   }
 
-  /** An outage is an error on every try; the log gets a line each half minute. */
+  /** Resolves once the tables are there. It then takes no turn: the caller may hold locks that a turn waits for. */
+  async ready(): Promise<void> {
+    if (!this.isPrepared) await this.use(async () => {});
+  }
+
   readonly report = (error: unknown): void => {
-    if (this.closed || performance.now() < this.quietUntil) return;
-    this.quietUntil = performance.now() + 30_000;
-    logger.error(error instanceof JobStoreUnavailableError ? error.message : `${UNAVAILABLE} ${describeError(error)}`);
+    this.status.failed(this.unavailable(error));
   };
 
   async close(): Promise<void> {
     this.closed = true;
-    await briefly(this.backend.close().catch(this.report));
+    this.status.close();
+    await waitAtMost(this.driver.close());
+  }
+
+  private probe(): Promise<{ storeTime: number; askedAt: number }> {
+    return this.use(async () => {
+      const askedAt = Date.now();
+      return { askedAt, storeTime: await this.driver.probe() };
+    });
+  }
+
+  private unavailable(error: unknown): JobStoreUnavailableError {
+    if (error instanceof JobStoreUnavailableError) return error;
+    const cause = this.driver.explain?.(error) ?? error;
+    return new JobStoreUnavailableError(`${UNAVAILABLE} ${describeError(cause)}`, { cause });
   }
 
   private async open(): Promise<StoredQueue> {
-    // BullMQ writes an event for each step of each job. Nothing here reads them.
-    const options = { connection: await this.backend.connect('queue'), streams: { events: { maxLen: 1000 } } };
-    const queue: StoredQueue = new Queue(this.queueName, options, this.backend.factory!);
-    await queue.on('error', this.report).waitUntilReady();
+    this.connection = await this.driver.connect();
+    const options = { connection: this.connection, streams: FEW_EVENTS };
+    const queue: StoredQueue = new bullmq.Queue(this.queueName, options, this.driver.createBackend);
+    queue.on('error', this.report);
+    await queue.waitUntilReady();
+    this.isPrepared = true;
     return queue;
   }
-}
-
-/** Waits for `work`, but a store that is down must not hold up a shutdown or a scrape. */
-export function briefly(work: Promise<unknown> | undefined, limitMs = 2000): Promise<unknown> {
-  let timer: NodeJS.Timeout;
-  const limit = new Promise((resolve) => (timer = setTimeout(resolve, limitMs)));
-  return Promise.race([work, limit]).finally(() => clearTimeout(timer));
 }

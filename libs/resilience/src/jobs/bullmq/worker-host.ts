@@ -54,8 +54,7 @@ export class WorkerHost implements WorkerControls {
 
   private async startWorker(supervisor: JobSupervisor, stopping: AbortSignal): Promise<JobWorker> {
     const { concurrency, lease } = this.settings.worker;
-    await this.store.queue();
-    const connection = await this.store.backend.connect('worker');
+    const connection = await this.store.sharedConnection();
     const worker = new JobWorker(this.store, supervisor, { connection, concurrency, leaseMs: lease });
     try {
       await worker.waitUntilReady();

@@ -1,113 +1,137 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
-import { existsSync } from 'node:fs';
-import { mkdir, rename, rm } from 'node:fs/promises';
-import { resolve } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import type { PGlite, Transaction } from '@electric-sql/pglite';
-import { Logger } from '@nestjs/common';
-import { loadOptionalPeer } from '../../nest/optional-peer.js';
+import { checkPackages, requirePackage } from '../../nest/optional-packages.js';
 import { EmbeddedStore } from '../api/embedded-store.js';
-import { lockFolder } from './folder-lock.js';
+import { logger } from '../logger.js';
+import { PACKAGES } from '../stores/store-url.js';
+import { DataFolder } from './data-folder.js';
+import { Database } from './database.js';
 
-const WOULD_DEADLOCK = 'The embedded store has one connection, so this would wait for the transaction that it is in.';
+const APP_SCHEMA = 'public';
+const TIDY_EVERY_MS = 60_000;
+/** Opening holds up the event loop for a second or two. */
+const REOPEN_EVERY_MS = 10_000;
 
-/** PGlite's one connection, shared in turns by the app and BullMQ. It opens when it is first needed. */
+export class WouldDeadlockError extends Error {
+  constructor() {
+    super(
+      'The embedded store has one connection, so this would wait for the transaction that it is in. ' +
+        'Use the transaction itself.',
+    );
+  }
+}
+
+/** PGlite's one connection, shared in turns by the app and BullMQ. After a crash it is opened again. */
 export class PgliteStore extends EmbeddedStore {
-  private readonly inTransaction = new AsyncLocalStorage<{ open: boolean }>();
-  private opening: Promise<PGlite> | undefined;
-  private unlock: (() => Promise<void>) | undefined;
+  /** Emits `notification` and `crash`. */
+  readonly events = new EventEmitter();
+  readonly folder: DataFolder;
+  private readonly jobsSchema: string;
+  private readonly currentTransaction = new AsyncLocalStorage<{ isOpen: boolean }>();
+  private opening: Promise<void> | undefined;
+  private database: Database | undefined;
+  private reopenedAt = -Infinity;
   private tidying: NodeJS.Timeout | undefined;
   private lastTurn: Promise<unknown> = Promise.resolve();
-  private schema = '';
+  private closed = false;
 
-  constructor(private readonly dataDir: string) {
+  constructor({ dataDir, schema }: { dataDir: string; schema: string }) {
     super();
+    checkPackages('resilience.jobs', PACKAGES.embedded);
+    this.folder = new DataFolder(dataDir);
+    this.jobsSchema = schema;
   }
 
   query<Row>(sql: string, params?: unknown[]): Promise<{ rows: Row[] }> {
-    return this.inTurn('public', (database) => run(database, sql, params));
+    return this.inTurn(APP_SCHEMA, (database) => database.query(sql, params));
   }
 
   transaction<T>(work: (tx: Pick<EmbeddedStore, 'query'>) => Promise<T>): Promise<T> {
-    const scope = { open: true };
-    const inScope = (tx: Transaction): Promise<T> =>
-      this.inTransaction.run(scope, work, { query: (sql, params) => run(tx, sql, params) });
-    return this.inTurn('public', (database) => database.transaction(inScope).finally(() => (scope.open = false)));
+    const scope = { isOpen: true };
+    return this.inTurn(APP_SCHEMA, async (database) => {
+      try {
+        return await database.transaction((tx) => this.currentTransaction.run(scope, work, tx));
+      } finally {
+        scope.isOpen = false;
+      }
+    });
   }
 
-  /** As much of a pg pool as BullMQ uses. Its own schema keeps its `job` and `event` apart from the app's. */
-  async pool(schema: string): Promise<object> {
-    const client = new EventEmitter();
-    const database = await this.open();
-    database.onNotification((channel, payload) => client.emit('notification', { channel, payload }));
-    const query = (sql: string, params?: unknown[]): Promise<unknown> =>
-      this.inTurn(schema, () => run(database, sql, params));
-    return Object.assign(client, { query, connect: async () => client, release() {}, async end() {} });
+  /** In a schema of their own, BullMQ's `job` and `event` are apart from the app's tables. */
+  queryJobs<Row>(sql: string, params?: unknown[]): Promise<{ rows: Row[] }> {
+    return this.inTurn(this.jobsSchema, (database) => database.query(sql, params));
   }
 
-  async onApplicationShutdown(): Promise<void> {
-    await this.lastTurn;
-    const database = await this.opening?.catch(() => undefined);
-    clearInterval(this.tidying);
-    if (database?.ready) await database.close().finally(this.unlock);
+  open(): Promise<void> {
+    this.opening ??= this.start().catch(async (cause: Error) => {
+      await this.folder.release();
+      throw new Error(`resilience.jobs.data-dir: cannot open ${this.folder.asConfigured}. ${cause.message}`, { cause });
+    });
+    return this.opening;
   }
 
   /** PGlite has no background processes to reuse dead rows, update statistics or recycle its log. */
   async tidy(): Promise<void> {
-    const warn = ({ message }: Error): void => new Logger('Jobs').warn(`Cannot tidy the embedded store: ${message}`);
-    await Promise.all([this.query('VACUUM (ANALYZE)'), this.query('CHECKPOINT')]).catch(warn);
+    try {
+      await this.folder.requireRoomForJobs();
+      await this.query('VACUUM (ANALYZE)');
+      await this.query('CHECKPOINT');
+    } catch (error) {
+      if (!this.closed) logger.warn(`Cannot tidy the embedded store: ${(error as Error).message}`);
+    }
   }
 
-  private async inTurn<T>(schema: string, work: (database: PGlite) => Promise<T>): Promise<T> {
-    if (this.inTransaction.getStore()?.open) throw new Error(`${WOULD_DEADLOCK} Use the transaction itself.`);
+  async onApplicationShutdown(): Promise<void> {
+    await this.lastTurn;
+    await this.opening?.catch(() => {});
+    if (this.closed) return;
+    this.closed = true;
+    clearInterval(this.tidying);
+    try {
+      await this.database?.close();
+    } finally {
+      await this.folder.release();
+    }
+  }
+
+  private async inTurn<T>(schema: string, work: (database: Database) => Promise<T>): Promise<T> {
+    if (this.currentTransaction.getStore()?.isOpen) throw new WouldDeadlockError();
     const turn = this.lastTurn.then(async () => {
+      await this.open();
       // A query never leaves the thread, so a run of them would keep timers and requests waiting.
-      const database = await setImmediate(await this.open());
-      if (this.schema !== schema) await database.exec(`SET search_path TO ${schema}`);
-      this.schema = schema;
-      return work(database);
+      await setImmediate();
+      if (this.closed) throw new Error('The app has shut down');
+      if (this.database!.crash) await this.reopen(this.database!.crash);
+      await this.database!.useSchema(schema);
+      return work(this.database!);
     });
     this.lastTurn = turn.catch(() => {});
     return turn;
   }
 
-  private open(): Promise<PGlite> {
-    const start = async (): Promise<PGlite> => {
-      const packages = 'bullmq @electric-sql/pglite';
-      const { PGlite } = await loadOptionalPeer('resilience.jobs', packages, () => import('@electric-sql/pglite'));
-      return this.start(PGlite, resolve(this.dataDir)).catch(async (cause) => {
-        await this.unlock?.();
-        throw new Error(`resilience.jobs.data-dir: cannot open ${this.dataDir}. ${cause.message}`, { cause });
-      });
-    };
-    return (this.opening ??= start());
+  private async start(): Promise<void> {
+    await this.folder.take();
+    const database = await this.openDatabase();
+    // Before anything else can query, since a migration is a transaction of many statements.
+    await requirePackage('bullmq').runMigrations(database, this.jobsSchema);
+    this.tidying = setInterval(() => void this.tidy(), TIDY_EVERY_MS).unref();
   }
 
-  private async start(Database: typeof PGlite, folder: string): Promise<PGlite> {
-    await mkdir(folder, { recursive: true, mode: 0o700 });
-    this.unlock = await lockFolder(folder);
-    const [files, draft] = [resolve(folder, 'pglite'), resolve(folder, 'pglite.new')];
-    if (!existsSync(files)) {
-      // Under another name until it is whole, so that a first start that is cut short leaves nothing broken.
-      new Logger('Jobs').log(`Creating the embedded store in ${files}; this takes a few seconds, once`);
-      await rm(draft, { recursive: true, force: true });
-      await (await Database.create(draft)).close();
-      await rename(draft, files);
-    }
-    const database = await Database.create(files);
-    // Before anything else can query, since a migration is a transaction of many statements.
-    await (await import('bullmq')).runMigrations({ query: (sql, params) => run(database, sql, params) });
-    this.tidying = setInterval(() => void this.tidy(), 60_000).unref();
+  /** PostgreSQL replays its log as it opens, so nothing that was committed is lost. */
+  private async reopen(crash: Error): Promise<void> {
+    await this.folder.requireRoomForTheLog();
+    if (performance.now() - this.reopenedAt < REOPEN_EVERY_MS) throw crash;
+    this.reopenedAt = performance.now();
+    await this.openDatabase();
+    logger.log('The embedded store is open again');
+  }
+
+  private async openDatabase(): Promise<Database> {
+    const database = await Database.open(this.folder.files);
+    database.pglite.onNotification((channel, payload) => this.events.emit('notification', { channel, payload }));
+    database.onCrash = (error) => this.events.emit('crash', error);
+    this.database = database;
     return database;
   }
-}
-
-async function run<Row>(
-  on: PGlite | Transaction,
-  sql: string,
-  params: readonly unknown[] = [],
-): Promise<{ rows: Row[] }> {
-  if (params.length > 0) return on.query<Row>(sql, [...params]);
-  return ((await on.exec(sql)).at(-1) ?? { rows: [] }) as { rows: Row[] };
 }

@@ -1,0 +1,99 @@
+import type { MinimalJob } from 'bullmq';
+import type { Redis } from 'ioredis';
+import type { Backlog } from '../../stores/store-driver.js';
+import type { StallTiming } from './stall-checks.js';
+
+// Our own scripts on BullMQ's keys. Each gets the keys' common beginning as KEYS[1], as BullMQ's own scripts do.
+
+const READ_CLOCK = `
+  local time = redis.call('TIME')
+  local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
+
+const PROBE = `${READ_CLOCK}
+  redis.call('HSET', KEYS[1] .. 'meta', 'resilience-probed-at', now)
+  return now`;
+
+// BullMQ skips a check while the key stalled-check exists.
+const PUT_OFF_CHECKS_AFTER_A_GAP = `${READ_CLOCK}
+  local gapMs, graceMs = tonumber(ARGV[1]), ARGV[2]
+  local checkedAt = tonumber(redis.call('HGET', KEYS[1] .. 'meta', 'resilience-checked-at'))
+  redis.call('HSET', KEYS[1] .. 'meta', 'resilience-checked-at', now)
+  if checkedAt and now - checkedAt > gapMs then
+    redis.call('SET', KEYS[1] .. 'stalled-check', now, 'PX', graceMs)
+  end`;
+
+const RETAKE_LEASE = `
+  local id, startedAt, token, leaseMs = unpack(ARGV)
+  local isSameRun = redis.call('HGET', KEYS[1] .. id, 'processedOn') == startedAt
+  if isSameRun and redis.call('LPOS', KEYS[1] .. 'active', id) then
+    redis.call('SET', KEYS[1] .. id .. ':lock', token, 'PX', leaseMs, 'NX')
+  end`;
+
+const NOTE_DUE = `
+  local id, dueAt = unpack(ARGV)
+  if redis.call('EXISTS', KEYS[1] .. id) == 1 then
+    redis.call('HSET', KEYS[1] .. id, 'resilienceDueAt', dueAt)
+  end`;
+
+// A delayed job's score is its due time, shifted by 12 bits.
+const BACKLOG = `
+  local prefix = KEYS[1]
+  local nextId = redis.call('LINDEX', prefix .. 'wait', -1)
+  local firstDelayed = redis.call('ZRANGE', prefix .. 'delayed', 0, 0, 'WITHSCORES')
+  return {
+    { redis.call('LLEN', prefix .. 'wait'), redis.call('ZCARD', prefix .. 'delayed'), redis.call('LLEN', prefix .. 'active'),
+      redis.call('ZCARD', prefix .. 'completed'), redis.call('ZCARD', prefix .. 'failed') },
+    nextId and redis.call('HMGET', prefix .. nextId, 'timestamp', 'opts', 'processedOn', 'resilienceDueAt') or {},
+    firstDelayed[2] and { math.floor(firstDelayed[2] / 4096) } or {},
+  }`;
+
+type BacklogReply = [counts: number[], nextWaiting: (string | null)[], firstDelayedDueAt: number[]];
+
+/** One queue's keys in Redis. */
+export class RedisKeys {
+  private readonly prefix: string;
+
+  constructor(
+    private readonly client: () => Redis,
+    queueName: string,
+  ) {
+    this.prefix = `bull:${queueName}:`;
+  }
+
+  async probe(): Promise<number> {
+    return Number(await this.run(PROBE));
+  }
+
+  async readBacklog(): Promise<Backlog> {
+    const [counts, nextWaiting, dueTimes] = (await this.run(BACKLOG)) as BacklogReply;
+    const [waiting = 0, delayed = 0, active = 0, completed = 0, failed = 0] = counts;
+    if (nextWaiting[0]) dueTimes.push(dueTimeOf(nextWaiting));
+    return {
+      counts: { waiting, delayed, active, completed, failed },
+      earliestDueAt: dueTimes.length > 0 ? Math.min(...dueTimes) : undefined,
+    };
+  }
+
+  putOffChecksAfterAGap({ gapMs, graceMs }: StallTiming): Promise<unknown> {
+    return this.run(PUT_OFF_CHECKS_AFTER_A_GAP, gapMs, graceMs);
+  }
+
+  /** Only while no worker has taken the job since. */
+  retakeLease(job: MinimalJob, token: string, leaseMs: number): Promise<unknown> {
+    return this.run(RETAKE_LEASE, job.id!, job.processedOn ?? 0, token, leaseMs);
+  }
+
+  noteDue(id: string, dueAt: number): Promise<unknown> {
+    return this.run(NOTE_DUE, id, dueAt);
+  }
+
+  private run(script: string, ...args: (string | number)[]): Promise<unknown> {
+    return this.client().eval(script, 1, this.prefix, ...args);
+  }
+}
+
+/** The latest that applies. A worker of an earlier release notes no due time, and its last start is the nearest. */
+function dueTimeOf([addedAt, options, startedAt, notedDueAt]: (string | null)[]): number {
+  const firstDueAt = Number(addedAt) + (JSON.parse(options ?? '{}').delay ?? 0);
+  return Math.max(firstDueAt, Number(startedAt), Number(notedDueAt));
+}

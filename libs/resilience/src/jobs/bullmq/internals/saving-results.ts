@@ -1,0 +1,85 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { MinimalJob } from 'bullmq';
+import { propertyOf } from '../../../core/failure/causes.js';
+import type { Backend } from '../../stores/store-driver.js';
+
+const PAUSE_MS = 250;
+
+type Saved = Awaited<ReturnType<Backend['moveToCompleted']>>;
+
+/** Where a lease can run out with no other worker having taken the job, this takes it again. */
+export type RetakeLease = (job: MinimalJob, token: string) => Promise<unknown>;
+
+/** The store answered that the job is not, or no longer, this worker's. BullMQ gives those errors a negative code. */
+export function isRefusal(error: unknown): boolean {
+  const code = propertyOf(error, 'code');
+  return typeof code === 'number' && code < 0;
+}
+
+/**
+ * When saving a job's end fails for any reason but a refused connection, BullMQ gives up, and the job runs again.
+ * This tries until the store has taken it or refused it.
+ */
+export function keepSavingResults(backend: Backend, retakeLease?: RetakeLease): void {
+  const complete = backend.moveToCompleted.bind(backend);
+  const fail = backend.moveToFailed.bind(backend);
+
+  // A repeat does not fetch the next job too: if its answer were lost, nobody would be running that one.
+  backend.moveToCompleted = (job, result, keep, token, fetchNext) =>
+    complete(job, result, keep, token, fetchNext).catch((error: unknown) =>
+      repeat(error, job as MinimalJob, token, 'completed', () => complete(job, result, keep, token, false)),
+    );
+
+  backend.moveToFailed = (job, reason, keep, token, fetchNext, fields) =>
+    fail(job, reason, keep, token, fetchNext, fields).catch((error: unknown) =>
+      repeat(error, job as MinimalJob, token, 'failed', () => fail(job, reason, keep, token, false, fields)),
+    );
+
+  async function repeat(
+    firstError: unknown,
+    job: MinimalJob,
+    token: string,
+    state: 'completed' | 'failed',
+    save: () => Promise<Saved>,
+  ): Promise<Saved> {
+    let error = firstError;
+    let mayBeSaved = false;
+    for (;;) {
+      if (backend.closing || isUnstorable(error)) throw error;
+      if (!isRefusal(error)) {
+        mayBeSaved = true;
+        backend.emit('error', error);
+        await sleep(PAUSE_MS);
+      }
+      try {
+        // An earlier try may have been stored, and only its answer lost.
+        if (mayBeSaved && (await backend.getState(job.id!)) === state)
+          return { result: undefined, finishedOn: Date.now() };
+        await retakeLease?.(job, token);
+        return await save();
+      } catch (nextError) {
+        if (isRefusal(nextError) && isRefusal(error)) throw nextError;
+        error = nextError;
+      }
+    }
+  }
+}
+
+/** PostgreSQL's class of errors for bad data, such as text that the database's encoding lacks. */
+function isUnstorable(error: unknown): boolean {
+  return /^22...$/.test(String(propertyOf(error, 'code')));
+}
+
+/** BullMQ leaves a failed renewal to its next round, by when a silent connection has used up most of the lease. */
+export function repeatFailedRenewals(backend: Backend): void {
+  const renew = backend.extendLocks.bind(backend);
+  backend.extendLocks = async (ids, tokens, durationMs) => {
+    try {
+      return await renew(ids, tokens, durationMs);
+    } catch (error) {
+      backend.emit('error', error);
+      await sleep(PAUSE_MS);
+      return renew(ids, tokens, durationMs);
+    }
+  };
+}

@@ -1,0 +1,92 @@
+import type { BackendFactory, WorkerOptions } from 'bullmq';
+import type { Backend } from '../../stores/store-driver.js';
+import { bullmq } from '../bullmq.js';
+import { noteWhenJobsReturn } from './due-times.js';
+import { keepSavingResults, repeatFailedRenewals } from './saving-results.js';
+import { STORE_NOW } from './sql-tables.js';
+import { stallTiming } from './stall-checks.js';
+
+type Run = (name: string, params?: unknown[]) => Promise<{ rows: Record<string, unknown>[] }>;
+
+/** The private members of BullMQ's PostgreSQL backend that we use. */
+interface SqlInternals {
+  connection: { schema: string };
+  /** Runs SQL text. */
+  query: Run;
+  /** Runs one of BullMQ's statements, by its name. */
+  run: Run;
+}
+
+/** BullMQ ends a lease at its own `now` plus the duration. This duration makes that the store's now instead. */
+function onStoreClock(duration: string, now: string): string {
+  return `${duration}::bigint + ${STORE_NOW} - ${now}::bigint`;
+}
+
+/** Statements that replace BullMQ's own of the same name, and take the same parameters. */
+export const REPLACED_STATEMENTS: Readonly<Record<string, string>> = {
+  // With leases on each worker's clock, one that is ahead would take the jobs of one that is behind.
+  move_to_active: `SELECT * FROM move_to_active($1, $2, ${onStoreClock('$3', '$4')}, $4, $5, $6, $7)`,
+  move_to_completed_fetch: `SELECT * FROM move_to_completed_fetch(
+    $1, $2, $3, $4::jsonb, $5, $6, $7, $8, ${onStoreClock('$9', '$10')}, $10, $11, $12, $13)`,
+  move_to_failed_fetch: `SELECT * FROM move_to_failed_fetch(
+    $1, $2, $3, $4, $5::jsonb, $6, $7, $8, $9, ${onStoreClock('$10', '$11')}, $11, $12, $13, $14)`,
+  extend_lock: `SELECT extend_lock($1, $2, $3, ${onStoreClock('$4', '$5')}, $5) AS n`,
+  extend_locks: `
+    SELECT id FROM unnest($2::text[], $3::text[]) AS lease (id, token)
+    WHERE extend_lock($1, id, token, ${onStoreClock('$4', '$5')}, $5) = 0`,
+
+  // Jobs run in the order of `seq`. One that kept its own would come back ahead of all newer jobs, again and again.
+  move_to_delayed: `
+    WITH sent_back AS (
+      UPDATE job SET seq = nextval('job_seq') WHERE queue = $1 AND id = $2 AND lock_token = $3 RETURNING id
+    )
+    SELECT move_to_delayed($1, $2, $3, $4, $5, $6, $7, $8::jsonb) AS n FROM (SELECT count(*) FROM sent_back) AS first`,
+};
+
+// BullMQ skips a check until an interval after the time in this row.
+const PUT_OFF_CHECKS_AFTER_A_GAP = `
+  WITH put_off AS (
+    UPDATE meta SET value = (${STORE_NOW} + $3::bigint)::text
+    WHERE queue = $1 AND field = 'stalled-check' AND value::bigint < ${STORE_NOW} - $2::bigint
+  )
+  SELECT ${STORE_NOW} AS now`;
+
+const NOTE_DUE = `UPDATE job SET process_at_ms = $3 WHERE queue = $1 AND id = ANY ($2::text[]) AND state = 'waiting'`;
+
+/** BullMQ's backend for PostgreSQL and the embedded store, with our workarounds. */
+export function sqlBackendFactory(schema: string): BackendFactory<Backend> {
+  return (queueName, options, role) => {
+    const backend = bullmq.createPostgresBackend(queueName, options as never, role) as unknown as Backend;
+    const internals = backend as unknown as SqlInternals;
+    // Given a pool, BullMQ would look for its default schema.
+    internals.connection.schema = schema;
+    replaceStatements(internals);
+    checkStallsOnStoreClock(internals, options as WorkerOptions);
+    noteWhenJobsReturn(backend, (ids) => internals.query(NOTE_DUE, [queueName, ids, Date.now()]));
+    keepSavingResults(backend);
+    repeatFailedRenewals(backend);
+    return backend;
+  };
+}
+
+function replaceStatements(backend: SqlInternals): void {
+  const run = backend.run.bind(backend);
+  backend.run = (name, params) => {
+    const replacement = REPLACED_STATEMENTS[name];
+    return replacement ? backend.query(replacement, params) : run(name, params);
+  };
+}
+
+function checkStallsOnStoreClock(backend: SqlInternals, options: WorkerOptions): void {
+  const run = backend.run.bind(backend);
+  const { intervalMs, gapMs, graceMs } = stallTiming(options);
+
+  // The time is read first and passed in, so a check that an outage holds up finds no lease that ran out meanwhile.
+  async function checkStalls(name: string, [queueName, mostStalls]: unknown[]): ReturnType<Run> {
+    const { rows } = await backend.query(PUT_OFF_CHECKS_AFTER_A_GAP, [queueName, gapMs, graceMs - intervalMs]);
+    return run(name, [queueName, mostStalls, rows[0]!.now, intervalMs]);
+  }
+
+  backend.run = (name, params) =>
+    name === 'move_stalled_jobs_to_wait' ? checkStalls(name, params!) : run(name, params);
+}

@@ -1,0 +1,62 @@
+import type { Backlog } from '../../stores/store-driver.js';
+
+// Our own statements on BullMQ's tables, for PostgreSQL and the embedded store.
+
+export interface SqlRunner {
+  query(sql: string, params: unknown[]): PromiseLike<{ rows: unknown[] }>;
+}
+
+/** The time on the store's clock, in milliseconds. */
+export const STORE_NOW = '(extract(epoch FROM clock_timestamp()) * 1000)::bigint';
+
+const PROBE = `
+  INSERT INTO meta (queue, field, value) VALUES ($1, 'resilience-probed-at', ${STORE_NOW}::text)
+  ON CONFLICT (queue, field) DO UPDATE SET value = EXCLUDED.value
+  RETURNING value AS now`;
+
+// The oldest of all, since the next to run may be a newer one. A job that was never delayed has no process_at_ms.
+const BACKLOG = `
+  SELECT state::text, count(*) AS count, min(coalesce(process_at_ms, added_at_ms)) AS due_at
+  FROM job WHERE queue = $1 GROUP BY state`;
+
+export async function probeTables(store: SqlRunner, queueName: string): Promise<number> {
+  const { rows } = await store.query(PROBE, [queueName]);
+  return Number((rows[0] as { now: string }).now);
+}
+
+export async function readSqlBacklog(store: SqlRunner, queueName: string): Promise<Backlog> {
+  const { rows } = await store.query(BACKLOG, [queueName]);
+  const states = rows as { state: string; count: unknown; due_at: unknown }[];
+  const notStarted = states.filter(({ state }) => state === 'waiting' || state === 'delayed');
+  const dueTimes = notStarted.map((row) => Number(row.due_at));
+  return {
+    counts: Object.fromEntries(states.map(({ state, count }) => [state, Number(count)])),
+    earliestDueAt: dueTimes.length > 0 ? Math.min(...dueTimes) : undefined,
+  };
+}
+
+/** Takes the queue and the time. */
+export function anyJobDueSql(schema: string): string {
+  return `
+    SELECT EXISTS (SELECT FROM "${schema}".job WHERE queue = $1 AND state = 'waiting')
+        OR EXISTS (SELECT FROM "${schema}".job WHERE queue = $1 AND state = 'delayed' AND process_at_ms <= $2) AS due`;
+}
+
+/** What BullMQ's functions send to wake a worker. */
+export function jobNotification(queueName: string): { channel: string; payload: string } {
+  return { channel: 'bullmq_jobs', payload: queueName };
+}
+
+// The next two run in the app's transaction. Named in full, they leave its `search_path` alone.
+// Parameters appear once each and in order, so that a query builder can turn them into its own.
+
+/** The function that BullMQ's own `add` calls. Takes queue, id, name, data, options, delay, time and attempts. */
+export function addJobSql(schema: string): string {
+  return `SELECT "${schema}".add_job(
+    $1, $2, $3, $4::text::jsonb, $5::text::jsonb, 0, $6, $7, $8, NULL, NULL, NULL, NULL, NULL, false)`;
+}
+
+/** Takes the queue and the id. */
+export function jobTypeSql(schema: string): string {
+  return `SELECT data->>'type' AS type FROM "${schema}".job WHERE queue = $1 AND id = $2`;
+}

@@ -1,0 +1,86 @@
+import type { Pool, PoolClient, QueryResult } from 'pg';
+import { propertyOf } from '../../../core/failure/causes.js';
+import { requirePackage } from '../../../nest/optional-packages.js';
+import { bullmq } from '../../bullmq/bullmq.js';
+import { SilenceWatch } from '../silence-watch.js';
+import type { DriverOptions } from '../store-driver.js';
+import { clientConfig } from './client-config.js';
+import { Session } from './session.js';
+
+/** Ten for queries, and one that listens for new jobs. */
+const MOST_CONNECTIONS = 11;
+
+/** A deadlock, a serialization failure and a lock's timeout. The statement was undone, so it can be repeated. */
+const CONFLICTS = new Set<unknown>(['40P01', '40001', '55P03']);
+const MOST_TRIES = 4;
+
+const READ_ONLY = '25006';
+
+export type PoolOptions = Pick<DriverOptions, 'url' | 'schema' | 'connection'>;
+
+/** A pg pool whose connections are prepared for BullMQ, and are replaced when they go silent. */
+export class SessionPool {
+  private readonly watch = new SilenceWatch();
+  private readonly sessions = new WeakMap<object, Session>();
+  private readonly pool: Pool;
+
+  constructor({ url, schema, connection }: PoolOptions) {
+    const pg = requirePackage('pg');
+    const { watch, sessions } = this;
+    const quotedSchema = bullmq.quoteSchemaName(schema);
+
+    // The pool tells of a client only once it has connected, and a connection can go silent before that.
+    class Client extends pg.Client {
+      constructor() {
+        super(clientConfig(url, connection));
+        const session = new Session(this, quotedSchema);
+        sessions.set(this, session);
+        watch.add(session);
+      }
+    }
+
+    this.pool = new pg.Pool({ max: MOST_CONNECTIONS, ...connection, Client });
+    // An idle connection that drops is replaced when one is next needed.
+    this.pool.on('error', () => {});
+  }
+
+  async query(sql: string, params?: readonly unknown[], patienceMs?: number): Promise<QueryResult> {
+    for (let tries = 1; ; tries++) {
+      const session = await this.take();
+      try {
+        const result = await session.query(sql, params, patienceMs);
+        (session.client as unknown as PoolClient).release();
+        return result;
+      } catch (error) {
+        this.discard(session);
+        const code = propertyOf(error, 'code');
+        // After a failover all our connections are to the old primary, and new ones reach the new.
+        if (code === READ_ONLY) this.watch.dropAll(error as Error);
+        if (!CONFLICTS.has(code) || tries === MOST_TRIES) throw error;
+      }
+    }
+  }
+
+  /** A session for the caller alone, until it is discarded. */
+  async take(): Promise<Session> {
+    const session = this.sessions.get(await this.pool.connect())!;
+    try {
+      if (!session.route) await session.prepare();
+      return session;
+    } catch (error) {
+      this.discard(session);
+      throw error;
+    }
+  }
+
+  discard({ client }: Session): void {
+    (client as unknown as PoolClient).release(true);
+  }
+
+  /** Says goodbye on the idle connections, and waits for none, since a silent one would never close. */
+  close(): void {
+    this.watch.stop();
+    this.pool.end().catch(() => {});
+    this.watch.dropAll();
+  }
+}

@@ -1,0 +1,96 @@
+import type { Redis, RedisOptions } from 'ioredis';
+import { requirePackage } from '../../../nest/optional-packages.js';
+import { PATIENCE_MS } from '../patience.js';
+import { SilenceWatch } from '../silence-watch.js';
+import type { OwnRedisOptions } from './client-options.js';
+
+/** The client for commands, and the copies that BullMQ makes of it to wait for jobs on. They reconnect together. */
+export class RedisClients {
+  /** Why the client for commands is not connected. */
+  lastError: Error | undefined;
+  private readonly watch = new SilenceWatch();
+  private readonly clients = new Set<Redis>();
+  private closed = false;
+
+  constructor(private readonly options: OwnRedisOptions) {}
+
+  /** Replaces all earlier clients. */
+  async connect(): Promise<Redis> {
+    const password = await this.password();
+    if (this.closed) throw new Error('The app has shut down');
+    this.disconnectAll();
+    const client = this.create({ ...this.options, password }, 'commands');
+    client.on('error', (error) => (this.lastError = error));
+    client.on('ready', () => (this.lastError = undefined));
+    return new Promise((resolve, reject) => {
+      client.once('ready', () => resolve(client));
+      client.once('error', reject);
+      client.once('close', () => reject(new Error('Redis closed the connection')));
+    });
+  }
+
+  close(): void {
+    this.closed = true;
+    this.watch.stop();
+    this.disconnectAll();
+  }
+
+  private create(options: RedisOptions, purpose: 'commands' | 'waiting'): Redis {
+    const { default: Client } = requirePackage('ioredis');
+    const client: Redis = new Client({
+      ...options,
+      // BullMQ can revive its copy after the close, which would keep the process alive.
+      retryStrategy: (tries) => (this.clients.has(client) ? Math.min(tries * 100, 1000) : null),
+      reconnectOnError: (error) => this.leaveIfReplica(error),
+    });
+    client.duplicate = (override?: RedisOptions) => this.create({ ...client.options, ...override }, 'waiting');
+    client.on('error', () => {});
+    client.on('reconnecting', () => void this.refreshPassword(client));
+    this.clients.add(client);
+    this.watchForSilence(client, purpose);
+    return client;
+  }
+
+  /** A wait for jobs is silent by design. BullMQ itself replaces a connection on which it lasts too long. */
+  private watchForSilence(client: Redis, purpose: 'commands' | 'waiting'): void {
+    const { clients } = this;
+    this.watch.add({
+      get socket() {
+        return client.stream;
+      },
+      get patienceMs() {
+        const isGreeting = client.status === 'connect';
+        const hasAsked = purpose === 'commands' && client.status === 'ready' && client.commandQueue.length > 0;
+        return isGreeting || hasAsked ? PATIENCE_MS : undefined;
+      },
+      get ended() {
+        return !clients.has(client);
+      },
+    });
+  }
+
+  /** After a failover all our connections are to the old primary, and new ones reach the new. */
+  private leaveIfReplica(error: Error): false {
+    if (/\bREADONLY\b/.test(error.message)) this.watch.dropAll(error);
+    return false;
+  }
+
+  /** A connection that is made before the new password has come is refused, and made again. */
+  private async refreshPassword(client: Redis): Promise<void> {
+    try {
+      client.options.password = await this.password();
+    } catch (cause) {
+      client.emit('error', new Error('The password function failed', { cause }));
+    }
+  }
+
+  private async password(): Promise<string | undefined> {
+    const { password } = this.options;
+    return typeof password === 'function' ? password() : password;
+  }
+
+  private disconnectAll(): void {
+    for (const client of this.clients) client.disconnect();
+    this.clients.clear();
+  }
+}

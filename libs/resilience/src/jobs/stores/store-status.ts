@@ -1,0 +1,108 @@
+import { logger } from '../logger.js';
+import { waitAtMost } from '../wait-at-most.js';
+import { isMisconfiguration } from './misconfiguration.js';
+import { StoreClock } from './store-clock.js';
+
+const PROBE_EVERY_MS = 1000;
+/** An outage is an error on every try, and the log gets a line this often. */
+const LOG_EVERY_MS = 30_000;
+/** A small write can succeed where a job's does not, so a failed enqueue outweighs the probe for this long. */
+const DOUBT_MS = 10_000;
+/** Well within the time that a readiness check gets. */
+const READINESS_WAIT_MS = 500;
+
+/** Writes to the store, and tells what time the store had. */
+export type Probe = () => Promise<{ askedAt: number; storeTime: number }>;
+
+/** Whether jobs can be stored, for the gauge, the log and readiness. After a failure it probes until they can. */
+export class StoreStatus {
+  readonly clock = new StoreClock();
+  isUp = false;
+  private hasBeenUp = false;
+  private hasFailed = false;
+  private misconfiguration: string | undefined;
+  private doubtUntil = 0;
+  private quietUntil = 0;
+  private isOutageLogged = false;
+  private probing: Promise<void> | undefined;
+  private nextProbe: NodeJS.Timeout | undefined;
+  private closed = false;
+
+  constructor(private readonly probe: Probe) {}
+
+  /** Never rejects. Callers that come together share one probe. */
+  check(): Promise<void> {
+    this.probing ??= this.runProbe().finally(() => (this.probing = undefined));
+    return this.probing;
+  }
+
+  /**
+   * Why this instance should get no traffic, if there is a reason. An outage is none, or it would take every instance
+   * out at once. For the same reason a store that has worked once counts as set up for good.
+   */
+  async whyNotReady(): Promise<string | undefined> {
+    if (!this.hasBeenUp && !this.hasFailed) await waitAtMost(this.check(), READINESS_WAIT_MS);
+    if (this.hasBeenUp) return undefined;
+    return this.hasFailed ? this.misconfiguration : 'The job store has not answered yet.';
+  }
+
+  failed(error: Error): void {
+    if (this.closed) return;
+    this.isUp = false;
+    this.hasFailed = true;
+    if (isMisconfiguration(error)) this.misconfiguration = (error.cause as Error).message;
+    this.log(error);
+    this.probeSoon();
+  }
+
+  enqueueFailed(error: Error): void {
+    this.doubtUntil = performance.now() + DOUBT_MS;
+    this.failed(error);
+  }
+
+  enqueueSucceeded(): void {
+    this.doubtUntil = 0;
+    if (!this.isUp) this.cameUp();
+  }
+
+  close(): void {
+    this.closed = true;
+    clearTimeout(this.nextProbe);
+  }
+
+  private async runProbe(): Promise<void> {
+    try {
+      const { askedAt, storeTime } = await this.probe();
+      this.clock.compare(askedAt, storeTime);
+      if (performance.now() < this.doubtUntil) this.probeSoon();
+      else this.cameUp();
+    } catch (error) {
+      this.failed(error as Error);
+    }
+  }
+
+  private probeSoon(): void {
+    if (this.nextProbe || this.closed) return;
+    this.nextProbe = setTimeout(() => {
+      this.nextProbe = undefined;
+      void this.check();
+    }, PROBE_EVERY_MS).unref();
+  }
+
+  private cameUp(): void {
+    this.isUp = true;
+    this.hasBeenUp = true;
+    if (!this.isOutageLogged) return;
+    this.isOutageLogged = false;
+    // The next outage gets its own line, unless the store is flapping.
+    this.quietUntil = Math.min(this.quietUntil, performance.now() + PROBE_EVERY_MS * 2);
+    logger.log('The job store is available again');
+  }
+
+  private log({ message }: Error): void {
+    if (performance.now() < this.quietUntil) return;
+    this.quietUntil = performance.now() + LOG_EVERY_MS;
+    this.isOutageLogged = true;
+    logger.error(message);
+  }
+}
