@@ -1,11 +1,12 @@
 // For the image's build only: rewrites package.json to list what the clinic needs at run time.
-// The file describes the library, so those packages are peers there, and `npm prune` would remove them.
+// The file describes the library, so those packages are peers or for development, and `npm prune` would remove them.
 import { readFileSync, writeFileSync } from 'node:fs';
 
-const UNUSED_WITH_POSTGRES = ['@electric-sql/pglite', 'ioredis'];
+const FOR_THE_CLINIC = ['@nestjs/config', '@nestjs/platform-express', 'valibot'];
+const FOR_ITS_JOBS = ['bullmq', 'pg', '@bull-board/api', '@bull-board/express'];
 
 const { devDependencies, peerDependencies, ...manifest } = JSON.parse(readFileSync('package.json', 'utf8'));
-for (const name of [...Object.keys(peerDependencies), '@nestjs/platform-express']) {
-  if (!UNUSED_WITH_POSTGRES.includes(name)) manifest.dependencies[name] = devDependencies[name];
+for (const name of [...Object.keys(peerDependencies), ...FOR_THE_CLINIC, ...FOR_ITS_JOBS]) {
+  manifest.dependencies[name] = devDependencies[name];
 }
 writeFileSync('package.json', JSON.stringify(manifest, null, 2));

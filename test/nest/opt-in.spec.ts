@@ -39,10 +39,11 @@ describe('an app with an empty config', () => {
     expect(app.handles).toEqual([]);
   });
 
-  it('does not load prom-client when metrics are off', () => {
+  // prom-client loads the OpenTelemetry API by itself, so only an app without metrics shows that we do not.
+  it('loads neither prom-client nor OpenTelemetry when metrics are off', () => {
     const app = boot({ options: { config: { metrics: { enabled: false } } } });
     expect(app.statuses).toEqual([200, 200, 404]);
-    expect(app.loadedOf(['prom-client'])).toEqual([]);
+    expect(app.loadedOf(['prom-client', '@opentelemetry/api'])).toEqual([]);
   });
 });
 
@@ -50,6 +51,7 @@ it('each of those modules, timers and sockets is seen in an app that has it', as
   const jobs = { url: `redis://127.0.0.1:${await freePort()}` };
   const app = boot({ options: { config: { jobs } }, paths: [], ownImports: OPTIONAL });
   expect(app.loadedOf(OPTIONAL)).toEqual(OPTIONAL);
+  expect(app.loadedOf(['@opentelemetry/api'])).toEqual(['@opentelemetry/api']);
   expect(app.hasLoadedJobs).toBe(true);
   expect(app.handles).toEqual(expect.arrayContaining(['Timeout', 'TCPWRAP']));
 });

@@ -5,7 +5,7 @@ import { publishPolicyMetrics } from '../metrics/policy-metrics.js';
 import { Scraper } from '../metrics/scraper.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { OpenRoutes } from '../nest/open-routes.js';
-import { loadOptionalPeer } from '../nest/optional-peer.js';
+import { checkPackages, requirePackage } from '../nest/optional-packages.js';
 import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import type { Feature } from './feature.js';
@@ -15,17 +15,18 @@ export function metricsFeature(): Feature {
   return { providers: [{ provide: Metrics, inject, useFactory: createMetrics }] };
 }
 
-async function createMetrics(
+function createMetrics(
   config: LoadedConfig,
   options: ResilienceModuleOptions,
   catalog: PipelineCatalog,
   routes: OpenRoutes,
-): Promise<Metrics> {
+): Metrics {
   const { serviceName } = config.settings;
   const { enabled, path, timeout } = config.settings.metrics;
   if (!enabled) return new Metrics(undefined, serviceName);
 
-  const promClient = await loadOptionalPeer('resilience.metrics', 'prom-client', () => import('prom-client'));
+  checkPackages('resilience.metrics', ['prom-client']);
+  const promClient = requirePackage('prom-client');
   const registry = (options.registry as Registry | undefined) ?? new promClient.Registry();
   const metrics = new Metrics(registry, serviceName);
   publishPolicyMetrics(metrics, catalog);

@@ -1,5 +1,5 @@
-// The packages that only jobs need. package.json gives them no range, since npm would hold every app to it, also an
-// app with no jobs. They are checked here instead, when the feature that needs them is turned on.
+// The packages that only one feature needs. npm would hold every app to a range in package.json, also an app that never
+// uses the feature. So their versions are checked here, when it is turned on.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isModuleNotFound } from './optional-peer.js';
@@ -26,7 +26,9 @@ export const REQUIREMENTS: Record<PackageName, Requirement> = {
   pg: { lowest: '8.3.0', below: '9.0.0', install: '8' },
   ioredis: { lowest: '5.2.5', below: '7.0.0', install: '5' },
   '@bull-board/api': { lowest: '9.10.0', below: '10.0.0', install: '9' },
-  '@bull-board/express': { lowest: '9.10.0', below: '10.0.0', install: '9' },
+  '@bull-board/express': { lowest: '9.10.1', below: '10.0.0', install: '9' },
+  '@opentelemetry/api': { lowest: '1.0.0', below: '2.0.0', install: '1' },
+  'prom-client': { lowest: '14.2.0', below: '16.0.0', install: '15' },
 };
 
 interface Fault {
@@ -60,9 +62,11 @@ function findFault(name: PackageName): Fault | undefined {
   const installedAs = installedAlias(name) ?? name;
   const version = installedVersion(installedAs, name);
 
-  if (version === undefined || (!isOlder(version, lowest) && isOlder(version, below))) {
+  if (version === undefined) {
+    // A bundle holds the package's code, but not its package.json.
     return loads(name) ? undefined : { problem: `${name} is not installed`, install: byName };
   }
+  if (!isOlder(version, lowest) && isOlder(version, below)) return undefined;
 
   const problem = `${installedAs} is ${version}, and must be at least ${lowest} and below ${below}`;
   if (installedAs === alias) return { problem, install: byAlias };
