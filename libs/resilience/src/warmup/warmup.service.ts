@@ -45,8 +45,12 @@ export class WarmupService {
       const kinds = 'pg, mysql2, Knex, Drizzle or an initialized TypeORM DataSource';
       throw new Error(`resilience.warmup is on, but no provider is a pool (${kinds}). Use WarmupRegistry.add.`);
     }
-    this.metrics.gauge('db_warmup_ready', 'Whether the pool has been warm: 1 or 0.', ['pool'], () =>
-      [...this.pools].map(([pool, { warm }]) => [{ pool }, Number(warm)]),
+    this.metrics.gauge(
+      'db_warmup_ready',
+      'Whether the pool has been warm: 1 or 0.',
+      ['pool'],
+      () => [...this.pools].map(([pool, { warm }]) => [{ pool }, Number(warm)]),
+      'min',
     );
     const duration = this.metrics.histogram('db_warmup_duration_seconds', 'Time until warm.', ['pool'], BUCKETS);
     setMaxListeners(0, this.stopping.signal);
