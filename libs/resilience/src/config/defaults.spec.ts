@@ -95,7 +95,7 @@ describe("a platform team's wrapper module", () => {
   });
 
   it('may name instances that a service does not use, with no warning', async () => {
-    const { logs } = await bootApp({ adapter: 'none', options: { defaults: { http: defaults.http } } });
+    const { logs } = await bootApp({ adapter: 'none', options: { defaults } });
 
     expect(logs.filter((line) => line.startsWith('warn'))).toEqual([]);
   });

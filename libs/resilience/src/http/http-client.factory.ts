@@ -1,29 +1,36 @@
 import { Logger } from '@nestjs/common';
 import type { Dispatcher } from 'undici';
+import { InstanceNames } from '../config/instance-names.js';
 import { isOnlyInDefaults, type LoadedConfig } from '../config/load-config.js';
-import { isSameName } from '../config/spelling.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ClientConnections } from './connection/client-connections.js';
 import { HttpClient } from './http-client.js';
 
+const INSTANCES = 'resilience.http.instances';
+
 /** Makes one app's clients, and closes their connections with the app. */
 export class HttpClientFactory {
+  private readonly instanceNames: InstanceNames;
   private readonly connectionsByClient = new Map<string, ClientConnections>();
 
   constructor(
     private readonly config: LoadedConfig,
     private readonly options: ResilienceModuleOptions,
-  ) {}
+  ) {
+    this.instanceNames = new InstanceNames(INSTANCES, config.settings.http.instances);
+  }
 
   async create(name: string): Promise<HttpClient> {
     const { http } = this.config.settings;
-    const instanceName = Object.keys(http.instances).find((written) => isSameName(written, name));
+    const instanceName = this.instanceNames.use(name);
     const instance = instanceName === undefined ? undefined : http.instances[instanceName];
     const { enabled, baseUrl, connectTimeout, readTimeout, useEnvProxy } = { ...http, ...instance };
 
-    const dispatcher = this.options.dispatchers?.[name] as Dispatcher | undefined;
-    const connections = new ClientConnections({ connectTimeout, useEnvProxy, dispatcher });
-    this.connectionsByClient.set(name, connections);
+    const client = this.identify(name);
+    const connections =
+      this.connectionsByClient.get(client) ??
+      new ClientConnections({ connectTimeout, useEnvProxy, dispatcher: this.dispatcherOf(client) });
+    this.connectionsByClient.set(client, connections);
     // Now, so that loading undici is no part of the first call's time limit, and a bad proxy URL stops the start.
     if (enabled && (instance || useEnvProxy)) await connections.route();
 
@@ -32,6 +39,7 @@ export class HttpClientFactory {
 
   onModuleInit(): void {
     this.checkDispatchers();
+    this.instanceNames.refuseSecondSpellings();
     this.warnOfUnusedInstances();
   }
 
@@ -40,10 +48,24 @@ export class HttpClientFactory {
     await Promise.all(all.map((connections) => connections.close()));
   }
 
+  /** All the spellings that fit one instance are one client. */
+  private identify(name: string): string {
+    return this.instanceNames.find(name) ?? name;
+  }
+
+  private dispatcherOf(client: string): Dispatcher | undefined {
+    const { dispatchers = {} } = this.options;
+    const [key, secondKey] = Object.keys(dispatchers).filter((name) => this.identify(name) === client);
+    if (secondKey !== undefined) {
+      throw new Error(`dispatchers.${key} and dispatchers.${secondKey} are for one client. Keep one.`);
+    }
+    return key === undefined ? undefined : (dispatchers[key] as Dispatcher);
+  }
+
   private checkDispatchers(): void {
     for (const [name, dispatcher] of Object.entries(this.options.dispatchers ?? {})) {
       // Passing over a misspelt name would send the requests without their proxy or certificate.
-      if (!this.connectionsByClient.has(name)) {
+      if (!this.connectionsByClient.has(this.identify(name))) {
         throw new Error(`dispatchers.${name} fits no client of @InjectHttpClient.`);
       }
       if (!(dispatcher as Partial<Dispatcher> | undefined)?.dispatch) {
@@ -53,11 +75,9 @@ export class HttpClientFactory {
   }
 
   private warnOfUnusedInstances(): void {
-    const clients = [...this.connectionsByClient.keys()];
-    for (const instance of Object.keys(this.config.settings.http.instances)) {
-      const path = `resilience.http.instances.${instance}`;
-      const isUsed = clients.some((client) => isSameName(instance, client));
-      if (isUsed || isOnlyInDefaults(this.config, path)) continue;
+    for (const instance of this.instanceNames.unused()) {
+      const path = `${INSTANCES}.${instance}`;
+      if (isOnlyInDefaults(this.config, path)) continue;
       new Logger('Resilience').warn(`${path} is not used by any @InjectHttpClient.`);
     }
   }

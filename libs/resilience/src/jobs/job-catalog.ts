@@ -6,6 +6,7 @@ import type { LoadedConfig } from '../config/load-config.js';
 import { AppProviders } from '../nest/app-providers.js';
 import { findJobMethods, type JobMethod } from './api/job-methods.js';
 import { JobDefinition } from './job-definition.js';
+import { JobInstances } from './job-instances.js';
 import { encode } from './storable.js';
 
 /** A `@Job` method that this app can run. */
@@ -19,12 +20,15 @@ export interface JobHandler {
 export class JobCatalog {
   private readonly handlers = new Map<string, JobHandler & JobMethod>();
   private readonly definitions = new Map<object, Map<string, JobDefinition>>();
+  private readonly instances: JobInstances;
   private modulesAtStart: number | undefined;
 
   constructor(
     private readonly app: ModuleRef,
     private readonly config: LoadedConfig | undefined,
-  ) {}
+  ) {
+    this.instances = new JobInstances(config?.settings.jobs?.instances);
+  }
 
   /** The types of the jobs that this app can run. */
   get types(): string[] {
@@ -41,7 +45,7 @@ export class JobCatalog {
     const known = ofClass.get(method);
     if (known) return known;
 
-    const instances = this.config?.settings.jobs?.instances;
+    const { instances } = this;
     const definition = new JobDefinition(prototype, method, { lookup: (key) => this.lookup(key), instances });
     ofClass.set(method, definition);
     this.definitions.set(prototype, ofClass);
@@ -53,6 +57,7 @@ export class JobCatalog {
     const modules = [...this.modules.values()];
     this.modulesAtStart ??= modules.length;
     this.search(modules);
+    this.instances.refuseSecondSpellings();
   }
 
   /** Nest does not tell when it has loaded a module lazily, so this is called again and again. */

@@ -1,13 +1,17 @@
 import 'reflect-metadata';
 import { describe, expect, it } from '@jest/globals';
 import { JobDefinition } from './job-definition.js';
+import { JobInstances } from './job-instances.js';
 import { Job } from './job.decorator.js';
 
 function define(options?, values = {}, instances = {}) {
   class Work {
     @Job(options) async run() {}
   }
-  return new JobDefinition(Work.prototype, 'run', { lookup: (key) => values[key], instances });
+  return new JobDefinition(Work.prototype, 'run', {
+    lookup: (key) => values[key],
+    instances: new JobInstances(instances),
+  });
 }
 
 describe("a job's options", () => {

@@ -1,11 +1,11 @@
 import { type Lookup, resolvePlaceholders } from '../config/placeholders.js';
-import { isSameName } from '../config/spelling.js';
 import { type ErrorMatcher, errorMatchers } from '../core/failure/error-filter.js';
 import { readOptions } from '../core/options/read-options.js';
 import { flag, text } from '../core/options/rules.js';
 import type { BackoffSettings } from '../core/policies/retry/backoff.js';
 import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
 import { JOB_METHODS } from './api/job-methods.js';
+import type { JobInstances } from './job-instances.js';
 import { storableText } from './storable.js';
 
 const RULES = {
@@ -35,8 +35,8 @@ export interface JobSettings extends BackoffSettings {
 export interface JobConfig {
   /** Fills in placeholders. */
   readonly lookup: Lookup;
-  /** By a job's type, in any spelling. They win over the decorator. */
-  readonly instances?: Readonly<Record<string, object>> | undefined;
+  /** They win over the decorator. */
+  readonly instances: JobInstances;
 }
 
 /** One `@Job` method, with its options read. */
@@ -47,7 +47,7 @@ export class JobDefinition {
   readonly settings: JobSettings;
   private readonly nameTemplate: string | undefined;
 
-  constructor(prototype: object, method: string, { lookup, instances = {} }: JobConfig) {
+  constructor(prototype: object, method: string, { lookup, instances }: JobConfig) {
     this.label = `${prototype.constructor.name}.${method}`;
     const written: unknown = Reflect.getMetadata(JOB_METHODS, prototype)?.get(method);
     if (!written) throw new TypeError(`${this.label} is not a job. Put @Job() on the method.`);
@@ -56,7 +56,7 @@ export class JobDefinition {
     const { name, type = this.label, ...declared } = readOptions(owner, RULES, fillIn(owner, written, lookup));
     this.type = type;
     this.nameTemplate = name;
-    this.settings = { ...DEFAULTS, ...declared, ...instanceFor(type, instances) };
+    this.settings = { ...DEFAULTS, ...declared, ...instances.settingsOf(type) };
   }
 
   nameFor(args: unknown[]): string {
@@ -67,12 +67,6 @@ export class JobDefinition {
 
 function asText(value: unknown): string {
   return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
-}
-
-/** An environment variable cannot spell `Payments.charge`, so it need not. */
-function instanceFor(type: string, instances: Readonly<Record<string, object>>): object | undefined {
-  if (Object.hasOwn(instances, type)) return instances[type];
-  return Object.entries(instances).find(([name]) => isSameName(name, type))?.[1];
 }
 
 function fillIn(owner: string, options: unknown, lookup: Lookup): unknown {

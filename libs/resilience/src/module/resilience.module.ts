@@ -7,7 +7,7 @@ import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { reportAtStart } from '../nest/policies/start-report.js';
 import { appRoutes } from '../nest/routes/app-routes.js';
 import { ProtectedRoutes } from '../nest/routes/protected-routes.js';
-import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import { baseFeature } from './base.feature.js';
 import type { Feature } from './feature.js';
 import { healthFeature } from './health.feature.js';
@@ -56,7 +56,7 @@ export class ResilienceModule {
 
   /** @internal */
   onApplicationBootstrap(): void {
-    reportAtStart(this.own.get(PipelineCatalog), new Logger('Resilience'));
+    reportAtStart(this.own.get(PipelineCatalog), this.own.get(RESILIENCE_CONFIG), new Logger('Resilience'));
   }
 
   /** Nobody closes an app that failed to start, and it must not go on counting as one that runs. */
