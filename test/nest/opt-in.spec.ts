@@ -45,6 +45,12 @@ describe('an app with an empty config', () => {
     expect(app.statuses).toEqual([200, 200, 404]);
     expect(app.loadedOf(['prom-client', '@opentelemetry/api'])).toEqual([]);
   });
+
+  // With metrics off, since prom-client imports it too.
+  it.each([false, true])('with tracing.enabled: %s, loads the OpenTelemetry API accordingly', (enabled) => {
+    const app = boot({ options: { config: { metrics: { enabled: false }, tracing: { enabled } } } });
+    expect(app.loadedOf(['@opentelemetry/api'])).toHaveLength(Number(enabled));
+  });
 });
 
 it('each of those modules, timers and sockets is seen in an app that has it', async () => {

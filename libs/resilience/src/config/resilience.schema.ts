@@ -19,6 +19,9 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   warmup: warmupSection,
   health: healthSection,
   metrics: metricsSection,
+  tracing: section('OpenTelemetry. It needs the package @opentelemetry/api.', {
+    enabled: setting(flag, 'Makes each guarded call a span, and gives log lines fields.', { default: false }),
+  }),
   management: managementSection,
   shutdown: section('What happens between the signal to stop and the exit.', {
     delay: setting(duration, 'Traffic is served this long after readiness fails; 5s suits Kubernetes.', { default: 0 }),

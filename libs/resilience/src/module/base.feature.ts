@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
+import type { Tracer } from '../core/engine/tracer.js';
 import { classifierList } from '../core/failure/classifier.js';
 import { readOptions } from '../core/options/read-options.js';
 import { AppProviders } from '../nest/app-providers.js';
@@ -16,7 +17,11 @@ import { ProtectedRoutes } from '../nest/routes/protected-routes.js';
 import { ConcurrencyLimitInterceptor, RetryInterceptor } from '../nest/routes/route.interceptors.js';
 import { Shutdown } from '../nest/shutdown.js';
 import { Startup } from '../nest/startup.js';
-import { RESILIENCE_CONFIG as CONFIG, RESILIENCE_OPTIONS as OPTIONS } from '../nest/tokens.js';
+import {
+  RESILIENCE_CONFIG as CONFIG,
+  RESILIENCE_OPTIONS as OPTIONS,
+  RESILIENCE_TRACER as TRACER,
+} from '../nest/tokens.js';
 import { type Feature, made } from './feature.js';
 import { FirstToStopModule } from './first-to-stop.module.js';
 
@@ -30,8 +35,12 @@ export function baseFeature({ configFirst }: { configFirst: boolean }): Feature 
     made(CircuitBreakerRegistry, PipelineCatalog),
     made(Shutdown, CONFIG, PipelineCatalog, HttpAdapterHost),
     { provide: CONFIG, inject: [OPTIONS], useFactory: readConfig },
-    { provide: BoundedLog, inject: [OPTIONS, ResilienceEvents], useFactory: createLog },
-    { provide: PolicyCatalog, inject: [CONFIG, OPTIONS, ResilienceEvents, AppProviders], useFactory: createPolicies },
+    { provide: BoundedLog, inject: [CONFIG, OPTIONS, ResilienceEvents], useFactory: createLog },
+    {
+      provide: PolicyCatalog,
+      inject: [CONFIG, OPTIONS, ResilienceEvents, AppProviders, TRACER],
+      useFactory: createPolicies,
+    },
     { provide: PipelineCatalog, inject: [PolicyCatalog, AppProviders, BoundedLog], useFactory: createPipelines },
     { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder], useFactory: createRegistry },
     { provide: ProtectedRoutes, inject: [CONFIG, PipelineCatalog, ApplicationConfig], useFactory: protectRoutes },
@@ -46,8 +55,8 @@ function readConfig({ file, defaults, config }: Options): LoadedConfig {
   return loaded;
 }
 
-function createLog({ clock }: Options, { events$ }: ResilienceEvents): BoundedLog {
-  const log = new BoundedLog(clock);
+function createLog({ settings }: LoadedConfig, { clock }: Options, { events$ }: ResilienceEvents): BoundedLog {
+  const log = new BoundedLog(clock, { withFields: settings.tracing.enabled });
   events$.subscribe((event) => {
     const line = 'toLogLine' in event ? event.toLogLine() : undefined;
     if (line) log.write(line);
@@ -60,6 +69,7 @@ function createPolicies(
   options: Options,
   events: ResilienceEvents,
   app: AppProviders,
+  tracer: Tracer | undefined,
 ): PolicyCatalog {
   const { clock } = options;
   const { classifiers } = readOptions(
@@ -68,7 +78,7 @@ function createPolicies(
     { classifiers: options.classifiers },
   );
   const settings = new PolicySettings(config.settings, (key) => config.lookup(key) ?? app.configService()?.get(key));
-  return new PolicyCatalog(settings, { clock, classifiers, onEvent: events.publish });
+  return new PolicyCatalog(settings, { clock, classifiers, onEvent: events.publish }, tracer);
 }
 
 function createPipelines(policies: PolicyCatalog, app: AppProviders): PipelineCatalog {

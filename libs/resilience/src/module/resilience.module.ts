@@ -15,6 +15,7 @@ import { httpFeature } from './http.feature.js';
 import { jobsFeature } from './jobs.feature.js';
 import { metricsFeature } from './metrics.feature.js';
 import { openRoutesFeature } from './open-routes.feature.js';
+import { tracingFeature } from './tracing.feature.js';
 import { warmupFeature } from './warmup.feature.js';
 
 const IMPORT_ONCE = 'Import ResilienceModule.forRoot() once, in the root module: it is global.';
@@ -85,6 +86,7 @@ function assemble(
   const features = [
     options,
     baseFeature(binding),
+    tracingFeature(),
     openRoutesFeature(),
     metricsFeature(),
     warmupFeature(),

@@ -3,6 +3,7 @@ import { detached } from '../core/engine/current-scope.js';
 import type { LogLine } from '../core/engine/events.js';
 import { type Clock, systemClock, type Timer } from '../core/time/clock.js';
 import { formatDuration } from '../core/time/duration.js';
+import { StructuredLine } from './structured-line.js';
 
 const PERIOD = 10_000;
 const LINES_IN_PERIOD = 20;
@@ -20,7 +21,10 @@ export class BoundedLog {
   /** By source. Sources are the app's own names, so they are few. */
   private readonly allowances = new Map<string, Allowance>();
 
-  constructor(private readonly clock: Clock = systemClock) {}
+  constructor(
+    private readonly clock: Clock = systemClock,
+    private readonly format = { withFields: false },
+  ) {}
 
   write(line: LogLine): void {
     const allowance = this.allowanceOf(line.source);
@@ -61,7 +65,7 @@ export class BoundedLog {
     this.print({ level: 'warn', source, message, fields: { leftOut } });
   }
 
-  private print({ level, message }: LogLine): void {
-    this.logger[level](message);
+  private print({ level, message, fields }: LogLine): void {
+    this.logger[level](this.format.withFields ? new StructuredLine(message, fields) : message);
   }
 }

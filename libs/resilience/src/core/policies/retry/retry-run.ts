@@ -125,7 +125,12 @@ export class RetryRun extends SequentialRun {
       this.tellOfEffect({ name: repeated, effect: 'succeeded' }, true);
     }
     this.tellOfFailure(failed, waitMs);
-    this.call.trace?.note('retry', { attempt: this.attempt, delayMs: waitMs, error: describeError(failed.value) });
+    this.call.trace?.note('retry', {
+      policy: policy.name,
+      attempt: this.attempt,
+      delayMs: waitMs,
+      error: describeError(failed.value),
+    });
     this.begin(new Sleep(this.call, policy.clock, waitMs, (waking) => this.wake(waking, failed)));
   }
 

@@ -1,0 +1,17 @@
+import type { LoadedConfig } from '../config/load-config.js';
+import type { Tracer } from '../core/engine/tracer.js';
+import { loadOptionalPeer } from '../nest/optional-peer.js';
+import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
+import type { Feature } from './feature.js';
+
+export function tracingFeature(): Feature {
+  return { providers: [{ provide: RESILIENCE_TRACER, inject: [RESILIENCE_CONFIG], useFactory: createTracer }] };
+}
+
+async function createTracer({ settings }: LoadedConfig): Promise<Tracer | undefined> {
+  if (!settings.tracing.enabled) return undefined;
+
+  const api = await loadOptionalPeer('resilience.tracing', '@opentelemetry/api', () => import('@opentelemetry/api'));
+  const { OpenTelemetryTracer } = await import('../tracing/open-telemetry.tracer.js');
+  return new OpenTelemetryTracer(api);
+}
