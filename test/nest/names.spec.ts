@@ -27,6 +27,11 @@ describe('names that match one config instance', () => {
     expect(registry.all().map(({ name }) => name)).toEqual(['sms']);
   });
 
+  it('stop the start when they match a second instance too', async () => {
+    const config = { circuitBreaker: { instances: { Sms: {}, SMS: {} } } };
+    await expect(bootApp({ providers: [Sms], config })).rejects.toThrow('has Sms and SMS, which both fit "sms"');
+  });
+
   it('are one pipeline, with the policies of that name that have no instance too', async () => {
     const registry = (await bootSms()).app.get(ResilienceRegistry);
     const pipeline = registry.pipeline('SMS');

@@ -1,6 +1,6 @@
 import type { LoadedConfig } from '../config/load-config.js';
 import type { Tracer } from '../core/engine/tracer.js';
-import { loadOptionalPeer } from '../nest/optional-peer.js';
+import { checkPackages, requirePackage } from '../nest/optional-packages.js';
 import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
 import type { Feature } from './feature.js';
 
@@ -11,7 +11,7 @@ export function tracingFeature(): Feature {
 async function createTracer({ settings }: LoadedConfig): Promise<Tracer | undefined> {
   if (!settings.tracing.enabled) return undefined;
 
-  const api = await loadOptionalPeer('resilience.tracing', '@opentelemetry/api', () => import('@opentelemetry/api'));
+  checkPackages('resilience.tracing', ['@opentelemetry/api']);
   const { OpenTelemetryTracer } = await import('../tracing/open-telemetry.tracer.js');
-  return new OpenTelemetryTracer(api);
+  return new OpenTelemetryTracer(requirePackage('@opentelemetry/api'));
 }

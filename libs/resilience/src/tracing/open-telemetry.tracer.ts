@@ -9,7 +9,7 @@ const SCOPE = 'nestjs-resilience-starter';
 export class OpenTelemetryTracer implements Tracer {
   private readonly tracer: OpenTelemetry.Tracer;
 
-  constructor(private readonly api: typeof OpenTelemetry) {
+  constructor(private readonly api: Pick<typeof OpenTelemetry, 'trace' | 'SpanStatusCode'>) {
     this.tracer = api.trace.getTracer(SCOPE);
   }
 

@@ -20,14 +20,17 @@ export function groupsOf(kind: Kind): string[] {
 
 /** Lays the config around what a decorator says. */
 export class PolicySettings {
-  private readonly instancesByPlainName = new Map<string, string>();
+  private readonly instancesByPlainName = new Map<string, string[]>();
 
   constructor(
     private readonly sections: Sections = {},
     private readonly lookup: (key: string) => unknown = () => undefined,
   ) {
     for (const kind of ALL_KINDS) {
-      for (const name of this.instanceNames(kind)) this.instancesByPlainName.set(`${kind} ${plainName(name)}`, name);
+      for (const name of this.instanceNames(kind)) {
+        const key = `${kind} ${plainName(name)}`;
+        this.instancesByPlainName.set(key, [...(this.instancesByPlainName.get(key) ?? []), name]);
+      }
     }
   }
 
@@ -42,7 +45,9 @@ export class PolicySettings {
   /** The config's name for a policy. An environment variable cannot spell `SmsClient.send`, so it need not. */
   instanceName(kind: Kind, name: string): string | undefined {
     if (Object.hasOwn(this.instancesOf(kind), name)) return name;
-    return this.instancesByPlainName.get(`${kind} ${plainName(name)}`);
+    const [fitting, another] = this.instancesByPlainName.get(`${kind} ${plainName(name)}`) ?? [];
+    if (another === undefined) return fitting;
+    throw new Error(`${instancesKey(kind)} has ${fitting} and ${another}, which both fit "${name}". Keep one.`);
   }
 
   /** What identifies a policy: all the spellings that match one instance are one policy. */
