@@ -15,7 +15,9 @@ export class ResilienceHealthIndicator {
 
   /** Down until every pool is warm, and says why. */
   checkWarmup(key = 'warmup'): HealthResult {
-    return { [key]: { status: this.warmup.passed ? 'up' : 'down', pools: Object.fromEntries(this.warmup.pools) } };
+    const status = this.warmup.passed ? 'up' : 'down';
+    const pools = Object.fromEntries(this.warmup.pools);
+    return { [key]: { status, pools } };
   }
 
   /** Down once the app begins to shut down, while it still serves. */
@@ -23,7 +25,7 @@ export class ResilienceHealthIndicator {
     return { [key]: { status: this.shutdown.begun.aborted ? 'down' : 'up' } };
   }
 
-  /** Shows each breaker's state. It is always up, or one provider's outage would pull every pod. */
+  /** Shows each breaker's state. It is always up: one provider's outage must not take every pod out of service. */
   checkCircuitBreakers(key = 'circuitBreakers'): HealthResult {
     const states = this.breakers.all().map(({ name, state }) => [name, state]);
     return { [key]: { status: 'up', states: Object.fromEntries(states) } };

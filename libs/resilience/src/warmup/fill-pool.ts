@@ -1,46 +1,76 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Lease, Pool } from './drivers.js';
+import type { Lease, PendingLease, Pool } from './pool.js';
 
 /** Holds `wanted` connections at once, so that they are distinct, runs `sql` on each, and gives them all back. */
 export async function fillPool(pool: Pool, wanted: number, sql: string, signal: AbortSignal): Promise<void> {
   // What the app holds is open already, and waiting for it could be waiting for ever.
-  const count = Math.max(Math.min(wanted, pool.max - pool.busy()), 1);
-  const opening = new Set<{ cancel(): void }>();
-  const held: Lease[] = [];
-  const answered = new Set<Lease>();
-  let queried = false;
-  const failures: unknown[] = [];
-  // Also hears each held connection: pg ends the process over a lost one that has no listener.
-  const fail = (error: unknown): void => void failures.push(error);
+  const available = pool.max - pool.countBusy();
+  const count = Math.max(Math.min(wanted, available), 1);
 
-  async function hold(): Promise<void> {
-    const pending = pool.acquire();
-    opening.add(pending);
-    const lease = await pending.lease.finally(() => opening.delete(pending));
-    if (signal.aborted) return lease.release(false);
-    lease.connection.on?.('error', fail);
-    held.push(lease);
+  const connections = new HeldConnections(pool, signal);
+  await connections.acquire(count);
+  if (connections.failures.length === 0) await connections.queryEach(sql);
+  connections.giveBack();
+  if (connections.failures.length > 0) throw connections.failures[0];
+}
+
+/** The connections of one round. They are given back at once when the signal aborts. */
+class HeldConnections {
+  readonly failures: unknown[] = [];
+  private readonly opening = new Set<PendingLease>();
+  private readonly leases: Lease[] = [];
+  /** Those whose query has failed or is still running, which the app must not get. */
+  private readonly unanswered = new Set<Lease>();
+  private readonly noteFailure = (error: unknown): void => void this.failures.push(error);
+
+  constructor(
+    private readonly pool: Pool,
+    private readonly signal: AbortSignal,
+  ) {
+    signal.addEventListener('abort', () => this.giveBack());
   }
 
-  function giveBack(): void {
-    for (const pending of opening) pending.cancel();
-    for (const lease of held.splice(0)) {
-      const broken = queried && !answered.has(lease);
-      if (!broken) lease.connection.off?.('error', fail);
-      lease.release(broken);
+  async acquire(count: number): Promise<void> {
+    const acquisitions: Promise<void>[] = [];
+    while (acquisitions.length < count && !this.signal.aborted) {
+      acquisitions.push(this.acquireOne().catch(this.noteFailure));
+      // Lets the pool hand over an idle connection first, so that a driver knows which ones it opens.
+      await nextTurn();
+    }
+    await Promise.all(acquisitions);
+  }
+
+  async queryEach(sql: string): Promise<void> {
+    await Promise.all(this.leases.map((lease) => this.query(lease, sql).catch(this.noteFailure)));
+  }
+
+  giveBack(): void {
+    for (const pending of this.opening) pending.cancel();
+    for (const lease of this.leases.splice(0)) {
+      if (this.unanswered.has(lease)) {
+        // Our listener stays, for the error that closing it may raise.
+        lease.destroy();
+      } else {
+        lease.connection.off?.('error', this.noteFailure);
+        lease.release();
+      }
     }
   }
 
-  signal.addEventListener('abort', giveBack);
-  const holds: Promise<void>[] = [];
-  while (holds.length < count && !signal.aborted) {
-    holds.push(hold().catch(fail));
-    // Lets the pool hand over an idle connection first, so that a driver knows which ones it opens.
-    await nextTurn();
+  private async acquireOne(): Promise<void> {
+    const pending = this.pool.acquire();
+    this.opening.add(pending);
+    const lease = await pending.lease.finally(() => this.opening.delete(pending));
+    if (this.signal.aborted) return lease.release();
+
+    // pg ends the process over a lost connection that has no listener.
+    lease.connection.on?.('error', this.noteFailure);
+    this.leases.push(lease);
   }
-  await Promise.all(holds);
-  queried = failures.length === 0;
-  if (queried) await Promise.all(held.map((lease) => lease.query(sql).then(() => answered.add(lease), fail)));
-  giveBack();
-  if (failures.length > 0) throw failures[0];
+
+  private async query(lease: Lease, sql: string): Promise<void> {
+    this.unanswered.add(lease);
+    await lease.query(sql);
+    this.unanswered.delete(lease);
+  }
 }

@@ -1,0 +1,47 @@
+import type { Duplex } from 'node:stream';
+import { promisify } from 'node:util';
+import type mysql from 'mysql2';
+import type { Lease, PendingLease, Pool } from '../pool.js';
+
+type Connection = mysql.PoolConnection & { stream?: Duplex };
+type Queue = { length: number; get(index: number): Connection };
+type DriverPool = mysql.Pool & { _allConnections: Queue; _freeConnections: Queue };
+
+/** mysql2's callback pool, which its promise pool wraps. */
+export function mysql2Pool(source: object): Pool {
+  const pool = source as DriverPool;
+  const { connectionLimit = 0, maxIdle = connectionLimit } = pool.config;
+  return {
+    source,
+    min: 0,
+    max: connectionLimit || Infinity,
+    keptIdle: maxIdle < connectionLimit ? maxIdle : Infinity,
+    keptIdleOption: 'maxIdle',
+    countBusy: () => pool._allConnections.length - pool._freeConnections.length,
+    acquire: () => acquire(pool),
+  };
+}
+
+function acquire(pool: DriverPool): PendingLease {
+  const getConnection = promisify(pool.getConnection.bind(pool));
+  const connections = pool._allConnections;
+  const countBefore = connections.length;
+  const lease = getConnection().then(leaseOf);
+  const newConnection = connections.length > countBefore ? connections.get(countBefore) : undefined;
+  return { lease, cancel: () => destroy(newConnection) };
+}
+
+function leaseOf(connection: Connection): Lease {
+  return {
+    connection,
+    query: promisify<string, unknown>(connection.query.bind(connection)),
+    release: () => connection.release(),
+    destroy: () => destroy(connection),
+  };
+}
+
+/** mysql2's own `destroy` only half-closes the socket, which a stalled server would leave open. */
+function destroy(connection: Connection | undefined): void {
+  connection?.destroy();
+  connection?.stream?.destroy();
+}

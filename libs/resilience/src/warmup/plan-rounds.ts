@@ -1,0 +1,83 @@
+import { Logger } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import type { ResilienceSettings } from '../config/resilience.schema.js';
+import { fillPool } from './fill-pool.js';
+import { findPools, type NamedPool } from './find-pools.js';
+
+/** One try at warming a target. */
+export type Round = (signal: AbortSignal) => PromiseLike<unknown>;
+
+type Settings = ResilienceSettings['warmup'];
+type Queryable = { query?(sql: string): PromiseLike<unknown> };
+
+const DEFAULT_CONNECTIONS = 5;
+
+/** What to warm, by name: the targets of `WarmupRegistry`, and the pools among the app's providers. */
+export function planRounds(
+  registered: Map<string, object>,
+  modules: ModulesContainer,
+  settings: Settings,
+): Map<string, Round> {
+  const rounds = new Map<string, Round>();
+  const pools: NamedPool[] = [];
+  for (const [name, target] of registered) {
+    const found = findPools(name, target);
+    if (found.length === 0) rounds.set(name, plainRound(name, target, settings.query));
+    pools.push(...found);
+  }
+  pools.push(...poolsOfProviders(modules));
+
+  for (const { name, pool } of withoutRepeats(pools)) {
+    const freeName = firstFreeName(name, rounds);
+    rounds.set(freeName, poolRound({ name: freeName, pool }, settings));
+  }
+  return rounds;
+}
+
+function* poolsOfProviders(modules: ModulesContainer): Iterable<NamedPool> {
+  for (const { providers } of modules.values()) {
+    for (const [token, { instance }] of providers) yield* findPools(nameOf(token), instance);
+  }
+}
+
+function nameOf(token: string | symbol | { name: string }): string {
+  if (typeof token === 'string') return token;
+  if (typeof token === 'symbol') return token.description ?? 'pool';
+  // The class that pg exports as `Pool` is named `BoundPool`.
+  return token.name === 'BoundPool' ? 'Pool' : token.name;
+}
+
+/** A pool that is reached twice keeps its first name, which is the registered one. */
+function withoutRepeats(pools: NamedPool[]): Iterable<NamedPool> {
+  const bySource = new Map<object, NamedPool>();
+  for (const named of pools) {
+    if (!bySource.has(named.pool.source)) bySource.set(named.pool.source, named);
+  }
+  return bySource.values();
+}
+
+/** `orders`, then `orders-2`, and so on. */
+function firstFreeName(wanted: string, taken: Map<string, unknown>): string {
+  let name = wanted;
+  for (let suffix = 2; taken.has(name); suffix++) name = `${wanted}-${suffix}`;
+  return name;
+}
+
+function poolRound({ name, pool }: NamedPool, { connections, query }: Settings): Round {
+  const asked = connections ?? (pool.min || DEFAULT_CONNECTIONS);
+  const wanted = Math.min(asked, pool.max);
+  if (pool.keptIdle < wanted) {
+    new Logger('Warmup').warn(`"${name}" will drop its warm connections. Set its ${pool.keptIdleOption} to ${wanted}.`);
+  }
+  return (signal) => fillPool(pool, wanted, query, signal);
+}
+
+/** For a registered target that is no pool. */
+function plainRound(name: string, target: Queryable, sql: string): Round {
+  if (typeof target === 'function') return target as Round;
+  if (typeof target?.query === 'function') return () => target.query!(sql);
+  throw new TypeError(
+    `WarmupRegistry.add("${name}") takes a pool, a connection with query(sql), or an async function. ` +
+      'For Prisma or Kysely, add the pool inside it.',
+  );
+}
