@@ -71,6 +71,21 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
     expect(logs.filter((line) => line.startsWith('error'))).toEqual([]);
   });
 
+  it('show store_up 0 at the first scrape of a refusal, also when they are too many to count each time', async () => {
+    const { jobs, queue, metric } = await bootJobs({ url, worker: { enabled: false } });
+    await jobs.get('any');
+    await pool.query(
+      `SELECT bullmq.add_job($1, 'job-' || n, '', '{}', '{}', 0, 0, 0, 1, NULL, NULL, NULL, NULL, NULL, false)
+       FROM generate_series(1, 5001) n`,
+      [queue],
+    );
+    await eventually(async () => (await metric('resilience_jobs', 'state="waiting"')) === 5001);
+
+    await pool.query(`ALTER TABLE bullmq.meta ADD CHECK (queue <> '${queue}') NOT VALID`);
+
+    expect(await metric('resilience_jobs_store_up')).toBe(0);
+  });
+
   it('name a wrong password as the cause without showing it', async () => {
     const { jobs, logs } = await bootJobs({ url: url.replace(/:[^:/]+@/, ':wrong-secret@') });
 

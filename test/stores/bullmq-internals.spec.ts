@@ -51,7 +51,7 @@ describeWith('postgres', 'BullMQ on PostgreSQL', () => {
   let pool;
   const open = (options?, processor?) => openBare(pool, bullmq.createPostgresBackend, options, processor);
   const newPool = (url, options = {}) =>
-    new pg.Pool({ connectionString: url, allowExitOnIdle: true, ...options }).on('error', () => {});
+    new pg.Pool({ connectionString: url, allowExitOnIdle: true, ...options }).setMaxListeners(0).on('error', () => {});
 
   async function migrateOn(database, schema?) {
     const client = await database.connect();

@@ -4,13 +4,14 @@ import { chmodSync, readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
-import { beforeAll, expect, it } from '@jest/globals';
+import { beforeAll, describe, expect, it } from '@jest/globals';
+import pg from 'pg';
 import { redis, sql } from '../faults/stores.mjs';
 import { bootJobs, tempFolder, Work } from '../jobs/harness.js';
 import { afterTest } from '../support/cleanup.js';
 import { probe } from '../support/health.js';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPgbouncer, startPostgres, startRedis } from '../support/servers.mjs';
+import { eventually, freePort, startPgbouncer, startPostgres, startRedis } from '../support/servers.mjs';
 
 async function expectToRunAJob(url, jobConnection?) {
   const app = await bootJobs({ url }, { options: { jobConnection } });
@@ -19,7 +20,7 @@ async function expectToRunAJob(url, jobConnection?) {
   return app;
 }
 
-const whyNotReady = (url) => eventually(async () => (await probe(url)).error.jobStore.reason);
+const whyNotReady = async (url) => (await probe(url)).error?.jobStore?.reason;
 
 /** A certificate for localhost that no system trusts. */
 function privateCertificate() {
@@ -123,6 +124,13 @@ describeWith(['postgres', 'pgbouncer'], 'jobs behind PgBouncer', () => {
     expect(logs.filter((line) => line.startsWith('error'))).toEqual([]);
   });
 
+  it('fail readiness in statement mode, and say why', async () => {
+    const pooler = await startPgbouncer(server.url, { settings: { pool_mode: 'statement' } });
+    const { url } = await bootJobs({ url: pooler.url });
+
+    await eventually(async () => expect(await whyNotReady(url)).toContain('statement pooling mode'));
+  });
+
   it("leave nothing on a session that the pooler's other clients get", async () => {
     const pooler = await startPgbouncer(server.url, { settings: { default_pool_size: 1 } });
     await expectToRunAJob(pooler.url);
@@ -211,5 +219,48 @@ describeWith('redis', 'a Redis URL', () => {
 
     await eventually(async () => expect(await whyNotReady(url)).toContain(reason));
     expect(JSON.stringify([await probe(url), logs])).not.toContain(password);
+  });
+
+  it.each([
+    ['a database that the server lacks', '/99', 'DB index is out of range'],
+    ['a key prefix', '?keyPrefix=app', 'prefix'],
+  ])('with %s fails readiness, and says why', async (_, ending, reason) => {
+    const { url } = await bootJobs({ url: server.url + ending });
+
+    await eventually(async () => expect(await whyNotReady(url)).toContain(reason));
+  });
+
+  it('of a cluster fails readiness, and says why', async () => {
+    const node = await startRedis({ settings: { 'cluster-enabled': 'yes' } });
+    const { url } = await bootJobs({ url: node.url });
+
+    await eventually(async () => expect(await whyNotReady(url)).toContain('Redis Cluster is not supported'));
+  });
+
+  it('is reached though the password function once never answered', async () => {
+    const answers = [new Promise(() => {})];
+    const password = () => answers.pop() ?? 'secret';
+    const { jobs, reaches } = await bootJobs(
+      { url: urlFor(await newUser('secret')) },
+      { options: { jobConnection: { password } } },
+    );
+
+    await eventually(() => jobs.of(Work, { id: 'after' }).quick());
+    await reaches('after', 'succeeded');
+  });
+});
+
+describe('jobConnection', () => {
+  it.each([
+    ['a URL', 'postgres://app:secret@db/app', 'must be an object of options for pg or ioredis'],
+    ['a pool', new pg.Pool(), 'not a client or a pool'],
+    ['room for one connection', { max: 1 }, 'jobConnection.max must be at least 2'],
+  ])('fails the start when it is %s', async (_, jobConnection, advice) => {
+    const url = `postgres://127.0.0.1:${await freePort()}/app`;
+
+    const error = await bootJobs({ url }, { options: { jobConnection } }).catch((thrown) => thrown);
+
+    expect(error.message).toContain(advice);
+    expect(error.message).not.toContain('secret');
   });
 });

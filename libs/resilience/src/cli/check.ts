@@ -1,4 +1,5 @@
 import { refuse, ResilienceConfigError } from '../config/config.error.js';
+import { PROPERTIES_NOT_READ } from '../config/hints/properties.js';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
 import { MASK, maskCredentials, printable } from '../config/secrets.js';
 import type { Origin } from '../config/settings-reader.js';
@@ -35,6 +36,8 @@ export function check(file: string | undefined, env: Environment, { json }: { js
 
 function reportOn(config: LoadedConfig): Report {
   const { files, origins, warnings } = config;
+  const [unread] = config.unreadFiles;
+  if (files.length === 0 && unread) refuse(unread, PROPERTIES_NOT_READ);
   // An app may do without a file, but a check that was run in the wrong folder must not pass.
   if (files.length === 0) refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
 

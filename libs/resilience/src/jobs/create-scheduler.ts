@@ -6,6 +6,7 @@ import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
+import { checkJobConnection } from './stores/job-connection.js';
 import type { StoreStatus } from './stores/store-status.js';
 import { PACKAGES, storeKindOf } from './stores/store-url.js';
 
@@ -18,6 +19,7 @@ export async function createScheduler(
   const { jobs, serviceName } = config.settings;
   const settings = { ...jobs!, url: jobs!.url!, queue: jobs!.queue ?? serviceName };
   const { jobConnection } = app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
+  checkJobConnection(jobConnection);
 
   checkPackages('resilience.jobs', PACKAGES[storeKindOf(settings.url)]);
   if (settings.dashboard.enabled)

@@ -19,8 +19,8 @@ interface Reading {
 export function publishJobGauges(metrics: Metrics, store: StoreConnection, name: string): void {
   const reader = new BacklogReader(store);
 
-  function gauge(series: string, help: string, combine: 'min' | 'max', valueOf: (reading: Reading) => number): void {
-    metrics.gauge(series, help, ['name'], async () => [[{ name }, valueOf(await reader.latest())]], combine);
+  function gauge(series: string, help: string, combine: 'min' | 'max', valueOf: () => Promise<number>): void {
+    metrics.gauge(series, help, ['name'], async () => [[{ name }, await valueOf()]], combine);
   }
 
   async function countsByState(): Promise<[Record<string, string>, number][]> {
@@ -28,25 +28,38 @@ export function publishJobGauges(metrics: Metrics, store: StoreConnection, name:
     return Object.entries(STATES).map(([storedState, state]) => [{ name, state }, counts[storedState] ?? 0]);
   }
 
+  async function ageSeconds(): Promise<number> {
+    const reading = await reader.latest();
+    return reading.ageSeconds;
+  }
+
+  async function isUp(): Promise<number> {
+    await waitAtMost(store.status.check(), SCRAPE_WAIT_MS);
+    return Number(store.status.isUp);
+  }
+
+  async function clockOffsetSeconds(): Promise<number> {
+    await waitAtMost(store.status.check(), SCRAPE_WAIT_MS);
+    return store.status.clock.offsetMs / 1000;
+  }
+
   metrics.gauge('resilience_jobs', 'Stored jobs, by state.', ['name', 'state'], countsByState, 'max');
   gauge(
     'resilience_jobs_oldest_waiting_age_seconds',
     'How long the job that has waited longest has been due.',
     'max',
-    ({ ageSeconds }) => ageSeconds,
+    ageSeconds,
   );
-  gauge('resilience_jobs_store_up', '1 if jobs can be stored; at 0 the other gauges may be old.', 'min', () =>
-    Number(store.status.isUp),
-  );
+  gauge('resilience_jobs_store_up', '1 if jobs can be stored; at 0 the other gauges may be old.', 'min', isUp);
   gauge(
     'resilience_jobs_clock_offset_seconds',
     "How far this instance's clock is ahead of the job store's.",
     'max',
-    () => store.status.clock.offsetMs / 1000,
+    clockOffsetSeconds,
   );
 }
 
-/** A scrape asks for all the gauges at once, and they share one reading. */
+/** A scrape asks for the counts and the age at once, and they share one reading. */
 class BacklogReader {
   private last: Reading = { counts: {}, ageSeconds: 0, takenAt: -Infinity };
   private reading: Promise<unknown> | undefined;
@@ -68,9 +81,7 @@ class BacklogReader {
     return this.reading;
   }
 
-  /** A store that takes no writes can still be counted. */
   private async read(): Promise<void> {
-    await this.store.status.check();
     try {
       const { counts, earliestDueAt = Infinity } = await this.store.use(() => this.store.driver.readBacklog());
       const ageSeconds = Math.max(Date.now() - earliestDueAt, 0) / 1000;

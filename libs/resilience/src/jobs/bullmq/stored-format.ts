@@ -1,8 +1,8 @@
 import type { Job, JobsOptions, Queue } from 'bullmq';
-import { propertyOf } from '../../core/failure/causes.js';
 import type { JobStatus } from '../api/job-status.js';
 import type { NewJob } from '../base.scheduler.js';
 import type { HistoryEntry } from '../run/history.js';
+import { isRefusal } from './internals/refusal.js';
 
 /** Stored jobs outlive releases. A change that an older worker would misread needs a higher version. */
 export const FORMAT_VERSION = 1;
@@ -72,14 +72,12 @@ export async function reschedule(queue: StoredQueue, id: string, waitMs: number)
   if (job) await wasInThatState(job.changeDelay(waitMs));
 }
 
-/** BullMQ gives its error a negative code when the job is gone, or is not in the state that the change needs. */
 async function wasInThatState(change: Promise<void>): Promise<boolean> {
   try {
     await change;
     return true;
   } catch (error) {
-    const code = propertyOf(error, 'code');
-    if (typeof code === 'number' && code < 0) return false;
+    if (isRefusal(error)) return false;
     throw error;
   }
 }

@@ -15,10 +15,13 @@ const CODES = [
 ];
 
 const MESSAGES = [
-  // Redis: a refused login, a missing right, a cluster, a server that is too old.
-  /^(WRONGPASS|NOAUTH|NOPERM|MOVED|CROSSSLOT) |^Redis version needs/,
+  // Redis: a refused login, a missing right, no such database.
+  /^(WRONGPASS|NOAUTH|NOPERM) |DB index is out of range|SELECT is not allowed/,
+  // BullMQ: a Redis that is too old, and ioredis's `keyPrefix`.
+  /^Redis version needs|does not support ioredis prefixes/,
   // pg and PgBouncer, which give these no code of their own.
-  /does not support SSL|password must be a|authentication failed|no such database|unsupported startup parameter/,
+  /does not support SSL|password must be a|authentication failed/,
+  /no such database|unsupported startup parameter|statement pooling mode/,
 ];
 
 /** Whether waiting cannot mend this, as it can an outage. */

@@ -31,7 +31,7 @@ export function credentialsOf(url: string): Credentials {
 export function withEncodedCredentials(url: string): string {
   const { username = '', password = '' } = credentialsOf(url);
   const credentials = `${encodeURIComponent(username)}:${encodeURIComponent(password)}`;
-  return url.replace(/:\/\/[^/?#]*@/, () => `://${credentials}@`);
+  return url.replace(/(?<=^\w+:\/\/)[^/?#]*(?=@)/, () => credentials);
 }
 
 /** Text that cannot be percent-encoding, such as `50%off`, was meant as it is written. */

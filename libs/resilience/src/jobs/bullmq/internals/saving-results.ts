@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { MinimalJob } from 'bullmq';
 import { propertyOf } from '../../../core/failure/causes.js';
 import type { Backend } from '../../stores/store-driver.js';
+import { isRefusal } from './refusal.js';
 
 const PAUSE_MS = 250;
 
@@ -9,12 +10,6 @@ type Saved = Awaited<ReturnType<Backend['moveToCompleted']>>;
 
 /** Where a lease can run out with no other worker having taken the job, this takes it again. */
 export type RetakeLease = (job: MinimalJob, token: string) => Promise<unknown>;
-
-/** The store answered that the job is not, or no longer, this worker's. BullMQ gives those errors a negative code. */
-export function isRefusal(error: unknown): boolean {
-  const code = propertyOf(error, 'code');
-  return typeof code === 'number' && code < 0;
-}
 
 /**
  * When saving a job's end fails for any reason but a refused connection, BullMQ gives up, and the job runs again.

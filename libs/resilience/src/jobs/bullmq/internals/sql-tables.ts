@@ -19,6 +19,21 @@ const BACKLOG = `
   SELECT state::text, count(*) AS count, min(coalesce(process_at_ms, added_at_ms)) AS due_at
   FROM job WHERE queue = $1 GROUP BY state`;
 
+/** What the role may not do that BullMQ's functions need. Takes the schema. */
+export const MISSING_RIGHTS = `
+  SELECT format('%s on %s', privilege, relname) AS missing
+  FROM pg_class
+  JOIN pg_namespace ON pg_namespace.oid = relnamespace
+  CROSS JOIN unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'USAGE']) AS privilege
+  WHERE nspname = $1
+    AND CASE
+      WHEN relname IN ('job', 'meta') AND privilege <> 'USAGE' THEN NOT has_table_privilege(pg_class.oid, privilege)
+      WHEN relname IN ('job_log', 'event') AND privilege = 'INSERT' THEN NOT has_table_privilege(pg_class.oid, privilege)
+      WHEN relname IN ('job_seq', 'event_seq') AND privilege = 'USAGE'
+        THEN NOT has_sequence_privilege(pg_class.oid, 'USAGE, UPDATE')
+    END
+  ORDER BY 1`;
+
 export async function probeTables(store: SqlRunner, queueName: string): Promise<number> {
   const { rows } = await store.query(PROBE, [queueName]);
   return Number((rows[0] as { now: string }).now);
@@ -40,6 +55,11 @@ export function anyJobDueSql(schema: string): string {
   return `
     SELECT EXISTS (SELECT FROM "${schema}".job WHERE queue = $1 AND state = 'waiting')
         OR EXISTS (SELECT FROM "${schema}".job WHERE queue = $1 AND state = 'delayed' AND process_at_ms <= $2) AS due`;
+}
+
+/** Whether this is the statement with which BullMQ subscribes to new jobs. */
+export function isListenStatement(sql: string): boolean {
+  return /^LISTEN /m.test(sql);
 }
 
 /** What BullMQ's functions send to wake a worker. */

@@ -2,7 +2,7 @@ import type { WorkerOptions } from 'bullmq';
 import type { StoreDriver } from '../../stores/store-driver.js';
 import { bullmq } from '../bullmq.js';
 import type { Payload, StoredJob } from '../stored-format.js';
-import { isRefusal } from './saving-results.js';
+import { isRefusal } from './refusal.js';
 import { stallTiming } from './stall-checks.js';
 
 const ASK_AGAIN_MS = 500;

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueryResult } from 'pg';
-import { anyJobDueSql, jobNotification } from '../../bullmq/internals/sql-tables.js';
+import { anyJobDueSql, isListenStatement, jobNotification } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions } from '../store-driver.js';
 import type { SessionPool } from './session-pool.js';
 import type { Session } from './session.js';
@@ -31,7 +31,7 @@ export class JobListener extends EventEmitter {
   }
 
   async query(sql: string, params?: readonly unknown[]): Promise<Pick<QueryResult, 'rows'>> {
-    if (this.session.route === 'pooler' && /^LISTEN /m.test(sql)) return { rows: [] };
+    if (this.session.route === 'pooler' && isListenStatement(sql)) return { rows: [] };
     try {
       return await this.inTurn(() => this.session.query(sql, params));
     } catch (error) {

@@ -2,26 +2,13 @@ import type { PgQueryable } from 'bullmq';
 import { propertyOf } from '../../../core/failure/causes.js';
 import { bullmq } from '../../bullmq/bullmq.js';
 import { migrationScript } from '../../bullmq/internals/migration-script.js';
+import { MISSING_RIGHTS } from '../../bullmq/internals/sql-tables.js';
 import { StoreSetupError } from '../misconfiguration.js';
 import { type PoolOptions, SessionPool } from './session-pool.js';
 
 const MIGRATION_PATIENCE_MS = 120_000;
 const INSUFFICIENT_PRIVILEGE = '42501';
 const RUN_MIGRATE = 'Run nestjs-resilience-starter migrate with a role that may, or give its --sql to your DBA.';
-
-const MISSING_RIGHTS = `
-  SELECT format('%s on %s', privilege, relname) AS missing
-  FROM pg_class
-  JOIN pg_namespace ON pg_namespace.oid = relnamespace
-  CROSS JOIN unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'USAGE']) AS privilege
-  WHERE nspname = $1
-    AND CASE
-      WHEN relname IN ('job', 'meta') AND privilege <> 'USAGE' THEN NOT has_table_privilege(pg_class.oid, privilege)
-      WHEN relname IN ('job_log', 'event') AND privilege = 'INSERT' THEN NOT has_table_privilege(pg_class.oid, privilege)
-      WHEN relname IN ('job_seq', 'event_seq') AND privilege = 'USAGE'
-        THEN NOT has_sequence_privilege(pg_class.oid, 'USAGE, UPDATE')
-    END
-  ORDER BY 1`;
 
 /** Brings the schema up to date, on connections of its own, and tells its versions before and after. */
 export async function migrateSchema(options: PoolOptions): Promise<{ from: number; to: number }> {

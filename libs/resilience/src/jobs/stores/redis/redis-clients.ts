@@ -1,5 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { requirePackage } from '../../../nest/optional-packages.js';
+import { waitAtMost } from '../../wait-at-most.js';
 import { PATIENCE_MS } from '../patience.js';
 import { SilenceWatch } from '../silence-watch.js';
 import type { OwnRedisOptions } from './client-options.js';
@@ -86,7 +87,11 @@ export class RedisClients {
 
   private async password(): Promise<string | undefined> {
     const { password } = this.options;
-    return typeof password === 'function' ? password() : password;
+    if (typeof password !== 'function') return password;
+    const answer = await waitAtMost(Promise.resolve(password()), PATIENCE_MS);
+    if (typeof answer !== 'string')
+      throw new Error(`jobConnection.password gave no text within ${PATIENCE_MS / 1000} s`);
+    return answer;
   }
 
   private disconnectAll(): void {
