@@ -3,51 +3,80 @@ import { causes, propertyOf } from '../core/failure/causes.js';
 
 const LARGEST_BYTES = 256 * 1024;
 const TOO_LARGE = 'is too large: the limit is 256 KB of JSON for all the arguments. Store the data and pass its id';
+const MOST_CAUSES_DESCRIBED = 5;
+const LONGEST_DESCRIPTION = 1000;
+
+/** Stops `JSON.stringify` at the first thing that cannot be stored. */
+class UnstorableError extends Error {}
 
 /** The arguments as JSON. What would not come back the same is refused, by its position. */
 export function encodeArguments(label: string, args: readonly unknown[]): string {
   // An optional parameter that was left out reads as undefined again.
   const given = args.slice(0, args.findLastIndex((value) => value !== undefined) + 1);
-  let room = LARGEST_BYTES - 1;
+  // The opening bracket takes one byte, and the comma or bracket after each argument another.
+  let bytesLeft = LARGEST_BYTES - 1;
   const parts = given.map((value, position) => {
-    const { json, problem } = encode(value, room - 1);
+    const { json, problem } = encode(value, bytesLeft - 1);
     if (json === undefined) throw new TypeError(`${label}: argument ${position} ${problem}.`);
-    room -= Buffer.byteLength(json) + 1;
+    bytesLeft -= Buffer.byteLength(json) + 1;
     return json;
   });
   return `[${parts.join()}]`;
 }
 
 /** The value as JSON, or the problem with it. */
-export function encode(value: unknown, room = LARGEST_BYTES): { json?: string; problem?: string } {
-  let problem: string | undefined;
-  let leastBytes = 0;
-  function check(this: Record<string, unknown>, key: string): unknown {
-    // From its holder, since the value that a replacer is given has been through `toJSON`.
-    const item = this[key];
-    if (item === undefined && key !== '' && !Array.isArray(this)) return undefined;
-    leastBytes += (typeof item === 'string' ? item.length : 1) + (Array.isArray(this) ? 0 : key.length);
-    const odd = oddity(item);
-    if (odd) problem = `has ${odd}${key && ` at "${key}"`}, which would not come back the same from JSON`;
-    else if (leastBytes > room) problem = TOO_LARGE;
-    if (problem) throw new TypeError(problem);
-    return item;
-  }
+export function encode(value: unknown, mostBytes = LARGEST_BYTES): { json?: string; problem?: string } {
   try {
-    const json = JSON.stringify(value, check);
-    return Buffer.byteLength(json) > room ? { problem: TOO_LARGE } : { json };
-  } catch {
-    return { problem: problem ?? 'has a cycle, or is nested too deep' };
+    const json = JSON.stringify(value, strictReplacer(mostBytes));
+    return Buffer.byteLength(json) > mostBytes ? { problem: TOO_LARGE } : { json };
+  } catch (error) {
+    return { problem: error instanceof UnstorableError ? error.message : 'has a cycle, or is nested too deep' };
   }
 }
 
-function oddity(value: unknown): string | undefined {
-  if (value === undefined || typeof value === 'number') return Number.isFinite(value) ? undefined : String(value);
-  if (value === null || typeof value === 'string' || typeof value === 'boolean' || Array.isArray(value)) return;
-  if (typeof value !== 'object') return `a value of type ${typeof value}`;
-  // Plain by the depth of its prototype, which holds for an object of another realm too.
-  const isPlain = Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null;
-  return isPlain ? undefined : `a value of type ${value.constructor.name}`;
+/** It keeps a low estimate of the size, so that a huge value is refused before all of it has been written out. */
+function strictReplacer(mostBytes: number) {
+  let leastBytes = 0;
+  return function (this: Record<string, unknown>, key: string): unknown {
+    // From its holder, since the value that a replacer is given has been through `toJSON`.
+    const item = this[key];
+    const isProperty = key !== '' && !Array.isArray(this);
+    if (item === undefined && isProperty) return undefined;
+
+    const lossy = describeIfLossy(item);
+    if (lossy) {
+      const place = key && ` at "${key}"`;
+      throw new UnstorableError(`has ${lossy}${place}, which would not come back the same from JSON`);
+    }
+
+    if (isProperty) leastBytes += key.length;
+    leastBytes += typeof item === 'string' ? item.length : 1;
+    if (leastBytes > mostBytes) throw new UnstorableError(TOO_LARGE);
+    return item;
+  };
+}
+
+/** Undefined for a value that JSON gives back as it was. */
+function describeIfLossy(value: unknown): string | undefined {
+  switch (typeof value) {
+    case 'string':
+    case 'boolean':
+      return undefined;
+    case 'number':
+    case 'undefined':
+      return Number.isFinite(value) ? undefined : String(value);
+    case 'object':
+      return value === null || isPlain(value) ? undefined : `a value of type ${value.constructor.name}`;
+    default:
+      return `a value of type ${typeof value}`;
+  }
+}
+
+/** By the depth of its prototype, which holds for an object of another realm too. */
+function isPlain(value: object): boolean {
+  if (Array.isArray(value)) return true;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
 /** PostgreSQL refuses NUL and half a surrogate pair, and a job whose error it refuses would never end. */
@@ -60,12 +89,13 @@ export function storableText(text: string, longest: number): string {
 
 /** Any thrown value and its first causes, as text. */
 export function describeError(error: unknown): string {
-  const links = causes(error).slice(0, 5);
-  return links.map((link) => storableText(describeLink(link), 1000)).join('; caused by ');
+  const links = causes(error).slice(0, MOST_CAUSES_DESCRIBED);
+  return links.map((link) => storableText(describeLink(link), LONGEST_DESCRIPTION)).join('; caused by ');
 }
 
 function describeLink(link: unknown): string {
-  const [name, message] = [propertyOf(link, 'name'), propertyOf(link, 'message')];
+  const name = propertyOf(link, 'name');
+  const message = propertyOf(link, 'message');
   if (typeof message !== 'string') return inspect(link, { depth: 0, showProxy: true, customInspect: false });
   // Few error classes set `name`.
   const kind = name === 'Error' ? propertyOf(propertyOf(link, 'constructor'), 'name') : name;
