@@ -50,6 +50,9 @@ describe('an outage, with the clinic’s own settings', () => {
     expect(drainMs).toBeLessThan(30_000);
     // Only calls that reached the provider cost an attempt; waiting behind the open circuit cost none.
     expect(callsInOutage).toBeLessThan(50);
-    expect(clinic.process.log.match(/Job .* attempt \d+ failed/g)).toHaveLength(callsInOutage);
+    const { log } = clinic.process;
+    const summaries = [...log.matchAll(/Left out (\d+) more line\(s\) about the retries of/g)];
+    const leftOut = summaries.reduce((sum, [, count]) => sum + Number(count), 0);
+    expect(log.match(/Job .* attempt \d+ failed/g).length + leftOut).toBe(callsInOutage);
   }, 150_000);
 });

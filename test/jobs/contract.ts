@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { CircuitOpenError, PermanentError } from 'nestjs-resilience-starter';
@@ -141,6 +142,22 @@ export function describeContract(name: keyof typeof STORES) {
       await jobs.requeue(id);
       expect(await reaches(id, 'succeeded')).toMatchObject({ attempts: 1 });
       expect(failures).toHaveLength(1);
+    });
+
+    it('runs a new job in its turn, though a backlog is postponed faster than it can be worked off', async () => {
+      const { jobs, work, reaches } = await boot({ worker: { concurrency: 1 } });
+      const backlog = 30;
+      // A round of the backlog outlasts a postponement, so some of it is always due.
+      work.behave = (kind) => kind === 'old' && sleep(50).then(failWith(new CircuitOpenError('sms', 1)));
+      await Promise.all(Array.from({ length: backlog }, () => jobs.of(Work).quick('old')));
+      await eventually(() => work.runs.length > backlog);
+
+      const { id } = await jobs.of(Work).patient('new');
+      const runsBefore = work.runs.length;
+
+      await reaches(id, 'succeeded');
+      const position = work.runs.findIndex(({ args }) => args[0] === 'new');
+      expect(position - runsBefore).toBeLessThanOrEqual(backlog);
     });
 
     it('ends a job whatever its handler throws or returns', async () => {

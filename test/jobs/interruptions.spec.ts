@@ -96,4 +96,16 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
     }
     await Promise.all(servers.map(blockPastTheLease));
   }, 120_000);
+
+  it('by its own blocking of the event loop still succeeds when it has more to await', async () => {
+    async function blockThenSave(store) {
+      const { start, observe } = fleetOn(store);
+      await start(['blockThenSave', 'report', 1500]).ready;
+
+      const { reaches } = await observe();
+
+      expect(await reaches('report', 'succeeded', 30_000)).toMatchObject({ result: 'done' });
+    }
+    await Promise.all(servers.map(blockThenSave));
+  }, 120_000);
 });

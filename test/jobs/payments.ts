@@ -22,7 +22,8 @@ export class Bank {
 /** Each job charges at the URL that it is given. */
 @Injectable()
 export class Payments {
-  afterCharge: () => unknown = () => undefined;
+  /** What a job does with its call to the bank. */
+  around: (charge: () => Promise<void>) => unknown = (charge) => charge();
 
   constructor(@Inject(Bank) private readonly bank: Bank) {}
 
@@ -37,18 +38,22 @@ export class Payments {
   }
 
   @Job(QUICKLY)
-  async plain(url: string) {
-    await this.chargeAndHideWhy(url);
+  plain(url: string) {
+    return this.chargeAtBank(url);
   }
 
-  @Job({ ...QUICKLY, idempotent: true })
-  async checksFirst(url: string) {
-    await this.chargeAndHideWhy(url);
+  @Job({ ...QUICKLY, type: 'checks-first', idempotent: true })
+  checksFirst(url: string) {
+    return this.chargeAtBank(url);
   }
 
-  private async chargeAndHideWhy(url: string) {
-    await this.bank.charge(url).catch(() => Promise.reject(new Error('The payment failed.')));
-    await this.afterCharge();
+  @Job({ ...QUICKLY, idempotent: false })
+  onceAtBank(url: string) {
+    return this.chargeAtBank(url);
+  }
+
+  private async chargeAtBank(url: string) {
+    await this.around(() => this.bank.charge(url));
   }
 }
 

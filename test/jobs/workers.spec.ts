@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { beforeAll, expect, it } from '@jest/globals';
+import { beforeAll, describe, expect, it } from '@jest/globals';
 import { Inject, Injectable, Module, Scope } from '@nestjs/common';
 import { LazyModuleLoader } from '@nestjs/core';
 import { CircuitBreaker, CircuitBreakerRegistry } from 'nestjs-resilience-starter';
 import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
-import { setCircuitState } from 'nestjs-resilience-starter/testing';
+import { ManualClock, setCircuitState } from 'nestjs-resilience-starter/testing';
 import { describeWith } from '../support/needs.js';
 import { eventually, startRedis } from '../support/servers.mjs';
 import { bootJobs, failWith, Work } from './harness.js';
@@ -64,6 +64,23 @@ describeWith('redis', 'a worker', () => {
     }
   });
 
+  it('runs the lazily loaded jobs that come after one with a mistake, and logs that once', async () => {
+    @Injectable()
+    class Reports {
+      @Job({ retries: -1 }) async mistaken() {}
+      @Job() async build() {}
+    }
+    @Module({ providers: [Reports] })
+    class ReportsModule {}
+    const { app, jobs, reaches, logs } = await bootJobs({ url }, { providers: [] });
+    await jobs.of(Reports, { id: 'sound' }).build();
+
+    await app.get(LazyModuleLoader).load(() => ReportsModule);
+
+    await reaches('sound', 'succeeded', 10_000);
+    expect(logs.filter((line) => line.includes('@Job on Reports.mistaken'))).toHaveLength(1);
+  });
+
   it('starts beside a provider whose value is jobs.of(…)', async () => {
     const enqueuers = { provide: 'enqueuers', inject: [JobScheduler], useFactory: (jobs) => jobs.of(Work) };
     const { app } = await bootJobs({ url }, { providers: [Work, enqueuers] });
@@ -91,7 +108,7 @@ describeWith('redis', 'a worker', () => {
     expect([await hung(), lines().length]).toEqual([0, 1]);
   });
 
-  it('ends the long wait of a job that failed as a probe, when the circuit closes', async () => {
+  describe('when a circuit closes', () => {
     @Injectable()
     class Texts {
       isDown = true;
@@ -102,19 +119,50 @@ describeWith('redis', 'a worker', () => {
         if (this.isDown) throw new Error('down');
       }
     }
-    const { app, jobs, reaches } = await bootJobs({ url }, { providers: [Texts] });
-    const circuit = app.get(CircuitBreakerRegistry).get('sms');
-    const hasOutcome = (outcome) => eventually(async () => outcomesOf(await jobs.get('probe')).includes(outcome));
-    circuit.forceOpen();
-    await jobs.of(Texts, { id: 'probe' }).send();
-    await hasOutcome('postponed');
-    setCircuitState(app, 'sms', 'half-open');
-    await hasOutcome('retried');
 
-    app.get(Texts).isDown = false;
-    circuit.reset();
+    async function failAsProbes(...ids: string[]) {
+      const booted = await bootJobs({ url }, { providers: [Texts] });
+      const { app, jobs } = booted;
+      const circuit = app.get(CircuitBreakerRegistry).get('sms');
+      for (const id of ids) {
+        const hasOutcome = (outcome) => eventually(async () => outcomesOf(await jobs.get(id)).includes(outcome));
+        circuit.forceOpen();
+        await jobs.of(Texts, { id }).send();
+        await hasOutcome('postponed');
+        setCircuitState(app, 'sms', 'half-open');
+        await hasOutcome('retried');
+        await booted.reaches(id, 'delayed');
+      }
+      app.get(Texts).isDown = false;
+      return { ...booted, circuit };
+    }
 
-    expect(await reaches('probe', 'succeeded')).toMatchObject({ attempts: 2 });
+    it("ends the long wait of a job that failed as a probe, but not of a new job that has taken one's id", async () => {
+      const { jobs, circuit, reaches } = await failAsProbes('moved', 'probe');
+      await jobs.cancel('moved');
+      await jobs.of(Texts, { id: 'moved', delay: '1d' }).send();
+
+      circuit.reset();
+
+      expect(await reaches('probe', 'succeeded')).toMatchObject({ attempts: 2 });
+      expect(await jobs.get('moved')).toMatchObject({ state: 'delayed' });
+    });
+  });
+
+  it('bounds the log of an outage, counts what it left out, and still tells of a job that failed', async () => {
+    const { app, jobs, work, logs, failures } = await bootJobs({ url }, { options: { clock: new ManualClock() } });
+    const linesWith = (text) => logs.filter((line) => line.includes(text));
+    work.behave = failWith(new Error('down'));
+
+    await Promise.all(Array.from({ length: 50 }, () => jobs.of(Work).quick()));
+    await eventually(() => failures.length === 50);
+    await app.close();
+
+    expect([linesWith('retrying in').length, linesWith('error: Job Work.quick').length]).toEqual([20, 20]);
+    expect(linesWith('Left out')).toEqual([
+      'warn: Left out 80 more line(s) about the retries of Work.quick jobs within 10s',
+      'warn: Left out 30 more line(s) about the failures of Work.quick jobs within 10s',
+    ]);
   });
 
   it("heeds the app's classifiers", async () => {

@@ -1,6 +1,6 @@
 import { Attempt } from './engine/attempt.js';
 import { Call } from './engine/call.js';
-import type { Work } from './engine/context.js';
+import { Context, type Work } from './engine/context.js';
 import { detached } from './engine/current-scope.js';
 import { PolicyPipeline } from './engine/pipeline.js';
 import type { RunResult } from './engine/run.js';
@@ -15,6 +15,8 @@ export interface NestedEffects {
 export interface Supervised<T> {
   readonly result: Promise<T>;
   readonly effects: NestedEffects;
+  /** False while an abort has not reached the work, which has read no signal and had no call stopped. */
+  readonly mayKnowOfAbort: boolean;
   /** Rejects `result` with the reason, and aborts the work's signal and its nested calls. */
   abort(reason: unknown): void;
 }
@@ -27,6 +29,7 @@ const NO_POLICIES = new PolicyPipeline([], { name: 'supervised' });
  */
 export function supervise<T>(work: Work<T>, options: { attempt: number }): Supervised<T> {
   let attempt: Attempt;
+  let context: Context | undefined;
   const result = new Promise<T>((resolve, reject) => {
     const call = detached(() => new Call(NO_POLICIES, { work, options, trace: undefined, resolve, reject }));
     const conclude = (ending: RunResult): void => {
@@ -35,10 +38,14 @@ export function supervise<T>(work: Work<T>, options: { attempt: number }): Super
     };
     attempt = new Attempt(call, { conclude }, options.attempt, [], work);
     call.start(attempt);
+    context = attempt.scope?.context;
   });
   return {
     result,
     abort: (reason) => attempt.abort(reason),
+    get mayKnowOfAbort(): boolean {
+      return !context || Context.hasGivenSignal(context) || attempt.scope!.hasStoppedCall;
+    },
     get effects(): NestedEffects {
       const { uncertain, succeeded } = attempt.scope?.effects ?? {};
       return { uncertain, succeeded };

@@ -56,18 +56,25 @@ export class JobCatalog {
   discover(): void {
     const modules = [...this.modules.values()];
     this.modulesAtStart ??= modules.length;
-    this.search(modules);
+    for (const found of findJobMethods(modules)) this.register(found);
     this.instances.refuseSecondSpellings();
   }
 
-  /** Nest does not tell when it has loaded a module lazily, so this is called again and again. */
-  discoverInLazyModules(): void {
+  /**
+   * Nest does not tell when it has loaded a module lazily, so this is called again and again.
+   * It is too late to stop the start, so a job with a mistake is left out, and the mistake is returned.
+   */
+  discoverInLazyModules(): Error[] {
     const lazyModules = [...this.modules.values()].slice(this.modulesAtStart);
-    this.search(lazyModules.filter(hasLoaded));
-  }
-
-  private search(modules: Module[]): void {
-    for (const found of findJobMethods(modules)) this.register(found);
+    const mistakes: Error[] = [];
+    for (const found of findJobMethods(lazyModules.filter(hasLoaded))) {
+      try {
+        this.register(found);
+      } catch (error) {
+        mistakes.push(error as Error);
+      }
+    }
+    return mistakes;
   }
 
   private register(found: JobMethod): void {

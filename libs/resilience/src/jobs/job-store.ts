@@ -45,6 +45,6 @@ export interface WorkerControls {
   /** Claims no more jobs, but for one that is already on its way. */
   pause(): void;
   resume(): void;
-  /** Gives a delayed job a new wait, from now. A job in any other state is left as it is. */
-  reschedule(id: string, waitMs: number): Promise<void>;
+  /** Gives a job that still waits after this run a new wait, from now. Any other job with its id is left as it is. */
+  reschedule(run: Pick<ClaimedJob, 'id' | 'attempt'>, waitMs: number): Promise<void>;
 }

@@ -17,7 +17,6 @@ interface Allowance {
 
 /** Keeps an outage from flooding the log: each source gets so many lines, and then one that counts the rest. */
 export class BoundedLog {
-  private readonly logger = new Logger('Resilience');
   /** By source. Sources are the app's own names, so they are few. */
   private readonly allowances = new Map<string, Allowance>();
 
@@ -65,7 +64,8 @@ export class BoundedLog {
     this.print({ level: 'warn', source, message, fields: { leftOut } });
   }
 
-  private print({ level, message, fields }: LogLine): void {
-    this.logger[level](this.format.withFields ? new StructuredLine(message, fields) : message);
+  private print({ level, context = 'Resilience', message, fields }: LogLine): void {
+    const logger = new Logger(context);
+    logger[level](this.format.withFields ? new StructuredLine(message, fields) : message);
   }
 }

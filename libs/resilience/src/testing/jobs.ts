@@ -9,6 +9,7 @@ import { JobCatalog } from '../jobs/job-catalog.js';
 import { endedUncertain } from '../jobs/run/history.js';
 import { JobLog } from '../jobs/run/job-log.js';
 import { JobRunner } from '../jobs/run/job-runner.js';
+import { BoundedLog } from '../nest/bounded-log.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ResilienceEvents } from '../nest/resilience-events.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
@@ -37,13 +38,14 @@ export class TestJobScheduler extends BaseScheduler {
     @Optional() @Inject(RESILIENCE_CONFIG) config?: LoadedConfig,
     @Optional() @Inject(RESILIENCE_OPTIONS) options?: ResilienceModuleOptions,
     @Optional() @Inject(EmbeddedStore) embedded?: unknown,
+    @Optional() @Inject(BoundedLog) log = new BoundedLog(),
   ) {
     super();
     this.catalog = new JobCatalog(app, config);
     this.runner = new JobRunner({
       classifiers: options?.classifiers ?? [],
       giveUpAfter: config?.settings.jobs?.giveUpAfter ?? Infinity,
-      log: new JobLog(),
+      log: new JobLog(log),
     });
     if (embedded instanceof EmbeddedStore) this.transactions.follow(embedded);
   }

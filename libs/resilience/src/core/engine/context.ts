@@ -32,6 +32,10 @@ export class Context implements AttemptContext {
     context.#controller?.abort(reason);
   }
 
+  static hasGivenSignal(context: Context): boolean {
+    return context.#controller !== undefined;
+  }
+
   constructor(readonly attempt: number) {}
 
   get signal(): AbortSignal {

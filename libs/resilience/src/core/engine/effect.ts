@@ -7,7 +7,10 @@ export class Effect {
   static begin(name: string, origin: Scope | undefined): Effect | undefined {
     const enclosing: Scope[] = [];
     for (let scope = origin; scope; scope = scope.outer) {
-      if (scope.refusesEffects) return undefined;
+      if (scope.refusesEffects) {
+        scope.hasStoppedCall = true;
+        return undefined;
+      }
       enclosing.push(scope);
     }
     const notedIn = enclosing.map((scope) => (scope.effects ??= new Effects()));

@@ -11,7 +11,9 @@ export type Fields = Readonly<Record<string, string | number | boolean | undefin
 
 /** What an event has to say in the log. */
 export interface LogLine {
-  readonly level: 'log' | 'warn';
+  readonly level: 'log' | 'warn' | 'error';
+  /** The logger's name. Default: `Resilience`. */
+  readonly context?: string;
   /** Lines from one source share an allowance, so that a flood of them hides no others. */
   readonly source: string;
   readonly message: string;

@@ -15,6 +15,8 @@ export class Scope {
   effects: Effects | undefined = undefined;
   /** True until the attempt's result has been acted on. */
   isOpen = true;
+  /** A call that the work made was aborted or refused because the attempt is over. */
+  hasStoppedCall = false;
   private nested: Set<Abortable> | undefined = undefined;
   private interruption: { reason: unknown; at: number } | undefined = undefined;
   /** When the attempt was given up for another or, if that is later, when its work ended. */
@@ -53,7 +55,10 @@ export class Scope {
   /** Aborts `call` along with the attempt, if its work made it. */
   adopt(call: Abortable): void {
     if (!this.ownsRunningCode()) return;
-    if (this.interruption) return call.abort(this.interruption.reason);
+    if (this.interruption) {
+      this.hasStoppedCall = true;
+      return call.abort(this.interruption.reason);
+    }
     this.nested ??= new Set();
     this.nested.add(call);
   }
@@ -64,7 +69,9 @@ export class Scope {
 
   interrupt(reason: unknown): void {
     this.interruption = { reason, at: this.clock.now() };
-    if (this.nested) abortAll(this.nested, reason);
+    if (!this.nested?.size) return;
+    this.hasStoppedCall = true;
+    abortAll(this.nested, reason);
   }
 
   markRepeated(): void {

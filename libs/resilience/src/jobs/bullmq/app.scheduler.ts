@@ -1,6 +1,7 @@
 import type { ModuleRef } from '@nestjs/core';
 import { systemClock } from '../../core/time/clock.js';
 import { Metrics } from '../../metrics/metrics.js';
+import { BoundedLog } from '../../nest/bounded-log.js';
 import type { ResilienceModuleOptions } from '../../nest/module-options.js';
 import { ResilienceEvents } from '../../nest/resilience-events.js';
 import { Shutdown } from '../../nest/shutdown.js';
@@ -68,6 +69,7 @@ export class AppScheduler extends BullmqScheduler {
       catalog: this.catalog,
       worker: this.worker,
       events: this.app.get(ResilienceEvents),
+      log: this.app.get(BoundedLog),
       // Not the app's: a store keeps real time, even in a test whose policies do not.
       clock: systemClock,
       classifiers,

@@ -67,9 +67,9 @@ export function requeue(job: StoredJob): Promise<boolean> {
   return wasInThatState(job.retry('failed', { resetAttemptsMade: true, resetAttemptsStarted: true }));
 }
 
-export async function reschedule(queue: StoredQueue, id: string, waitMs: number): Promise<void> {
+export async function reschedule(queue: StoredQueue, id: string, attempt: number, waitMs: number): Promise<void> {
   const job = await queue.getJob(storedId(id));
-  if (job) await wasInThatState(job.changeDelay(waitMs));
+  if (job?.attemptsMade === attempt) await wasInThatState(job.changeDelay(waitMs));
 }
 
 async function wasInThatState(change: Promise<void>): Promise<boolean> {

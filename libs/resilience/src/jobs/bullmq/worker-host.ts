@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobsSettings } from '../jobs-settings.js';
-import type { WorkerControls } from '../job-store.js';
+import type { ClaimedJob, WorkerControls } from '../job-store.js';
 import type { JobSupervisor } from '../run/job-supervisor.js';
 import { JobWorker } from './job-worker.js';
 import type { StoreConnection } from './store-connection.js';
@@ -44,8 +44,8 @@ export class WorkerHost implements WorkerControls {
     this.worker?.resume().catch(this.store.report);
   }
 
-  reschedule(id: string, waitMs: number): Promise<void> {
-    return this.store.use((queue) => reschedule(queue, id, waitMs)).catch(this.store.report);
+  reschedule({ id, attempt }: Pick<ClaimedJob, 'id' | 'attempt'>, waitMs: number): Promise<void> {
+    return this.store.use((queue) => reschedule(queue, id, attempt, waitMs)).catch(this.store.report);
   }
 
   async drain(graceOver: AbortSignal): Promise<void> {

@@ -6,8 +6,9 @@ import type { ClaimedJob, WorkerControls } from '../job-store.js';
 const SETTLE_MS = 1000;
 const MOST_JOBS_REMEMBERED = 10_000;
 
-/** A job's wait, as times on the clock. */
+/** A job's wait after one attempt, as times on the clock. */
 interface Wait {
+  readonly attempt: number;
   readonly notBefore: number;
   readonly dueAt: number;
 }
@@ -42,12 +43,12 @@ export class EarlyRetries {
   }
 
   /** True if the job failed in an outage, whose end will end its wait. A `Retry-After` (`askedMs`) is still kept to. */
-  offer({ id, type }: ClaimedJob, waitMs: number, askedMs: number): boolean {
+  offer({ id, type, attempt }: ClaimedJob, waitMs: number, askedMs: number): boolean {
     const outage = [...this.outagesByBreaker.values()].find(({ refusedTypes }) => refusedTypes.has(type));
     if (!outage || outage.waitsById.size >= MOST_JOBS_REMEMBERED) return false;
 
     const now = this.clock.now();
-    outage.waitsById.set(id, { notBefore: now + askedMs, dueAt: now + waitMs });
+    outage.waitsById.set(id, { attempt, notBefore: now + askedMs, dueAt: now + waitMs });
     return true;
   }
 
@@ -59,10 +60,10 @@ export class EarlyRetries {
   private async endOutage(breaker: string): Promise<void> {
     const waits = this.outagesByBreaker.get(breaker)?.waitsById ?? [];
     this.outagesByBreaker.delete(breaker);
-    for (const [id, { notBefore, dueAt }] of waits) {
+    for (const [id, { attempt, notBefore, dueAt }] of waits) {
       const now = this.clock.now();
-      // Past its time it has run again, and the wait that it has now is not this one.
-      if (now < dueAt) await this.worker.reschedule(id, Math.ceil(Math.max(notBefore - now, 0)));
+      const waitMs = Math.ceil(Math.max(notBefore - now, 0));
+      if (now < dueAt) await this.worker.reschedule({ id, attempt }, waitMs);
     }
   }
 }

@@ -1,48 +1,64 @@
-import { Logger } from '@nestjs/common';
+import type { Fields, LogLine } from '../../core/engine/events.js';
 import { formatDuration } from '../../core/time/duration.js';
+import type { BoundedLog } from '../../nest/bounded-log.js';
 import type { JobFailedEvent } from '../../nest/job-failed.event.js';
+import type { JobDefinition } from '../job-definition.js';
 import type { ClaimedJob } from '../job-store.js';
+import { logger } from '../logger.js';
 
 type Job = Pick<ClaimedJob, 'id' | 'type'>;
 
+/** Each topic of each type of job has an allowance of its own, so that a flood of retries hides no failure. */
+type Topic = 'retries' | 'failures' | 'effects' | 'interruptions' | 'hung runs';
+
 /** All that the log says of runs. Arguments and errors may hold a customer's data: they are in the store, not here. */
 export class JobLog {
-  private readonly logger = new Logger('Jobs');
   private readonly saidOnce = new Set<string>();
 
+  constructor(private readonly log: BoundedLog) {}
+
   retrying(job: Job, attempt: number, waitMs: number): void {
-    this.write('warn', job, `attempt ${attempt} failed; retrying in ${waitMs}ms`);
+    const text = `attempt ${attempt} failed; retrying in ${formatDuration(waitMs)}`;
+    this.write('retries', job, text, { attempt, delayMs: waitMs });
   }
 
-  failed({ id, jobType: type, attempts }: JobFailedEvent, uncertain: boolean): void {
+  failed({ id, jobType: type, attempts: attempt }: JobFailedEvent, uncertain: boolean): void {
     const next = uncertain
       ? 'and may have had its effect. It is kept until you have checked that, and requeue it by its id'
       : 'and is kept until it is requeued';
-    this.write('error', { id, type }, `failed on attempt ${attempts}, ${next}`);
+    this.write('failures', { id, type }, `failed on attempt ${attempt}, ${next}`, { attempt, uncertain });
+  }
+
+  stoppedByEffect(job: Job, nested: string): void {
+    const text = `is not retried, since ${nested}, which is not idempotent, may have had its effect`;
+    this.write('effects', job, text, { nested });
+  }
+
+  repeatsEffect({ label, settings }: JobDefinition, nested: string): void {
+    const repeat = `Job ${label} is retried although ${nested}, which is not idempotent, has succeeded.`;
+    const advice = settings.idempotent ? '' : ' Check before calling it, or say @Job({ idempotent: false }).';
+    this.writeOnce(repeat + advice);
   }
 
   lostLease(job: Job): void {
     const causes = 'the store was out of reach, or the event loop was blocked for longer than jobs.worker.lease';
-    this.write('warn', job, `lost its lease: ${causes}`);
+    this.write('interruptions', job, `lost its lease: ${causes}`);
   }
 
   outlastedLease(job: Job): void {
-    const mend = 'Raise that, or move the computing to a worker thread';
-    this.write('warn', job, `succeeded, but the event loop was blocked for longer than jobs.worker.lease. ${mend}`);
+    const risk = 'Its result is kept, but another worker may have begun it too';
+    const advice = 'If it blocks the event loop, raise jobs.worker.lease or move the computing to a worker thread';
+    this.write('interruptions', job, `succeeded after its lease had run out. ${risk}. ${advice}`);
   }
 
   runningAlone(job: Job): void {
-    this.write('warn', job, 'has been interrupted more than once; running it alone, in case it ends its worker');
+    const text = 'has been interrupted more than once; running it alone, in case it ends its worker';
+    this.write('interruptions', job, text);
   }
 
   hung(job: Job, hungAfterMs: number): void {
     const limit = `${formatDuration(hungAfterMs)} (jobs.worker.hung-after)`;
-    this.write('warn', job, `has run for more than ${limit}, and holds one of this worker's slots`);
-  }
-
-  repeatsEffect({ type }: Job, call: string): void {
-    const mend = 'Check first and say @Job({ idempotent: true }), or say idempotent: false';
-    this.writeOnce(`Job ${type} will run again though its call to ${call} (idempotent: false) succeeded. ${mend}`);
+    this.write('hung runs', job, `has run for more than ${limit}, and holds one of this worker's slots`);
   }
 
   cannotRun({ type, unknownFormat }: ClaimedJob): void {
@@ -56,13 +72,20 @@ export class JobLog {
     this.writeOnce(`A lazily loaded module has a job that cannot run: ${error.message}`);
   }
 
-  private write(level: 'warn' | 'error', { type, id }: Job, text: string): void {
-    this.logger[level](`Job ${type} ${JSON.stringify(id)} ${text}`);
+  private write(topic: Topic, { type, id }: Job, text: string, fields?: Fields): void {
+    const line: LogLine = {
+      level: topic === 'failures' ? 'error' : 'warn',
+      context: 'Jobs',
+      source: `the ${topic} of ${type} jobs`,
+      message: `Job ${type} ${JSON.stringify(id)} ${text}`,
+      fields: { jobType: type, jobId: id, ...fields },
+    };
+    this.log.write(line);
   }
 
   private writeOnce(line: string): void {
     if (this.saidOnce.has(line)) return;
     this.saidOnce.add(line);
-    this.logger.warn(line);
+    logger.warn(line);
   }
 }

@@ -1,6 +1,6 @@
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
-import { type NestedEffects, supervise } from '../../core/supervise.js';
+import { type NestedEffects, supervise, type Supervised } from '../../core/supervise.js';
 import { JobFailedEvent } from '../../nest/job-failed.event.js';
 import type { JobHandler } from '../job-catalog.js';
 import type { JobDefinition } from '../job-definition.js';
@@ -32,22 +32,38 @@ export class JobRunner {
 
   async run(job: ClaimedJob, handler: JobHandler, lease?: Lease): Promise<RunEnd> {
     const { definition } = handler;
-    const running = supervise(() => handler.call(job.args), { attempt: job.attempt });
+    let working: Promise<string | undefined>;
+    const running = supervise(() => (working = handler.call(job.args)), { attempt: job.attempt });
     lease?.onEnd((reason) => running.abort(reason));
 
     let result: string | undefined;
     try {
       result = await running.result;
     } catch (error) {
+      if (lease?.isLost) void this.keepLateSuccess(job, working!, running);
       const run = { job, definition, error, effects: running.effects };
       return lease?.endedBy ? this.afterCutShort(run, lease) : this.afterFailure(run);
     }
-    if (lease?.isOverdue) await this.afterLateSuccess(job, result);
+    if (lease?.isOverdue) await this.noteLateSuccess(job, result);
     return { action: 'complete', result };
   }
 
-  /** The job blocked the event loop, and may be another worker's by now. No later claim must run it again. */
-  private async afterLateSuccess(job: ClaimedJob, result: string | undefined): Promise<void> {
+  /** A method that knows of its abort may return with its work half done. One that cannot know has done it all. */
+  private async keepLateSuccess(
+    job: ClaimedJob,
+    working: Promise<string | undefined>,
+    running: Supervised<unknown>,
+  ): Promise<void> {
+    try {
+      const result = await working;
+      if (!running.mayKnowOfAbort) await this.noteLateSuccess(job, result);
+    } catch {
+      // The method failed, or the worker has closed. The run stays interrupted.
+    }
+  }
+
+  /** The job may be another worker's by now. No later claim must run it again. */
+  private async noteLateSuccess(job: ClaimedJob, result: string | undefined): Promise<void> {
     this.options.log.outlastedLease(job);
     await job.leaveWord(noteEntry(job.attempt, 'succeeded', result));
   }
@@ -56,7 +72,7 @@ export class JobRunner {
   private async afterCutShort(run: UnfinishedRun, lease: Lease): Promise<RunEnd> {
     const isUncertain = mustNotRunAgain(run.definition.settings, run.effects, true);
     if (!isUncertain) this.warnIfEffectRepeats(run);
-    const end: RunEnd = isUncertain ? await failAsUncertain(run.job, run.error) : { action: 'put-back', waitMs: 0 };
+    const end: RunEnd = isUncertain ? await this.stopAsUncertain(run) : { action: 'put-back', waitMs: 0 };
     if (lease.isLost) throw LEASE_LOST;
     return end;
   }
@@ -66,7 +82,7 @@ export class JobRunner {
     const { classifiers, giveUpAfter } = this.options;
     const { mayHaveHappened } = failureOf(error, classifiers);
     // Before the store is asked anything: were it down, the run would be forgotten and then repeated.
-    if (mustNotRunAgain(definition.settings, effects, mayHaveHappened)) return failAsUncertain(job, error);
+    if (mustNotRunAgain(definition.settings, effects, mayHaveHappened)) return this.stopAsUncertain(run);
 
     const history = sinceRequeue(await job.readHistory());
     const rules = { ...definition.settings, classifiers, giveUpAfter };
@@ -97,8 +113,14 @@ export class JobRunner {
     return { action: 'retry', waitMs, error };
   }
 
-  private warnIfEffectRepeats({ job, effects }: UnfinishedRun): void {
-    if (effects.succeeded !== undefined) this.options.log.repeatsEffect(job, effects.succeeded);
+  private stopAsUncertain({ job, error, effects }: UnfinishedRun): Promise<RunEnd> {
+    const nested = effects.uncertain ?? effects.succeeded;
+    if (nested !== undefined) this.options.log.stoppedByEffect(job, nested);
+    return failAsUncertain(job, error);
+  }
+
+  private warnIfEffectRepeats({ definition, effects }: UnfinishedRun): void {
+    if (effects.succeeded !== undefined) this.options.log.repeatsEffect(definition, effects.succeeded);
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { CircuitStateChangedEvent, type Clock } from '../../core/index.js';
 import type { Metrics } from '../../metrics/metrics.js';
+import type { BoundedLog } from '../../nest/bounded-log.js';
 import type { JobFailedEvent } from '../../nest/job-failed.event.js';
 import type { ResilienceEvents } from '../../nest/resilience-events.js';
 import type { JobCatalog } from '../job-catalog.js';
@@ -17,6 +18,7 @@ export interface SupervisorOptions {
   readonly catalog: JobCatalog;
   readonly worker: WorkerControls;
   readonly events: ResilienceEvents;
+  readonly log: BoundedLog;
   readonly clock: Clock;
   readonly classifiers: Classifiers;
   readonly giveUpAfter: number;
@@ -26,7 +28,7 @@ export interface SupervisorOptions {
 /** Puts together what runs one app's jobs, and tells the app's log, events and metrics how they fare. */
 export class JobSupervisor {
   readonly dispatcher: JobDispatcher;
-  private readonly log = new JobLog();
+  private readonly log: JobLog;
   private readonly running: RunningJobs;
   private readonly loggedAsHung = new WeakSet<ClaimedJob>();
   private readonly failuresByType = new Map<string, number>();
@@ -34,6 +36,7 @@ export class JobSupervisor {
 
   constructor(private readonly options: SupervisorOptions) {
     const { catalog, worker, events, clock, classifiers, giveUpAfter } = options;
+    this.log = new JobLog(options.log);
     this.running = new RunningJobs(clock);
     const { log, running } = this;
     const earlyRetries = new EarlyRetries(worker, clock);
@@ -95,11 +98,8 @@ export class JobSupervisor {
   }
 
   private discoverLazyJobs(): void {
-    try {
-      this.options.catalog.discoverInLazyModules();
-    } catch (error) {
-      this.log.cannotRunLazyJob(error as Error);
-    }
+    const mistakes = this.options.catalog.discoverInLazyModules();
+    for (const mistake of mistakes) this.log.cannotRunLazyJob(mistake);
   }
 
   private failuresOf(type: string): number {

@@ -3,6 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { CircuitBreaker, CircuitBreakerRegistry, ResilienceEvents, ResilienceModule } from '../../index.js';
+import { BoundedLog } from '../../nest/bounded-log.js';
 import { ManualClock, setCircuitState } from '../../testing/index.js';
 import { JobCatalog } from '../job-catalog.js';
 import { Job } from '../job.decorator.js';
@@ -45,10 +46,10 @@ async function simulate({ seed = 1, options = {}, answer }) {
   catalog.discover();
 
   const jobs = new Map<string, any>();
-  const worker = { pause() {}, resume() {}, reschedule: async (id, waitMs) => schedule(jobs.get(id), waitMs) };
+  const worker = { pause() {}, resume() {}, reschedule: async ({ id }, waitMs) => schedule(jobs.get(id), waitMs) };
   const events = app.get(ResilienceEvents);
   const settings = { classifiers: [], giveUpAfter: 24 * HOUR, hungAfter: HOUR };
-  const { dispatcher } = new JobSupervisor({ catalog, worker, events, clock, ...settings });
+  const { dispatcher } = new JobSupervisor({ catalog, worker, events, log: app.get(BoundedLog), clock, ...settings });
 
   function schedule(job, waitMs) {
     job.timer?.cancel();

@@ -9,6 +9,7 @@ import {
   TimeLimitExceededError,
 } from '../../core/index.js';
 import { JobDefinition } from '../job-definition.js';
+import { JobInstances } from '../job-instances.js';
 import { Job } from '../job.decorator.js';
 import { judge } from './verdict.js';
 
@@ -18,7 +19,7 @@ function define(options?) {
   class Work {
     @Job(options) async run() {}
   }
-  return new JobDefinition(Work.prototype, 'run', { lookup: () => undefined });
+  return new JobDefinition(Work.prototype, 'run', { lookup: () => undefined, instances: new JobInstances() });
 }
 
 function judgeAs({ settings }, error, attempt, { classifiers = [], ...run }: any = {}): any {
@@ -107,6 +108,22 @@ describe('a job whose attempt throws', () => {
     expect(judgeAs(define(), asking('99999999999999'), 1).waitMs).toBe(DAY);
     expect(judgeAs(define({ retries: 0 }), asking('1'), 1).outcome).toBe('failed');
   });
+
+  it.each([
+    [429, '100%', 19_000, 20_000],
+    [504, '100%', 19_000, 20_000],
+    [429, 0, 10_400, 10_500],
+    [504, 0, 10_000, 10_000],
+  ])(
+    'spreads the Retry-After of a %d by a jitter of %s, and never comes back sooner',
+    (status, jitter, reached, most) => {
+      const drawn = waits(define({ jitter }), http(status, { 'retry-after': '10' }), 1);
+
+      expect(Math.min(...drawn)).toBeGreaterThanOrEqual(10_000);
+      expect(Math.max(...drawn)).toBeGreaterThanOrEqual(reached);
+      expect(Math.max(...drawn)).toBeLessThanOrEqual(most);
+    },
+  );
 
   it('spends an attempt on a refusal that came after an effect', () => {
     const refusal = new CircuitOpenError('c', 1);

@@ -5,12 +5,14 @@ import { ErrorFilter } from '../../core/failure/error-filter.js';
 import type { Failure } from '../../core/failure/failure.js';
 import { retryAfterOf } from '../../core/failure/retry-after.js';
 import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
-import { backoff } from '../../core/policies/retry/backoff.js';
+import { backoff, spreadAbove } from '../../core/policies/retry/backoff.js';
 import { RetryableErrors } from '../../core/policies/retry/retryable-errors.js';
 import type { NestedEffects } from '../../core/supervise.js';
 import type { JobSettings } from '../job-definition.js';
 
 const SHORTEST_POSTPONEMENT_MS = 500;
+/** A backlog is postponed all at once, and must not return as one wave, whatever its `jitter`. */
+const LEAST_SPREAD_MS = 500;
 const LONGEST_THROTTLED_WAIT_MS = 60_000;
 
 /** A run whose method threw. */
@@ -77,22 +79,27 @@ function unstatedWait({ kind }: Failure, run: FailedRun, rules: Rules): number {
   return Math.max(rules.delay, Math.min(run.postponedForMs, LONGEST_THROTTLED_WAIT_MS));
 }
 
-function postpone(run: FailedRun, rules: Rules, leastMs: number): Verdict {
+function postpone(run: FailedRun, rules: Rules, askedMs: number): Verdict {
   const timeLeftMs = rules.giveUpAfter - run.postponedForMs;
   if (timeLeftMs <= 0) return { outcome: 'failed' };
-  return { outcome: 'postponed', waitMs: Math.min(spreadAfter(leastMs), timeLeftMs) };
+
+  const leastMs = Math.max(askedMs, SHORTEST_POSTPONEMENT_MS);
+  const draw = Math.random();
+  const byJitter = spreadWithin(timeLeftMs, leastMs, rules.jitter, draw);
+  const byLeastSpread = spreadWithin(timeLeftMs, leastMs, LEAST_SPREAD_MS, draw);
+  return { outcome: 'postponed', waitMs: Math.max(byJitter, byLeastSpread) };
 }
 
 function retry(run: FailedRun, rules: Rules, retryAfterMs: number | undefined): Verdict {
-  const backoffMs = backoff(rules, run.attempt - 1, Math.random());
-  const askedMs = retryAfterMs ? Math.min(spreadAfter(retryAfterMs), rules.giveUpAfter) : 0;
+  const draw = Math.random();
+  const backoffMs = backoff(rules, run.attempt - 1, draw);
+  const askedMs = retryAfterMs ? spreadWithin(rules.giveUpAfter, retryAfterMs, rules.jitter, draw) : 0;
   return { outcome: 'retried', waitMs: Math.max(backoffMs, askedMs), askedMs };
 }
 
-/** Never sooner than `leastMs`, and spread so that a backlog does not return as one wave. */
-function spreadAfter(leastMs: number): number {
-  const spreadMs = Math.random() * Math.max(leastMs / 5, SHORTEST_POSTPONEMENT_MS);
-  return Math.ceil(Math.max(leastMs, SHORTEST_POSTPONEMENT_MS) + spreadMs);
+/** No dependency can ask for more than `limitMs`. A store takes whole milliseconds. */
+function spreadWithin(limitMs: number, askedMs: number, jitter: Rules['jitter'], draw: number): number {
+  return Math.ceil(spreadAbove(Math.min(askedMs, limitMs), jitter, limitMs, draw));
 }
 
 function isWorthRetrying(error: unknown, failure: Failure, { includes, classifiers }: Rules): boolean {
