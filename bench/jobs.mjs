@@ -110,7 +110,7 @@ async function drain(url, database) {
   console.log(
     `  the worker's CPU time a job: bare ${Math.round(median(cpus.bare))} µs, ours ${Math.round(median(cpus.ours))} µs`,
   );
-  console.log(`  ratio ${median(ratios)} (target: 0.85 or more); each round: ${ratios.join(', ')}`);
+  console.log(`  ratio ${median(ratios)} (target: 0.9 or more); each round: ${ratios.join(', ')}`);
 }
 
 async function stored(title, jobs, database) {

@@ -92,7 +92,7 @@ tests:
         exp_alerts:
           - exp_labels: { service: clinic, name: clinic, severity: critical }
             exp_annotations:
-              summary: 'clinic: the store of queue clinic does not answer'
+              summary: 'clinic: the store of queue clinic takes no jobs'
               runbook_url: docs/runbook.md#resiliencejobstoredown
 
   - name: a store that restarts stays quiet
@@ -107,6 +107,46 @@ tests:
       - alertname: ResilienceJobStoreDown
         eval_time: 7m
         exp_alerts: []
+
+  - name: a store that fails every few minutes fires, and one that fails over once stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_store_outages_total{service="clinic", instance="a", name="clinic"}
+        values: 0x4 1x4 2x4 3x4 4x4 5x4 6x4 7x4 8x4
+      - series: resilience_jobs_store_outages_total{service="shop", instance="b", name="shop"}
+        values: 0x4 2 3x38
+    alert_rule_test:
+      - alertname: ResilienceJobStoreUnstable
+        eval_time: 20m
+        exp_alerts: []
+      - alertname: ResilienceJobStoreUnstable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: the store of queue clinic keeps failing and coming back'
+              runbook_url: docs/runbook.md#resiliencejobstoreunstable
+
+  - name: a clock that stays behind fires, and a small or mended difference stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_clock_offset_seconds{service="clinic", instance="a", name="clinic"}
+        values: -30x15
+      - series: resilience_jobs_clock_offset_seconds{service="clinic", instance="b", name="clinic"}
+        values: 0.4x15
+      - series: resilience_jobs_clock_offset_seconds{service="clinic", instance="c", name="clinic"}
+        values: 30x5 0x9
+    alert_rule_test:
+      - alertname: ResilienceJobClockOff
+        eval_time: 5m
+        exp_alerts: []
+      - alertname: ResilienceJobClockOff
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { service: clinic, instance: a, name: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: the clock of a is 30s from that of its job store'
+              runbook_url: docs/runbook.md#resiliencejobclockoff
 
   - name: a circuit that stays open fires, through its half-open probes
     interval: 1m

@@ -29,8 +29,27 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: '{{ $labels.service }}: the store of queue {{ $labels.name }} does not answer'
+          summary: '{{ $labels.service }}: the store of queue {{ $labels.name }} takes no jobs'
           runbook_url: docs/runbook.md#resiliencejobstoredown
+
+      # Outages too short for the alert above. One restart or failover leaves the window before this fires.
+      - alert: ResilienceJobStoreUnstable
+        expr: sum by (service, name) (increase(resilience_jobs_store_outages_total[10m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: the store of queue {{ $labels.name }} keeps failing and coming back'
+          runbook_url: docs/runbook.md#resiliencejobstoreunstable
+
+      - alert: ResilienceJobClockOff
+        expr: abs(resilience_jobs_clock_offset_seconds) > 5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: the clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} from that of its job store'
+          runbook_url: docs/runbook.md#resiliencejobclockoff
 
       # Each instance counts the jobs that it runs itself.
       - alert: ResilienceJobHung

@@ -88,6 +88,7 @@ class Cell {
     this.#checkNoneRanAgain();
     this.#checkEnqueues();
     this.#checkGaugesMeanwhile(began, healed);
+    await this.#checkOutagesCounted();
     this.#checkLog();
     return { resumedMs, jobs: this.acknowledged.size };
   }
@@ -136,7 +137,7 @@ class Cell {
   /** With no job left waiting or running, none can still run again. */
   async #checkGaugesAtRest() {
     for (const { scrape } of this.instances) {
-      const { clockOffset: _, ...gauges } = await scrape();
+      const { clockOffset: _offset, outages: _outages, ...gauges } = await scrape();
       const atRest = { up: 1, age: 0, waiting: 0, delayed: 0, running: 0, failed: 0, succeeded: this.successes.size };
       assert.deepEqual(gauges, atRest);
     }
@@ -181,6 +182,13 @@ class Cell {
       (one) => one.settledAt > sentAt - 3 * SLACK_MS && one.sentAt < settledAt + SLACK_MS,
     );
     return around.some((one) => one.settledAt < sentAt - SLACK_MS) && around.every(({ error }) => error);
+  }
+
+  async #checkOutagesCounted() {
+    const { outages } = await this.instances[0].scrape();
+    const anyFailed = this.enqueues.some(({ error }) => error);
+    if (anyFailed) assert(outages > 0, 'Enqueues failed, and no outage was counted');
+    if (this.fault.storeIsWell) assert(outages === 0, 'An outage was counted with the store well');
   }
 
   #checkLog() {

@@ -51,6 +51,7 @@ export function spawnInstance(options, { launcher = [], onSuccess }) {
     const states = [...text.matchAll(/^resilience_jobs\{.*state="(\w+)".* (\S+)$/gm)];
     return {
       up: valueOf('resilience_jobs_store_up'),
+      outages: valueOf('resilience_jobs_store_outages_total'),
       age: valueOf('resilience_jobs_oldest_waiting_age_seconds'),
       clockOffset: valueOf('resilience_jobs_clock_offset_seconds'),
       ...Object.fromEntries(states.map(([, state, count]) => [state, Number(count)])),

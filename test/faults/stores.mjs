@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import pg from 'pg';
+import { withEmptyDatabase } from '../support/embedded.mjs';
 import { eventually, startPgbouncer, startPostgres, startRedis, startSentinel } from '../support/servers.mjs';
 import { ON_A_SMALL_DISK } from './instance.mjs';
 import { startProxy } from './proxy.mjs';
@@ -37,8 +38,10 @@ export const STORES = {
   async Embedded(cell) {
     const dataDir = mkdtempSync(join(tmpdir(), 'resilience-faults-'));
     cell.own(dataDir, () => rmSync(dataDir, { recursive: true, force: true }));
-    const launcher = cell.fault.needsSmallDisk ? ON_A_SMALL_DISK(dataDir) : [];
-    return { jobs: { url: 'embedded', dataDir }, launcher, instances: 1 };
+    const parts = { jobs: { url: 'embedded', dataDir }, instances: 1 };
+    if (cell.fault.needsSmallDisk) return { ...parts, launcher: ON_A_SMALL_DISK(dataDir) };
+    withEmptyDatabase(dataDir);
+    return parts;
   },
 };
 

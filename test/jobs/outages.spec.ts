@@ -33,6 +33,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       expect((await probe(url)).code).toBe(200);
       await store.start();
       await reaches((await jobs.of(Work).quick()).id, 'succeeded');
+      expect(await metric('resilience_jobs_store_outages_total')).toBe(1);
     });
 
     it('a restart loses neither a stored job nor a running one', async () => {

@@ -8,6 +8,7 @@ const NEEDS = {
   mariadb: { program: 'mariadbd', debianPackage: 'mariadb-server' },
   pgbouncer: { program: 'pgbouncer', debianPackage: 'pgbouncer' },
   mongodb: { program: 'mongod', condaPackage: 'mongodb' },
+  prlimit: { program: 'prlimit', debianPackage: 'util-linux' },
   promtool: { program: 'promtool', debianPackage: 'prometheus' },
   prometheus: { program: 'prometheus', debianPackage: 'prometheus' },
   chromium: { program: 'chromium', debianPackage: 'chromium' },

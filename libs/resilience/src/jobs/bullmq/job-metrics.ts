@@ -57,6 +57,9 @@ export function publishJobGauges(metrics: Metrics, store: StoreConnection, name:
     'max',
     clockOffsetSeconds,
   );
+  metrics.counter('resilience_jobs_store_outages_total', 'Times that the job store began to fail.', ['name'], () => [
+    [{ name }, store.status.outages],
+  ]);
 }
 
 /** A scrape asks for the counts and the age at once, and they share one reading. */

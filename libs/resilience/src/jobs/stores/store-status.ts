@@ -18,6 +18,8 @@ export type Probe = () => Promise<{ askedAt: number; storeTime: number }>;
 export class StoreStatus {
   readonly clock = new StoreClock();
   isUp = false;
+  /** A short one can begin and end between two scrapes. */
+  outages = 0;
   private hasBeenUp = false;
   private hasFailed = false;
   private misconfiguration: string | undefined;
@@ -48,6 +50,7 @@ export class StoreStatus {
 
   failed(error: Error): void {
     if (this.closed) return;
+    if (this.isUp || !this.hasFailed) this.outages++;
     this.isUp = false;
     this.hasFailed = true;
     if (isMisconfiguration(error)) this.misconfiguration = (error.cause as Error).message;
