@@ -2,7 +2,7 @@
 // The file describes the library, so those packages are peers or for development, and `npm prune` would remove them.
 import { readFileSync, writeFileSync } from 'node:fs';
 
-const FOR_THE_CLINIC = ['@nestjs/config', '@nestjs/platform-express', 'valibot'];
+const FOR_THE_CLINIC = ['@nestjs/config', '@nestjs/platform-express', 'libphonenumber-js', 'valibot'];
 const FOR_ITS_JOBS = ['bullmq', 'pg', '@bull-board/api', '@bull-board/express'];
 
 const { devDependencies, peerDependencies, ...manifest } = JSON.parse(readFileSync('package.json', 'utf8'));

@@ -12,4 +12,4 @@ export * from './policies/rate-limit/index.js';
 export * from './policies/retry/index.js';
 export * from './policies/time-limit/index.js';
 export type { Clock, Timer } from './time/clock.js';
-export type { Duration } from './time/duration.js';
+export { type Duration, parseDuration } from './time/duration.js';
