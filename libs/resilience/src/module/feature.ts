@@ -4,6 +4,6 @@ import type { DynamicModule, InjectionToken, Provider } from '@nestjs/common';
 export type Feature = Pick<DynamicModule, 'imports' | 'providers' | 'exports'>;
 
 /** Provides a class that has no decorators, constructed with these providers. */
-export function made(type: new (...dependencies: never[]) => object, ...inject: InjectionToken[]): Provider {
+export function provideClass(type: new (...dependencies: never[]) => object, ...inject: InjectionToken[]): Provider {
   return { provide: type, inject, useFactory: (...dependencies: never[]) => new type(...dependencies) };
 }

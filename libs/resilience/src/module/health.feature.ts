@@ -6,14 +6,14 @@ import { Shutdown } from '../nest/shutdown.js';
 import { Startup } from '../nest/startup.js';
 import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { WarmupService } from '../warmup/warmup.service.js';
-import { type Feature, made } from './feature.js';
+import { type Feature, provideClass } from './feature.js';
 
 export function healthFeature(): Feature {
   return {
     providers: [
-      made(ReadinessChecks, RESILIENCE_CONFIG),
-      made(ResilienceHealthIndicator, WarmupService, Shutdown, CircuitBreakerRegistry),
-      made(HealthRoutes, RESILIENCE_CONFIG, OpenRoutes, Startup, ResilienceHealthIndicator, ReadinessChecks),
+      provideClass(ReadinessChecks, RESILIENCE_CONFIG),
+      provideClass(ResilienceHealthIndicator, WarmupService, Shutdown, CircuitBreakerRegistry),
+      provideClass(HealthRoutes, RESILIENCE_CONFIG, OpenRoutes, Startup, ResilienceHealthIndicator, ReadinessChecks),
     ],
     exports: [ReadinessChecks, ResilienceHealthIndicator],
   };

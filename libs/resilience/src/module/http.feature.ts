@@ -1,9 +1,9 @@
 import { HttpClientFactory } from '../http/http-client.factory.js';
 import { HttpClientsModule } from '../http/inject-http-client.decorator.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
-import { type Feature, made } from './feature.js';
+import { type Feature, provideClass } from './feature.js';
 
 export function httpFeature(): Feature {
-  const providers = [made(HttpClientFactory, RESILIENCE_CONFIG, RESILIENCE_OPTIONS)];
+  const providers = [provideClass(HttpClientFactory, RESILIENCE_CONFIG, RESILIENCE_OPTIONS)];
   return { imports: [HttpClientsModule], providers, exports: [HttpClientFactory] };
 }

@@ -7,18 +7,24 @@ import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { reportAtStart } from '../nest/policies/start-report.js';
 import { appRoutes } from '../nest/routes/app-routes.js';
 import { ProtectedRoutes } from '../nest/routes/protected-routes.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
-import { baseFeature } from './base.feature.js';
-import type { Feature } from './feature.js';
+import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { configFeature } from './config.feature.js';
+import { eventsFeature } from './events.feature.js';
 import { healthFeature } from './health.feature.js';
 import { httpFeature } from './http.feature.js';
 import { jobsFeature } from './jobs.feature.js';
+import { lifecycleFeature } from './lifecycle.feature.js';
 import { metricsFeature } from './metrics.feature.js';
 import { openRoutesFeature } from './open-routes.feature.js';
+import { policiesFeature, type StartOrder } from './policies.feature.js';
+import { protectedRoutesFeature } from './protected-routes.feature.js';
 import { tracingFeature } from './tracing.feature.js';
 import { warmupFeature } from './warmup.feature.js';
 
-const IMPORT_ONCE = 'Import ResilienceModule.forRoot() once, in the root module: it is global.';
+const IMPORTED_TWICE = 'ResilienceModule is imported twice, which doubles every limit. Keep one.';
+const IMPORTED_WITHOUT_FOR_ROOT =
+  'ResilienceModule is imported without forRoot. ' +
+  'Import ResilienceModule.forRoot() once, in the root module: it is global.';
 
 /** Import it once, in the root module. It is global. */
 @Module({})
@@ -31,61 +37,67 @@ export class ResilienceModule {
 
   /** As `forRoot`, with options that come from other providers. */
   static forRootAsync(options: ResilienceModuleAsyncOptions): DynamicModule {
+    // Those providers may have guarded methods themselves, so they cannot wait for the config.
     return assemble(options, { configFirst: false });
   }
 
   /** @internal */
-  constructor(@Inject(ModuleRef) private readonly own: ModuleRef) {}
+  constructor(@Inject(ModuleRef) private readonly moduleRef: ModuleRef) {}
 
   /** @internal Nest calls this only with an HTTP adapter, and before it mounts the app's middleware and routes. */
   configure(): void {
-    this.startStep((modules) => {
-      const routes = [...appRoutes(modules, this.own.get(ApplicationConfig))];
-      this.own.get(OpenRoutes).mount(this.own.get(HttpAdapterHost, { strict: false }).httpAdapter, routes);
-      this.own.get(ProtectedRoutes).attach(routes);
+    this.runStartStep(() => {
+      const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
+      const routes = [...appRoutes(this.modules(), this.moduleRef.get(ApplicationConfig))];
+      this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
+      this.moduleRef.get(ProtectedRoutes).attach(routes);
     });
   }
 
   /** @internal */
   onModuleInit(): void {
-    this.startStep(() => {
-      this.own.get(Binder).bindProducts();
-      this.own.get(Binder).starting = false;
-      this.own.get(PipelineCatalog).buildAll();
+    this.runStartStep(() => {
+      const binder = this.moduleRef.get(Binder);
+      binder.bindProducts();
+      binder.starting = false;
+      this.moduleRef.get(PipelineCatalog).buildAll();
     });
   }
 
   /** @internal */
   onApplicationBootstrap(): void {
-    reportAtStart(this.own.get(PipelineCatalog), this.own.get(RESILIENCE_CONFIG), new Logger('Resilience'));
+    const catalog = this.moduleRef.get(PipelineCatalog);
+    const config = this.moduleRef.get(RESILIENCE_CONFIG);
+    reportAtStart(catalog, config, new Logger('Resilience'));
   }
 
-  /** Nobody closes an app that failed to start, and it must not go on counting as one that runs. */
-  private startStep(step: (modules: ModulesContainer) => void): void {
-    const modules = this.own.get(ModulesContainer, { strict: false });
-    const copies = [...modules.values()].filter(({ metatype }) => metatype === ResilienceModule);
+  private runStartStep(step: () => void): void {
+    const copies = [...this.modules().values()].filter(({ metatype }) => metatype === ResilienceModule);
+    // Only a copy that came from forRoot has a binder.
     const binders = copies.flatMap((copy) => copy.getProviderByKey<Binder>(Binder)?.instance ?? []);
     try {
-      if (binders.length > 1)
-        throw new Error('ResilienceModule is imported twice, which doubles every limit. Keep one.');
-      if (binders.length < copies.length)
-        throw new Error(`ResilienceModule is imported without forRoot. ${IMPORT_ONCE}`);
-      step(modules);
+      if (binders.length > 1) throw new Error(IMPORTED_TWICE);
+      if (binders.length < copies.length) throw new Error(IMPORTED_WITHOUT_FOR_ROOT);
+      step();
     } catch (error) {
+      // Nobody closes an app that failed to start, and it must not go on counting as one that runs.
       for (const binder of binders) binder.onApplicationShutdown();
       throw error;
     }
   }
+
+  private modules(): ModulesContainer {
+    return this.moduleRef.get(ModulesContainer, { strict: false });
+  }
 }
 
-function assemble(
-  { imports, ...factory }: ResilienceModuleAsyncOptions,
-  binding: { configFirst: boolean },
-): DynamicModule {
-  const options: Feature = { imports, providers: [{ provide: RESILIENCE_OPTIONS, ...factory }] };
+function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder): DynamicModule {
   const features = [
-    options,
-    baseFeature(binding),
+    configFeature(options),
+    policiesFeature(startOrder),
+    lifecycleFeature(),
+    eventsFeature(),
+    protectedRoutesFeature(),
     tracingFeature(),
     openRoutesFeature(),
     metricsFeature(),

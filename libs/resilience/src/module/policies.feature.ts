@@ -1,0 +1,66 @@
+import { ModulesContainer } from '@nestjs/core';
+import type { LoadedConfig } from '../config/load-config.js';
+import type { Tracer } from '../core/engine/tracer.js';
+import { classifierList, type Classifiers } from '../core/failure/classifier.js';
+import { readOptions } from '../core/options/read-options.js';
+import { AppProviders } from '../nest/app-providers.js';
+import { BoundedLog } from '../nest/bounded-log.js';
+import { Binder } from '../nest/decorators/binder.js';
+import { CircuitBreakerRegistry, ResilienceEvents, ResilienceRegistry } from '../nest/index.js';
+import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
+import { PolicyCatalog } from '../nest/policies/policy-catalog.js';
+import { PolicySettings } from '../nest/policies/policy-settings.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_TRACER } from '../nest/tokens.js';
+import { type Feature, provideClass } from './feature.js';
+
+export interface StartOrder {
+  /** Holds back the providers that have guarded methods until the config is loaded. */
+  readonly configFirst: boolean;
+}
+
+/** The app's policies, and what ties its guarded methods to them. */
+export function policiesFeature({ configFirst }: StartOrder): Feature {
+  // Each provider that has guarded methods injects the binder, and so waits for what the binder injects.
+  const binder = configFirst ? provideClass(Binder, AppProviders, PipelineCatalog) : provideClass(Binder, AppProviders);
+  const providers = [
+    binder,
+    provideClass(AppProviders, ModulesContainer),
+    provideClass(CircuitBreakerRegistry, PipelineCatalog),
+    {
+      provide: PolicyCatalog,
+      inject: [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, ResilienceEvents, AppProviders, RESILIENCE_TRACER],
+      useFactory: createPolicies,
+    },
+    // The log is injected so that it listens before the first call.
+    { provide: PipelineCatalog, inject: [PolicyCatalog, AppProviders, BoundedLog], useFactory: createPipelines },
+    { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder], useFactory: createRegistry },
+  ];
+  return { providers, exports: [Binder, ResilienceRegistry, CircuitBreakerRegistry] };
+}
+
+function createPolicies(
+  config: LoadedConfig,
+  options: ResilienceModuleOptions,
+  events: ResilienceEvents,
+  app: AppProviders,
+  tracer: Tracer | undefined,
+): PolicyCatalog {
+  const lookup = (key: string): unknown => config.lookup(key) ?? app.configService()?.get(key);
+  const settings = new PolicySettings(config.settings, lookup);
+  const common = { clock: options.clock, classifiers: checkedClassifiers(options), onEvent: events.publish };
+  return new PolicyCatalog(settings, common, tracer);
+}
+
+function checkedClassifiers({ classifiers }: ResilienceModuleOptions): Classifiers | undefined {
+  return readOptions('ResilienceModule', { classifiers: classifierList }, { classifiers }).classifiers;
+}
+
+function createPipelines(policies: PolicyCatalog, app: AppProviders): PipelineCatalog {
+  return new PipelineCatalog(policies, () => app.prototypes());
+}
+
+function createRegistry(catalog: PipelineCatalog, binder: Binder): ResilienceRegistry {
+  binder.catalog = catalog;
+  return new ResilienceRegistry(catalog);
+}
