@@ -42,14 +42,14 @@ export class Resolver {
     return isOtherKeyInCapitals ? entry : undefined;
   }
 
-  /** A key's text. Where that came from is noted in `reader`, which is the entry whose placeholder asks. */
-  lookup(key: string, reader: Resolved = { sources: new Set() }): string | undefined {
+  /** A key's text. Where that came from is noted in `asker`, the result for the entry whose placeholder asks. */
+  lookup(key: string, asker: Resolved = { sources: new Set() }): string | undefined {
     const entry = this.find(key);
     const resolved = entry && this.resolve(entry);
     if (resolved?.error) throw resolved.error;
 
-    if (entry) reader.sources.add(entry.source);
-    reader.holdsSecret ||= resolved?.holdsSecret || namesSecret(key);
+    if (entry) asker.sources.add(entry.source);
+    asker.holdsSecret ||= resolved?.holdsSecret || namesSecret(key);
     this.countExpansion(resolved?.text);
     return resolved?.text;
   }

@@ -105,25 +105,25 @@ export class SettingsReader {
 
   private readWritten(node: Setting, path: string, slot: Slot): Origin | undefined {
     // The slot's node may be an alias, such as max-attempts, with a rule of its own.
-    const { value, mistake, ...read } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
+    const { value, mistake, ...placeholders } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
     if (mistake) {
       this.findings.addProblem(slot.entry, `${slot.path} ${mistake}`);
       return undefined;
     }
     const isAlias = slot.node !== node;
-    return { node, value, source: slot.entry.source, writtenAs: isAlias ? slot.path : undefined, ...read };
+    return { node, value, source: slot.entry.source, writtenAs: isAlias ? slot.path : undefined, ...placeholders };
   }
 
   private readFallback(node: Setting, path: string): Origin | undefined {
     const entry = node.fallback ? this.resolver.find(node.fallback) : undefined;
     if (!entry) return undefined;
-    const { value, mistake, ...read } = readValue(node, path, entry, this.resolver);
+    const { value, mistake, ...placeholders } = readValue(node, path, entry, this.resolver);
     if (mistake) {
       // The key is not ours, so a value that we cannot use does not stop the start.
       this.findings.addWarning(entry, `${node.fallback} is not used: it ${mistake}`);
       return undefined;
     }
-    return { node, value, source: entry.source, ...read };
+    return { node, value, source: entry.source, ...placeholders };
   }
 }
 

@@ -23,13 +23,17 @@ export function collectorsOf(registries: Registry[]): Collector[] {
   for (const registry of registries) {
     for (const metric of registry.getMetricsAsArray()) {
       const name = inOpenMetrics ? openMetricsName(metric) : metric.name;
-      byName.set(name, { name, collect: async () => ({ ...(await collectAlone(registry, metric)), name }) });
+      const collect = async (): Promise<Snapshot> => {
+        const snapshot = await collectAlone(registry, metric);
+        return { ...snapshot, name };
+      };
+      byName.set(name, { name, collect });
     }
   }
   return [...byName.values()];
 }
 
-/** There a counter's series always end in `_total`, which a registry takes off its name at the first scrape. */
+/** In OpenMetrics a counter's series end in `_total`, which a registry takes off the name at its first scrape. */
 function openMetricsName({ name, type }: Snapshot): string {
   return type === 'counter' && !name.endsWith('_total') ? `${name}_total` : name;
 }

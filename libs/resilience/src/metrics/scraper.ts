@@ -39,11 +39,11 @@ export class Scraper {
     this.forgetRemoved(collectors);
 
     // The count of failures comes last, so that it speaks of this scrape.
-    const snapshots = await this.collectAll(collectors.filter(({ name }) => name !== FAILING));
-    snapshots.push(...(await this.collectAll(collectors.filter(({ name }) => name === FAILING))));
+    const others = await this.collectAll(collectors.filter(({ name }) => name !== FAILING));
+    const failureCount = await this.collectAll(collectors.filter(({ name }) => name === FAILING));
 
     const writer = new this.promClient.Registry(contentType as never);
-    for (const snapshot of snapshots) writer.registerMetric(asMetric(snapshot));
+    for (const snapshot of [...others, ...failureCount]) writer.registerMetric(asMetric(snapshot));
     return { status: 200, contentType, body: await writer.metrics() };
   }
 

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
 import { inEmptyFolder, load, mistakesIn, mistakesOf, writeFiles } from '../../../../../test/support/config-files.js';
+import { runCommand } from '../../cli/command.js';
 import { applicationYaml } from '../index.js';
 import { loadConfig } from '../load-config.js';
 import { resilienceSchema } from '../resilience.schema.js';
@@ -110,6 +111,15 @@ describe('an application.properties', () => {
       ]);
     },
   );
+
+  it('is named by the check command when there is no YAML file', async () => {
+    writeFiles({ 'application.properties': properties });
+
+    expect(await runCommand(['check'], {})).toMatchObject({
+      exitCode: 1,
+      stderr: expect.stringContaining('application.properties is a .properties file'),
+    });
+  });
 
   it('that holds nothing of ours gets no warning', () => {
     writeFiles({ 'application.properties': 'app.greeting=Hello' });

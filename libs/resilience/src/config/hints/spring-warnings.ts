@@ -19,12 +19,16 @@ export function windowTypeWarnings({ circuitBreaker }: ResilienceSettings, origi
     if (slidingWindowType === undefined) paths.push(`${BREAKERS}.instances.${name}`);
   }
   return paths.flatMap((path) => {
-    const origin = origins.get(`${path}.sliding-window-size`);
-    if (!origin) return [];
-    const size = String(origin.value);
-    return (
-      `${origin.source} ${path}.sliding-window-size has no sliding-window-type, so it means ${size} seconds. ` +
-      `In Resilience4j it would mean ${size} calls. Set sliding-window-type to COUNT_BASED or TIME_BASED.`
-    );
+    const sizePath = `${path}.sliding-window-size`;
+    const origin = origins.get(sizePath);
+    return origin ? [describeUntypedSize(sizePath, origin)] : [];
   });
+}
+
+function describeUntypedSize(path: string, { source, value }: Origin): string {
+  const size = String(value);
+  return (
+    `${source} ${path} has no sliding-window-type, so it means ${size} seconds unless a decorator gives one. ` +
+    `In Resilience4j it would mean ${size} calls. Set sliding-window-type to COUNT_BASED or TIME_BASED.`
+  );
 }

@@ -42,7 +42,8 @@ export function addVariables(layers: Layers, env: Environment, findings: Finding
 
 function variablesIn(env: Environment): Entry[] {
   return Object.keys(env)
-    .filter((name) => name.startsWith('RESILIENCE_') && name !== 'RESILIENCE_PROFILES' && env[name] !== undefined)
+    .filter((name) => name.startsWith('RESILIENCE_') && name !== 'RESILIENCE_PROFILES')
+    .filter((name) => env[name] !== undefined)
     .sort()
     .map((name) => ({ key: name, source: name, text: env[name], isVariable: true }));
 }

@@ -6,14 +6,15 @@ const GLOBAL_DISPATCHER = Symbol.for('undici.globalDispatcher.1');
 const GLOBAL_DISPATCHER_8 = Symbol.for('undici.globalDispatcher.2');
 
 const globals = globalThis as Record<symbol, Dispatcher | undefined>;
-const verdicts = new WeakMap<Dispatcher, boolean>();
+const isDefaultByDispatcher = new WeakMap<Dispatcher, boolean>();
 
 /** The dispatcher that `fetch` would use now, unless that is only the one that undici makes for itself as it loads. */
 export function appsGlobalDispatcher(): Dispatcher | undefined {
   const dispatcher = globals[GLOBAL_DISPATCHER];
   if (!dispatcher) return undefined;
-  if (!verdicts.has(dispatcher)) verdicts.set(dispatcher, isDefaultAgent(unwrapped(dispatcher)));
-  return verdicts.get(dispatcher) ? undefined : dispatcher;
+  const isDefault = isDefaultByDispatcher.get(dispatcher) ?? isDefaultAgent(unwrapped(dispatcher));
+  isDefaultByDispatcher.set(dispatcher, isDefault);
+  return isDefault ? undefined : dispatcher;
 }
 
 export function isMock(dispatcher: Dispatcher): boolean {
