@@ -2,7 +2,6 @@
 // uses the feature. So their versions are checked here, when it is turned on.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { isModuleNotFound } from './optional-peer.js';
 import { LOADERS, ownRequire } from './own-require.cjs';
 
 export type PackageName = keyof typeof LOADERS;
@@ -27,7 +26,7 @@ export const REQUIREMENTS: Record<PackageName, Requirement> = {
   ioredis: { lowest: '5.2.5', below: '7.0.0', install: '5' },
   '@bull-board/api': { lowest: '9.10.0', below: '10.0.0', install: '9' },
   '@bull-board/express': { lowest: '9.10.1', below: '10.0.0', install: '9' },
-  '@opentelemetry/api': { lowest: '1.0.0', below: '2.0.0', install: '1' },
+  '@opentelemetry/api': { lowest: '1.0.2', below: '2.0.0', install: '1' },
   'prom-client': { lowest: '14.2.0', below: '16.0.0', install: '15' },
 };
 
@@ -111,6 +110,10 @@ function mainFileOf(installedAs: string): string | undefined {
     if (isModuleNotFound(error)) return undefined;
     throw error;
   }
+}
+
+function isModuleNotFound(error: unknown): boolean {
+  return (error as { code?: unknown }).code === 'MODULE_NOT_FOUND';
 }
 
 function isOlder(version: string, other: string): boolean {
