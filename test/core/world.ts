@@ -86,7 +86,7 @@ export class World {
     }
     if (concurrencyLimit) {
       const { active, queued, limit } = concurrencyLimit;
-      const starting = rateLimit?.starts.queued ?? 0;
+      const starting = rateLimit?.states.common.starts.queued ?? 0;
       assert.equal(active, running.length + starting, 'a slot is held until its work ends, and no longer');
       assert.equal(concurrencyLimit.abandoned, count(running, abandoned), 'abandoned slots are counted');
       assert.ok(queued === 0 || active === limit, 'nobody waits beside a free slot');

@@ -30,6 +30,12 @@ export interface LoadedConfig {
   /** A placeholder's value: from the environment, then from any key of the files, in any spelling. */
   readonly lookup: Lookup;
   readonly files: string[];
+  /** @internal The files that hold no key. */
+  readonly emptyFiles: string[];
+  /** @internal Every path that would be read, were there a file. */
+  readonly possibleFiles: string[];
+  /** @internal The file and line, or the variable, that `lookup` reads for a key. */
+  readonly locate: (key: string) => string | undefined;
   /** @internal The `.properties` files that hold settings of ours, and are not read. */
   readonly unreadFiles: string[];
   /** @internal By the setting's path. */
@@ -46,7 +52,7 @@ export function loadResilienceConfig({ file, env }: LoadConfigOptions = {}): Res
 
 /** Later wins: `defaults`, the files, `config`, the environment. */
 export function loadConfig({ file, env = process.env, defaults, config }: ConfigSources = {}): LoadedConfig {
-  const { files, unreadFiles, documents: ofFiles } = readFiles(file, env);
+  const { documents: ofFiles, ...fileLists } = readFiles(file, env);
   const documents = [documentOf(defaults, DEFAULTS_SOURCE), ...ofFiles, documentOf(config, CONFIG_SOURCE)];
 
   const findings = new Findings();
@@ -63,14 +69,16 @@ export function loadConfig({ file, env = process.env, defaults, config }: Config
   const { origins } = reader;
   const warnings = [
     ...findings.warnings,
-    ...unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`),
+    ...fileLists.unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`),
     ...resilience4jSectionWarnings(documents),
     ...windowTypeWarnings(settings, origins),
   ];
   if (ignoredVariables.length > 0) {
     warnings.push(`These variables name no setting, and are ignored: ${ignoredVariables.join(', ')}.`);
   }
-  return { settings, warnings, lookup: (key) => resolver.lookup(key), files, unreadFiles, origins };
+  const lookup: Lookup = (key) => resolver.lookup(key);
+  const locate = (key: string): string | undefined => resolver.find(key)?.source;
+  return { settings, warnings, lookup, locate, origins, ...fileLists };
 }
 
 /** @internal Whether all that is set under `path` comes from `forRoot({ defaults })`, which serves other apps too. */

@@ -22,6 +22,9 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   tracing: section('OpenTelemetry. It needs the package @opentelemetry/api.', {
     enabled: setting(flag, 'Makes each guarded call a span, and gives log lines fields.', { default: false }),
   }),
+  reload: section('Retuning the policies while the app runs.', {
+    enabled: setting(flag, 'Watches the config files, and applies a change within 2 s.', { default: false }),
+  }),
   management: managementSection,
   shutdown: section('What happens between the signal to stop and the exit.', {
     delay: setting(duration, 'Traffic is served this long after readiness fails; 5s suits Kubernetes.', { default: 0 }),

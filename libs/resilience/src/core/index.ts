@@ -2,6 +2,7 @@ export { createPipeline, type Pipeline, type PipelineOptions } from './create-pi
 export type { AttemptContext, ExecuteOptions } from './engine/context.js';
 export { currentAttempt, detached } from './engine/current-scope.js';
 export type { PolicyEvent } from './engine/events.js';
+export type { KeyOptions } from './engine/keys.js';
 export type { Classification, Classifier } from './failure/classifier.js';
 export { classify } from './failure/classify.js';
 export { PermanentError } from './failure/permanent.error.js';

@@ -31,8 +31,11 @@ export function publishPolicyMetrics(metrics: Metrics, catalog: PipelineCatalog)
 
 function readerOf(series: Series<Policy>, policies: () => Policy[], catalog: PipelineCatalog): Reader {
   if ('value' in series) {
-    const readOne = (policy: Policy): Reading => [{ name: policy.name }, series.value(policy)];
-    return { labelNames: ['name'], read: () => policies().map(readOne) };
+    const readOne = (policy: Policy): Reading[] => {
+      const value = series.value(policy);
+      return value === undefined ? [] : [[{ name: policy.name }, value]];
+    };
+    return { labelNames: ['name'], read: () => policies().flatMap(readOne) };
   }
 
   if ('byOutcome' in series) {

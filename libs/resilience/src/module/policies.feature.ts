@@ -8,9 +8,10 @@ import { BoundedLog } from '../nest/bounded-log.js';
 import { Binder } from '../nest/decorators/binder.js';
 import { CircuitBreakerRegistry, ResilienceEvents, ResilienceRegistry } from '../nest/index.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { ConfigReloader } from '../nest/policies/config-reloader.js';
 import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { PolicyCatalog } from '../nest/policies/policy-catalog.js';
-import { PolicySettings } from '../nest/policies/policy-settings.js';
+import { settingsOfApp } from '../nest/policies/policy-settings.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_TRACER } from '../nest/tokens.js';
 import { type Feature, provideClass } from './feature.js';
 
@@ -34,7 +35,7 @@ export function policiesFeature({ configFirst }: StartOrder): Feature {
     },
     // The log is injected so that it listens before the first call.
     { provide: PipelineCatalog, inject: [PolicyCatalog, AppProviders, BoundedLog], useFactory: createPipelines },
-    { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder], useFactory: createRegistry },
+    { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder, ConfigReloader], useFactory: createRegistry },
   ];
   return { providers, exports: [Binder, ResilienceRegistry, CircuitBreakerRegistry] };
 }
@@ -46,10 +47,8 @@ function createPolicies(
   app: AppProviders,
   tracer: Tracer | undefined,
 ): PolicyCatalog {
-  const lookup = (key: string): unknown => config.lookup(key) ?? app.configService()?.get(key);
-  const settings = new PolicySettings(config.settings, lookup);
   const common = { clock: options.clock, classifiers: checkedClassifiers(options), onEvent: events.publish };
-  return new PolicyCatalog(settings, common, tracer);
+  return new PolicyCatalog(settingsOfApp(config, app), common, { tracer });
 }
 
 function checkedClassifiers({ classifiers }: ResilienceModuleOptions): Classifiers | undefined {
@@ -60,7 +59,7 @@ function createPipelines(policies: PolicyCatalog, app: AppProviders): PipelineCa
   return new PipelineCatalog(policies, () => app.prototypes());
 }
 
-function createRegistry(catalog: PipelineCatalog, binder: Binder): ResilienceRegistry {
+function createRegistry(catalog: PipelineCatalog, binder: Binder, reloader: ConfigReloader): ResilienceRegistry {
   binder.catalog = catalog;
-  return new ResilienceRegistry(catalog);
+  return new ResilienceRegistry(catalog, reloader);
 }

@@ -18,6 +18,7 @@ import { metricsFeature } from './metrics.feature.js';
 import { openRoutesFeature } from './open-routes.feature.js';
 import { policiesFeature, type StartOrder } from './policies.feature.js';
 import { protectedRoutesFeature } from './protected-routes.feature.js';
+import { reloadFeature } from './reload.feature.js';
 import { tracingFeature } from './tracing.feature.js';
 import { warmupFeature } from './warmup.feature.js';
 
@@ -101,6 +102,7 @@ function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder)
     tracingFeature(),
     openRoutesFeature(),
     metricsFeature(),
+    reloadFeature(),
     warmupFeature(),
     healthFeature(),
     httpFeature(),

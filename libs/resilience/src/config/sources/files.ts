@@ -12,6 +12,10 @@ const USUAL_STEMS = ['application', 'config/application'];
 
 interface ConfigFiles {
   readonly files: string[];
+  /** Those of them that hold no key. */
+  readonly emptyFiles: string[];
+  /** Every path that would be read, were there a file. */
+  readonly possibleFiles: string[];
   /** The `.properties` files beside them that hold settings of ours. */
   readonly unreadFiles: string[];
   /** Those that apply under the active profiles. Each is a layer, and later ones win. */
@@ -27,11 +31,22 @@ export function readFiles(file: string | URL | undefined, env: Environment): Con
   const baseFiles = namedPath === undefined ? stems.flatMap(findYaml) : [namedPath];
   const filesOfEachProfile = stemsOfEachProfile.map((profileStems) => profileStems.flatMap(findYaml));
   const groups = [baseFiles, ...filesOfEachProfile];
-  const documents = groups.flatMap((paths) => documentsUnder(profiles, paths.flatMap(readDocuments)));
+  const files = groups.flat();
+  const contents = new Map(files.map((path) => [path, readDocuments(path)]));
+  const documents = groups.flatMap((paths) =>
+    documentsUnder(
+      profiles,
+      paths.flatMap((path) => contents.get(path)!),
+    ),
+  );
+  const emptyFiles = files.filter((path) => contents.get(path)!.flat().length === 0);
+
+  const possibleBaseFiles = namedPath === undefined ? stems.flatMap(yamlPaths) : [namedPath];
+  const possibleFiles = [...possibleBaseFiles, ...stemsOfEachProfile.flat().flatMap(yamlPaths)];
 
   const propertiesPaths = [...stems, ...stemsOfEachProfile.flat()].map((stem) => `${stem}.properties`);
   const unreadFiles = propertiesPaths.filter((path) => path !== namedPath && holdsOurSettings(path));
-  return { files: groups.flat(), unreadFiles, documents };
+  return { files, emptyFiles, possibleFiles, unreadFiles, documents };
 }
 
 function pathOf(file: string | URL): string {
@@ -39,8 +54,12 @@ function pathOf(file: string | URL): string {
   return text.startsWith('file:') ? fileURLToPath(text) : text;
 }
 
+function yamlPaths(stem: string): string[] {
+  return [`${stem}.yaml`, `${stem}.yml`];
+}
+
 function findYaml(stem: string): string[] {
-  const found = [`${stem}.yaml`, `${stem}.yml`].filter((path) => existsSync(path));
+  const found = yamlPaths(stem).filter((path) => existsSync(path));
   if (found.length > 1) refuse(found.join(' and '), 'are both there. Keep one.');
   return found;
 }

@@ -27,6 +27,8 @@ export interface Request {
   readonly work: Work<unknown>;
   readonly options: ExecuteOptions | undefined;
   readonly trace: Trace | undefined;
+  /** By policy, for those that hold for each key. */
+  readonly keys?: ReadonlyMap<object, string> | undefined;
   readonly resolve: (result: never) => void;
   readonly reject: (error: unknown) => void;
 }
@@ -105,6 +107,10 @@ export class Call implements Owner, TrackedCall {
   /** Begins a new step, after a wait or the work. */
   forgetTime(): void {
     this.readClock = undefined;
+  }
+
+  keyFor(policy: object): string {
+    return this.request!.keys!.get(policy)!;
   }
 
   /** A policy's own classifiers, and then those of the pipeline. */

@@ -11,6 +11,8 @@ export type Work<T> = (context: AttemptContext) => T | PromiseLike<T>;
 export interface ExecuteOptions {
   /** Ends a sleep, a queue wait or a running attempt at once, with the signal's reason. */
   signal?: AbortSignal | undefined;
+  /** Whose state applies, in the policies that have `perKey`. */
+  key?: string | number | undefined;
   /** @internal The attempt's number, where something other than a retry counts them, as jobs do. */
   attempt?: number;
   /** @internal The `this` of a decorated method. */

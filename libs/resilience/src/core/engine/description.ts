@@ -1,5 +1,6 @@
 import type { OptionRules } from '../options/read-options.js';
 import type { CallSite } from './call.js';
+import type { Fields } from './events.js';
 import type { OptionsSpec, Policy } from './policy.js';
 
 export type Options = Readonly<Record<string, unknown>>;
@@ -13,6 +14,8 @@ export interface PolicyDescription<P extends Policy = Policy> {
   readonly decorator: DecoratorDescription;
   readonly config: ConfigDescription;
   readonly series: readonly Series<P>[];
+  /** What it is doing now, for `ResilienceRegistry.describe()`. */
+  state?(policy: P): Fields;
   /** For the table at start: what the policy makes of the worst case of all that lies inside it. */
   worstCase?(policy: P, inner: WorstCase): WorstCase;
 }
@@ -43,6 +46,8 @@ export interface SettingsDescription {
 export interface ConfigDescription extends SettingsDescription {
   /** Options that are sections of their own, and are off unless written. */
   readonly groups?: Readonly<Record<string, SettingsDescription & { readonly about: string }>>;
+  /** Options that a running policy cannot change. */
+  readonly needRestart?: readonly string[];
   /** Changes the layers before they are merged, for defaults that depend on where an option is written. */
   adjust?(layers: Layers): Partial<Layers>;
   /** Options that let every call by, for code that asks for the policy while its section is turned off. */
@@ -63,14 +68,14 @@ export interface Layers {
   readonly isOnRoute: boolean;
 }
 
-/** A metric, which is read at scrape time. A name that ends in `_total` makes it a counter. */
+/** A metric, which is read at scrape time. A name that ends in `_total` makes it a counter. Undefined is left out. */
 export type Series<P> = {
   readonly name: string;
   readonly help: string;
   /** How a gauge is combined over the processes of a `cluster`. Default: their sum. */
   readonly aggregator?: 'max' | 'average';
 } & (
-  | { value(policy: P): number }
+  | { value(policy: P): number | undefined }
   | { byOutcome(policy: P): Counts }
   | { byMethodAndOutcome(policy: P, method: CallSite): Counts }
 );

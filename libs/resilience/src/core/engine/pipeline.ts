@@ -7,6 +7,7 @@ import { Call, type CallSite } from './call.js';
 import type { ExecuteOptions, Work } from './context.js';
 import { Durations } from './durations.js';
 import type { EventListener } from './events.js';
+import { type KeyFunction, keyOf } from './keys.js';
 import { guardsOf, type PolicyParts } from './policy-parts.js';
 import type { Inner } from './strategy.js';
 import type { Trace, Tracer } from './tracer.js';
@@ -22,10 +23,19 @@ interface PipelineSettings extends AppServices {
   readonly clock?: Clock | undefined;
   readonly onEvent?: EventListener | undefined;
   readonly classifiers?: Classifiers | undefined;
+  /** By policy: how a decorated method's arguments give its key. */
+  readonly keyFunctions?: ReadonlyMap<object, KeyFunction> | undefined;
+}
+
+/** What a pipeline needs of a policy. */
+interface PipelineMember {
+  readonly name: string;
+  readonly isKeyed: boolean;
+  partsFor(site: CallSite): PolicyParts;
 }
 
 /** Policies put together: the strategies around an attempt, and the guards inside it. */
-export class PolicyPipeline<Member extends object = object> implements CallSite {
+export class PolicyPipeline<Member extends PipelineMember = PipelineMember> implements CallSite {
   readonly name: string;
   readonly clock: Clock;
   readonly onEvent: EventListener | undefined;
@@ -33,11 +43,13 @@ export class PolicyPipeline<Member extends object = object> implements CallSite 
   readonly tracker: CallTracker | undefined;
   readonly durations = new Durations();
   private readonly tracer: Tracer | undefined;
+  private readonly keyedPolicies: readonly Member[];
+  private readonly keyFunctions: PipelineSettings['keyFunctions'];
   private readonly createRun: Inner;
 
   constructor(
     /** Outermost first. */
-    readonly policies: readonly (Member & { partsFor(site: CallSite): PolicyParts })[],
+    readonly policies: readonly Member[],
     settings: PipelineSettings,
   ) {
     this.name = settings.name;
@@ -46,6 +58,8 @@ export class PolicyPipeline<Member extends object = object> implements CallSite 
     this.classifiers = settings.classifiers ?? [];
     this.tracker = settings.tracker;
     this.tracer = settings.tracer;
+    this.keyedPolicies = policies.filter(({ isKeyed }) => isKeyed);
+    this.keyFunctions = settings.keyFunctions;
 
     const parts = policies.map((policy) => policy.partsFor(this));
     const guards = guardsOf(parts);
@@ -62,9 +76,16 @@ export class PolicyPipeline<Member extends object = object> implements CallSite 
   private startCall<T>(work: Work<T>, options: ExecuteOptions | undefined, trace: Trace | undefined): Promise<T> {
     return new Promise((resolve, reject) => {
       this.checkArguments(work, options?.signal);
-      const call = new Call(this, { work, options, trace, resolve, reject });
+      const keys = this.keyedPolicies.length > 0 ? this.keysOf(options) : undefined;
+      const call = new Call(this, { work, options, trace, keys, resolve, reject });
       call.start(this.createRun(call, call, call.inheritedAttempt));
     });
+  }
+
+  /** Once for the whole call, since an attempt may change its arguments. */
+  private keysOf(options: ExecuteOptions | undefined): Map<object, string> {
+    const keyFor = (policy: Member): string => keyOf(policy.name, this.keyFunctions?.get(policy), options);
+    return new Map(this.keyedPolicies.map((policy) => [policy, keyFor(policy)]));
   }
 
   private checkArguments(work: unknown, signal: AbortSignal | undefined): void {

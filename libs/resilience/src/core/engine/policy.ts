@@ -55,7 +55,9 @@ export abstract class Policy {
   readonly onEvent: EventListener | undefined;
   /** @internal */
   readonly classifiers: Classifiers;
-  /** @internal Each policy declares their type. */
+  /** @internal */
+  readonly isKeyed: boolean;
+  /** @internal Each policy declares their type. They are changed in place by `retune`. */
   readonly settings: object;
   /** @internal Set by the app that made the policy. */
   app: AppServices = {};
@@ -72,6 +74,7 @@ export abstract class Policy {
     this.clock = settings.clock ?? systemClock;
     this.onEvent = settings.onEvent;
     this.classifiers = settings.classifiers ?? [];
+    this.isKeyed = Reflect.get(settings, 'perKey') === true;
   }
 
   /** Runs `work` under this policy alone. */
@@ -82,6 +85,17 @@ export abstract class Policy {
 
   /** @internal Asked once by each pipeline that the policy joins. */
   abstract partsFor(site: CallSite): PolicyParts;
+
+  /** @internal Takes on the settings of another policy of its kind, and keeps its own state. */
+  retune({ settings }: Policy): void {
+    const before = { ...this.settings };
+    for (const key of Object.keys(before)) Reflect.set(this.settings, key, undefined);
+    Object.assign(this.settings, settings);
+    this.afterRetune(before);
+  }
+
+  /** @internal Brings up to date whatever the policy has worked out from its settings. */
+  protected abstract afterRetune(before: object): void;
 
   /** @internal A shared policy and the pipeline that it serves may each have a listener. */
   publish(event: PolicyEvent, site?: CallSite): void {

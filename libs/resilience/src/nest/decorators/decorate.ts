@@ -1,19 +1,21 @@
 import type { Options } from '../../core/engine/description.js';
+import type { KeyFunction } from '../../core/engine/keys.js';
 import { descriptionOf, type Kind } from '../../core/policy-kinds.js';
 import { askForBinder } from './binder.js';
 import { callGuarded, type Method } from './call-guarded.js';
 import { checkDeclarations, type GuardedMethod, guardedMethod, namingOf } from './guarded-method.js';
 
 type Decorator = (target: object, key: string | symbol, descriptor: PropertyDescriptor) => void;
-type Given = Options & { name?: string; observable?: boolean };
+type Given = Options & { name?: string; observable?: boolean; key?: KeyFunction };
 
 /** A placeholder, or a number that stands alone as in `3 seconds`, which should be refused and not taken for a name. */
 const MEANT_AS_AMOUNT = /^\s*(\$\{|-[\d.]|[\d.]+(\s|$))/;
 
 /** Notes one policy on a method, and sees that the method is wrapped once however many it has. */
 export function decorate(kind: Kind, argument: object | string | number | undefined): Decorator {
-  const { name, observable, ...options } = asOptions(kind, argument);
+  const { name, observable, key: keyFunction, ...options } = asOptions(kind, argument);
   const decorator = descriptionOf(kind).decorator.name;
+  if (keyFunction !== undefined) checkKeyFunction(kind, keyFunction);
 
   return (target, key, descriptor) => {
     if (typeof descriptor?.value !== 'function') throw new TypeError(`${decorator} goes on a method.`);
@@ -21,7 +23,7 @@ export function decorate(kind: Kind, argument: object | string | number | undefi
     const hasItAlready = method.declarations.some((other) => other.kind === kind);
     if (hasItAlready) throw new TypeError(`${namingOf(method).name} has ${decorator} twice.`);
 
-    method.declarations.push({ kind, name, options });
+    method.declarations.push({ kind, name, options, key: keyFunction });
     method.isObservable ||= observable ?? isTypedAsObservable(target, key);
     checkDeclarations(method);
 
@@ -41,6 +43,13 @@ function asOptions(kind: Kind, argument: object | string | number | undefined): 
   const isValid = options.rules[shorthand]!.read(argument) !== undefined;
   const isAmount = isValid || typeof argument === 'number' || MEANT_AS_AMOUNT.test(argument);
   return isAmount ? { [shorthand]: argument } : { name: argument };
+}
+
+function checkKeyFunction(kind: Kind, keyFunction: unknown): void {
+  const { decorator, options } = descriptionOf(kind);
+  if (!('perKey' in options.rules)) throw new TypeError(`${decorator.name} takes no key.`);
+  if (typeof keyFunction !== 'function')
+    throw new TypeError(`${decorator.name}: key must be a function of the arguments.`);
 }
 
 function isTypedAsObservable(target: object, key: string | symbol): boolean {

@@ -19,3 +19,10 @@ export type DecoratorOptions<T> = Omit<T, 'clock' | 'onEvent' | NumericKey<T>> &
     /** Says that the method returns an Observable, where `import type` or an alias hides that. */
     observable?: boolean;
   };
+
+/** The options of a policy that can hold for each key. */
+export type KeyedDecoratorOptions<T> = DecoratorOptions<Omit<T, 'perKey'>> & {
+  /** Makes the policy hold for each key by itself. It gets the method's arguments. */
+  // oxlint-disable-next-line typescript/no-explicit-any -- a decorator's argument cannot see its method's type
+  key?: (...args: any[]) => string | number;
+};

@@ -1,4 +1,5 @@
 import type { Options } from '../../core/engine/description.js';
+import type { KeyFunction } from '../../core/engine/keys.js';
 import { descriptionOf, type Kind } from '../../core/policy-kinds.js';
 
 /** What one decorator says. Its options may still hold placeholders. */
@@ -6,6 +7,8 @@ export interface Declaration {
   readonly kind: Kind;
   readonly name: string | undefined;
   readonly options: Options;
+  /** It belongs to the method, not to the policy: methods that share a policy have arguments of their own. */
+  readonly key: KeyFunction | undefined;
 }
 
 type Class = { readonly name: string; readonly prototype: object };

@@ -1,6 +1,6 @@
 import type * as core from '../../core/index.js';
 import { decorate } from './decorate.js';
-import type { DecoratorOptions, PolicyDecorator } from './decorator-types.js';
+import type { DecoratorOptions, KeyedDecoratorOptions, PolicyDecorator } from './decorator-types.js';
 
 /** Answers a failed call with `handler`, a method's name or a function, which gets `(error, ...args)`. */
 export function Fallback(
@@ -16,19 +16,19 @@ export function Retryable(options?: DecoratorOptions<core.RetryOptions> | string
 }
 
 /** Paces calls to the method. Takes options, or the name of a `rate-limit.instances` entry. */
-export function RateLimit(options?: DecoratorOptions<core.RateLimitOptions> | string): PolicyDecorator {
+export function RateLimit(options?: KeyedDecoratorOptions<core.RateLimitOptions> | string): PolicyDecorator {
   return decorate('rateLimit', options);
 }
 
 /** Bounds how many calls run at once. Takes the limit, options, or a name; one name is one limit. */
 export function ConcurrencyLimit(
-  options?: DecoratorOptions<core.ConcurrencyLimitOptions> | number | string,
+  options?: KeyedDecoratorOptions<core.ConcurrencyLimitOptions> | number | string,
 ): PolicyDecorator {
   return decorate('concurrencyLimit', options);
 }
 
 /** Stops calling a failing dependency for a while. Takes options or a name; one name is one breaker. */
-export function CircuitBreaker(options?: DecoratorOptions<core.CircuitBreakerOptions> | string): PolicyDecorator {
+export function CircuitBreaker(options?: KeyedDecoratorOptions<core.CircuitBreakerOptions> | string): PolicyDecorator {
   return decorate('circuitBreaker', options);
 }
 

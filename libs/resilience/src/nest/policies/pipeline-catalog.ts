@@ -1,4 +1,5 @@
 import type { CallTracker } from '../../core/engine/call-tracker.js';
+import type { KeyFunction } from '../../core/engine/keys.js';
 import { PolicyPipeline } from '../../core/engine/pipeline.js';
 import type { Policy } from '../../core/engine/policy.js';
 import { ALL_KINDS, descriptionOf, type Kind, type PolicyOf } from '../../core/policy-kinds.js';
@@ -15,6 +16,13 @@ export type AppPipeline = PolicyPipeline<Policy>;
 
 /** The name of each policy that a pipeline is to have. */
 export type PolicyNames = { [K in Kind]?: string };
+
+interface PipelinePlan {
+  /** Whether the metrics and the table at start show it. Default: true. */
+  readonly listed?: boolean;
+  /** Where the keys of its calls come from: a function for each kind of policy, or the caller. Default: nowhere. */
+  readonly keys?: ReadonlyMap<Kind, KeyFunction | undefined> | 'caller';
+}
 
 /** One app's pipelines: those of its guarded methods, and those that are asked for by name. */
 export class PipelineCatalog {
@@ -53,7 +61,7 @@ export class PipelineCatalog {
       const spelling = spellings.find((candidate) => this.policies.has(kind, candidate));
       if (spelling !== undefined) names[kind] = spelling;
     }
-    return Object.keys(names).length > 0 ? this.create(spellings.at(-1)!, names) : undefined;
+    return Object.keys(names).length > 0 ? this.create(spellings.at(-1)!, names, { keys: 'caller' }) : undefined;
   }
 
   policy<K extends Kind>(kind: K, name: string): PolicyOf<K> {
@@ -76,18 +84,25 @@ export class PipelineCatalog {
   }
 
   /** A pipeline of the named policies, less those that are turned off. */
-  create(name: string, names: PolicyNames, { listed = true } = {}): AppPipeline {
+  create(name: string, names: PolicyNames, { listed = true, keys = new Map() }: PipelinePlan = {}): AppPipeline {
     const members: Policy[] = [];
+    const keyFunctions = new Map<Policy, KeyFunction>();
     for (const kind of ALL_KINDS) {
       const policyName = names[kind];
       if (policyName === undefined) continue;
       // Even one that is off is made, so that a mistake in it shows before somebody turns it on.
       const policy = this.policies.get(kind, policyName);
-      if (this.policies.applies(kind, policyName)) members.push(policy);
+      if (!this.policies.applies(kind, policyName)) continue;
+      members.push(policy);
+
+      if (keys === 'caller') continue;
+      const keyFunction = keys.get(kind);
+      checkKey(name, kind, policy, keyFunction);
+      if (keyFunction) keyFunctions.set(policy, keyFunction);
     }
 
     const { clock, onEvent } = this.policies.common;
-    const pipeline = new PolicyPipeline<Policy>(members, { ...this.policies.app, name, clock, onEvent });
+    const pipeline = new PolicyPipeline(members, { ...this.policies.app, name, clock, onEvent, keyFunctions });
     if (listed) this.byName.set(name, [...(this.byName.get(name) ?? []), pipeline]);
     return pipeline;
   }
@@ -96,7 +111,8 @@ export class PipelineCatalog {
     if (!this.byPrototype.has(prototype)) this.declareAll();
     checkDeclarations(method, prototype);
     const names = this.declareMethod(method, prototype, declarations);
-    const pipeline = this.create(namingOf(method, prototype).name, names);
+    const keys = new Map(declarations.map(({ kind, key }) => [kind, key]));
+    const pipeline = this.create(namingOf(method, prototype).name, names, { keys });
 
     const pipelines = this.byPrototype.get(prototype) ?? new Map();
     pipelines.set(method, pipeline);
@@ -114,9 +130,10 @@ export class PipelineCatalog {
   private declareMethod(method: GuardedMethod, prototype: object, declarations: Declaration[]): PolicyNames {
     const { name: methodName, owner } = namingOf(method, prototype);
     const names: PolicyNames = {};
-    for (const { kind, name = methodName, options } of declarations) {
+    for (const { kind, name = methodName, options, key } of declarations) {
       if (name === methodName) this.claimName(name, owner, kind);
       this.policies.declare(kind, name, methodName, options);
+      if (key) this.policies.declareKeyed(kind, name);
       names[kind] = name;
     }
     return names;
@@ -130,4 +147,13 @@ export class PipelineCatalog {
     const advice = `Give one a name of its own: ${descriptionOf(kind).decorator.name}({ name: '…' }).`;
     throw new Error(`Two classes are named ${owner.name}, so they would share the policy "${name}". ${advice}`);
   }
+}
+
+function checkKey(user: string, kind: Kind, policy: Policy, keyFunction: KeyFunction | undefined): void {
+  if (policy.isKeyed === (keyFunction !== undefined)) return;
+  const which = `${descriptionOf(kind).decorator.name} "${policy.name}"`;
+  const problem = policy.isKeyed
+    ? `holds for each key, but ${user} gives it none`
+    : `is in use with no keys, but ${user} gives it one`;
+  throw new Error(`${which} ${problem}. Give all its users a key, or give this one a policy of its own.`);
 }

@@ -1,42 +1,37 @@
-import { isDeepStrictEqual } from 'node:util';
 import { CallTracker } from '../../core/engine/call-tracker.js';
 import type { Options } from '../../core/engine/description.js';
 import type { AppServices } from '../../core/engine/pipeline.js';
-import type { Policy, PolicyOptions } from '../../core/engine/policy.js';
-import type { Tracer } from '../../core/engine/tracer.js';
-import type { Classifiers } from '../../core/failure/classifier.js';
+import type { Policy } from '../../core/engine/policy.js';
 import { ALL_KINDS, descriptionOf, type Kind, type PolicyOf } from '../../core/policy-kinds.js';
+import { type CommonOptions, PolicyEntry } from './policy-entry.js';
 import { instancesKey, type PolicySettings } from './policy-settings.js';
 
-interface Entry {
-  readonly kind: Kind;
-  /** The spelling in which the policy was first named. */
-  readonly name: string;
-  /** The options that decorators give it, each with its method. Those that only name it join in. */
-  readonly sources: Map<Options, string>;
-  policy?: Policy;
-}
+/** By what identifies a policy of one kind. */
+type Entries = Map<string, PolicyEntry>;
 
 /** One app's policies, by kind and name. Each is made when first needed, and only once. */
 export class PolicyCatalog {
   readonly app: AppServices & { readonly tracker: CallTracker };
-  private readonly entries = new Map(ALL_KINDS.map((kind) => [kind, new Map<string, Entry>()]));
+  private entries = new Map<Kind, Entries>(ALL_KINDS.map((kind) => [kind, new Map()]));
 
   constructor(
-    readonly settings: PolicySettings,
-    /** Given to every policy. */
-    readonly common: Omit<PolicyOptions, 'name'> = {},
-    tracer?: Tracer,
+    public settings: PolicySettings,
+    readonly common: CommonOptions = {},
+    services: AppServices = {},
   ) {
-    this.app = { tracker: new CallTracker(), tracer };
+    this.app = { ...services, tracker: new CallTracker() };
   }
 
   /** Notes what the decorator on the method `source` says. */
   declare(kind: Kind, name: string, source: string, options: Options): void {
     const entry = this.entryFor(kind, name);
     if (Object.keys(options).length === 0 || entry.sources.has(options)) return;
-    if (entry.policy) this.checkAgreement(entry, options, source);
+    if (entry.policy) entry.checkAgreement(this.settings, options, source);
     entry.sources.set(options, source);
+  }
+
+  declareKeyed(kind: Kind, name: string): void {
+    this.entryFor(kind, name).isKeyed = true;
   }
 
   has(kind: Kind, name: string): boolean {
@@ -59,6 +54,10 @@ export class PolicyCatalog {
     return this.entriesOf(kind).flatMap(({ policy }) => policy ?? []) as PolicyOf<K>[];
   }
 
+  entriesOf(kind: Kind): PolicyEntry[] {
+    return [...this.entries.get(kind)!.values()];
+  }
+
   names(kind: Kind): string[] {
     return this.entriesOf(kind).map(({ name }) => name);
   }
@@ -76,54 +75,53 @@ export class PolicyCatalog {
 
   /** The options that the name gets while its section is on. */
   optionsOf(kind: Kind, name: string): Options {
-    const [firstSource] = this.entryFor(kind, name).sources;
-    const [options, source] = firstSource ?? [{}, name];
-    return this.settings.resolve(kind, name, source, options);
+    return this.entryFor(kind, name).optionsUnder(this.settings);
   }
 
-  private entriesOf(kind: Kind): Entry[] {
-    return [...this.entries.get(kind)!.values()];
+  /** Gives every policy the new settings in place. If they do not suit one, it throws, and none has changed. */
+  retune(settings: PolicySettings): void {
+    const entries = new Map(ALL_KINDS.map((kind) => [kind, this.entriesUnder(settings, kind)]));
+    const inUse = ALL_KINDS.flatMap((kind) => this.entriesOf(kind)).filter(({ policy }) => policy);
+    const models = inUse.map((entry) => entry.build(settings, this.common, optionsToKeep(entry)));
+
+    this.settings = settings;
+    this.entries = entries;
+    for (const [index, { policy }] of inUse.entries()) policy!.retune(models[index]!);
   }
 
-  private find(kind: Kind, name: string): Entry | undefined {
+  /** A new instance changes what identifies the policies whose names it fits. */
+  private entriesUnder(settings: PolicySettings, kind: Kind): Entries {
+    const entries: Entries = new Map();
+    for (const entry of this.entriesOf(kind)) {
+      const identity = settings.identify(kind, entry.name);
+      const rival = entries.get(identity);
+      if (rival) {
+        const both = `both "${rival.name}" and "${entry.name}"`;
+        throw new Error(`${instancesKey(kind)}.${identity} fits ${both}, and joining them takes a restart.`);
+      }
+      entries.set(identity, entry);
+    }
+    return entries;
+  }
+
+  private find(kind: Kind, name: string): PolicyEntry | undefined {
     return this.entries.get(kind)!.get(this.settings.identify(kind, name));
   }
 
-  private entryFor(kind: Kind, name: string): Entry {
-    const entry = this.find(kind, name) ?? { kind, name, sources: new Map() };
+  private entryFor(kind: Kind, name: string): PolicyEntry {
+    const entry = this.find(kind, name) ?? new PolicyEntry(kind, name);
     this.entries.get(kind)!.set(this.settings.identify(kind, name), entry);
     return entry;
   }
 
-  private create(entry: Entry): Policy {
-    const { kind, name } = entry;
-    const { type, decorator, config, options: spec } = descriptionOf(kind);
-    for (const [options, source] of entry.sources) this.checkAgreement(entry, options, source);
-
-    const written = this.optionsOf(kind, name);
-    const options = this.settings.isEnabled(kind) ? written : config.whenOff(written);
-    if (spec.required && options[spec.required] === undefined) {
-      const advice = `Give it one, or set it in ${instancesKey(kind)}.${name}.`;
-      throw new Error(`${decorator.name} "${name}" has no ${spec.required}. ${advice}`);
-    }
-
-    const ownClassifiers = (options.classifiers ?? []) as Classifiers;
-    const classifiers = [...ownClassifiers, ...(this.common.classifiers ?? [])];
-    const policy = new type({ ...options, ...this.common, name, classifiers } as never);
+  private create(entry: PolicyEntry): Policy {
+    const policy = entry.build(this.settings, this.common);
     policy.app = this.app;
     return policy;
   }
+}
 
-  private checkAgreement({ kind, name, sources }: Entry, options: Options, source: string): void {
-    const first = this.optionsOf(kind, name);
-    const other = this.settings.resolve(kind, name, source, options);
-    const differing = Object.keys({ ...first, ...other }).filter((key) => !isDeepStrictEqual(first[key], other[key]));
-    if (differing.length === 0) return;
-
-    const [firstSource = 'an earlier call'] = sources.values();
-    throw new Error(
-      `${descriptionOf(kind).decorator.name} "${name}" has conflicting options on ${firstSource} and ${source}: ` +
-        `${differing.join(', ')}. Give the options in one place, and only the name in the others.`,
-    );
-  }
+function optionsToKeep({ kind, policy }: PolicyEntry): Options {
+  const { needRestart = [] } = descriptionOf(kind).config;
+  return Object.fromEntries(needRestart.map((option) => [option, Reflect.get(policy!.settings, option)]));
 }

@@ -16,7 +16,7 @@ export function reportAtStart({ policies, byName }: PipelineCatalog, config: Loa
   if (byName.size > 0) logger.log(worstCaseTable([...byName.values()].flat()));
 }
 
-function* unusedInstances(policies: PolicyCatalog, kind: Kind, config: LoadedConfig): Iterable<string> {
+export function* unusedInstances(policies: PolicyCatalog, kind: Kind, config: LoadedConfig): Iterable<string> {
   const { settings } = policies;
   const used = new Set(policies.names(kind).map((name) => settings.instanceName(kind, name)));
   for (const name of settings.instanceNames(kind)) {

@@ -1,4 +1,6 @@
 import type { PolicyDescription } from '../../engine/description.js';
+import { keySeries } from '../../engine/key-series.js';
+import { KEY_HELP } from '../../engine/keys.js';
 import { CIRCUIT_BREAKER_OPTIONS } from './circuit-breaker.options.js';
 import { CircuitBreakerPolicy } from './circuit-breaker.policy.js';
 
@@ -26,7 +28,9 @@ export const CIRCUIT_BREAKER = {
         "Only these errors count as failures. Unset: all but permanent errors and the caller's mistakes.",
       ignoreExceptions: 'These errors count as nothing.',
       state: 'Holds the breaker open or closed.',
+      ...KEY_HELP,
     },
+    needRestart: ['perKey'],
     whenOff: () => ({ state: 'forced-closed' }),
   },
   series: [
@@ -58,5 +62,12 @@ export const CIRCUIT_BREAKER = {
       help: 'Calls, by what they counted as.',
       byOutcome: ({ counts: { success, failure, ignored, refused } }) => ({ success, failure, ignored, refused }),
     },
+    {
+      name: 'circuit_breaker_open_keys',
+      help: 'Keys whose circuit is open or half-open.',
+      value: ({ openKeys }) => openKeys,
+    },
+    ...keySeries('circuit_breaker'),
   ],
+  state: ({ state, mode, rates, openKeys }) => ({ state, mode, ...rates, openKeys }),
 } as const satisfies PolicyDescription<CircuitBreakerPolicy>;

@@ -20,16 +20,19 @@ export class CircuitStateChangedEvent {
     readonly calls: number,
     readonly failureRate: number,
     readonly slowCallRate: number,
+    /** Whose circuit it is, in a breaker that holds for each key. It is never logged. */
+    readonly key?: string,
   ) {}
 
   /** @internal */
   toLogLine(): LogLine {
     const { name, from, to, reason, calls, failureRate, slowCallRate } = this;
     const rates = `${Math.round(failureRate)}% failed and ${Math.round(slowCallRate)}% slow of ${calls} calls`;
+    const which = this.key === undefined ? '' : ' for one key';
     return {
       level: to === 'open' ? 'warn' : 'log',
       source: `circuit breaker "${name}"`,
-      message: `Circuit breaker "${name}" went from ${from} to ${to} (${reason}): ${rates}`,
+      message: `Circuit breaker "${name}" went from ${from} to ${to}${which} (${reason}): ${rates}`,
       fields: { policy: name, from, to, reason, calls, failureRate, slowCallRate },
     };
   }

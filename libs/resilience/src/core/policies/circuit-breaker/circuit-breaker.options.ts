@@ -1,4 +1,5 @@
 import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
+import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
 import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
 import { duration, oneOf, percentage, positiveDuration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
@@ -6,7 +7,7 @@ import type { Duration } from '../../time/duration.js';
 export type CircuitMode = 'auto' | 'forced-open' | 'forced-closed';
 
 /** The names are Resilience4j's. */
-export interface CircuitBreakerOptions extends PolicyOptions {
+export interface CircuitBreakerOptions extends PolicyOptions, KeyOptions {
   /** Opens at this percentage of failed calls. Default: 50. */
   failureRateThreshold?: number;
   /** Opens at this percentage of slow calls, even if they succeed. Default: 70. */
@@ -48,6 +49,7 @@ const rules = {
   recordExceptions: errorMatchers,
   ignoreExceptions: errorMatchers,
   state: oneOf('auto', 'forced-open', 'forced-closed'),
+  ...KEY_RULES,
 };
 
 const defaults = {
@@ -61,6 +63,7 @@ const defaults = {
   permittedNumberOfCallsInHalfOpenState: 10,
   maxWaitDurationInHalfOpenState: 60_000,
   state: 'auto',
+  ...KEY_DEFAULTS,
 };
 
 export const CIRCUIT_BREAKER_OPTIONS = { label: 'Circuit breaker', rules, defaults };

@@ -1,5 +1,7 @@
+import { KeyedStates } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/policy-parts.js';
 import { Policy } from '../../engine/policy.js';
+import { CallJudge } from './call-judge.js';
 import type { CircuitState } from './circuit-breaker.events.js';
 import {
   CIRCUIT_BREAKER_OPTIONS,
@@ -14,10 +16,17 @@ import { Circuit } from './circuit.js';
 export class CircuitBreakerPolicy extends Policy {
   /** @internal */
   declare readonly settings: CircuitBreakerSettings;
-  private readonly circuit = new Circuit(this, this.settings);
-  private readonly guard = new CircuitGuard(this, this.settings, this.circuit);
   /** @internal */
-  readonly counts = this.guard.counts;
+  readonly counts = { success: 0, failure: 0, ignored: 0, refused: 0, slow: 0 };
+  /** @internal */
+  callJudge = new CallJudge(this.settings);
+  /** @internal */
+  readonly states: KeyedStates<CircuitGuard> = new KeyedStates(this, (key, common) => {
+    const mode = common?.circuit.mode ?? this.settings.state;
+    return new CircuitGuard(this, new Circuit(this, this.settings, mode, key));
+  });
+  /** With keys, it shows what an operator has done, and not what any one key has. */
+  private readonly circuit = this.states.common.circuit;
 
   constructor(options: CircuitBreakerOptions = {}) {
     super(CIRCUIT_BREAKER_OPTIONS, options);
@@ -33,11 +42,24 @@ export class CircuitBreakerPolicy extends Policy {
     return this.circuit.mode;
   }
 
+  /** How much longer it refuses calls, as its errors say. 0 when it would admit one. */
+  get retryAfterMs(): number {
+    return this.state === 'closed' ? 0 : Math.max(this.circuit.refusesFor(this.clock.now()), 0);
+  }
+
   /** The percentages of failed and of slow calls in the window; while open, those that opened it. */
   get rates(): { failureRate: number; slowCallRate: number } {
     const { window, state } = this.circuit.phase;
     if (state === 'closed') window.moveTo(this.clock.now());
     return { failureRate: window.failureRate, slowCallRate: window.slowCallRate };
+  }
+
+  /** @internal */
+  get openKeys(): number | undefined {
+    if (!this.isKeyed) return undefined;
+    const isOpenForKey = ({ circuit }: CircuitGuard): boolean =>
+      circuit !== this.circuit && circuit.phase.state !== 'closed';
+    return this.states.all().filter(isOpenForKey).length;
   }
 
   /** Refuses every call until {@link reset}. */
@@ -57,11 +79,24 @@ export class CircuitBreakerPolicy extends Policy {
 
   /** @internal */
   operate(state: CircuitState, mode: CircuitMode = 'auto'): void {
-    this.circuit.operate(state, mode);
+    // The common circuit comes last, since it tells the listeners.
+    for (const { circuit } of this.states.all().reverse()) circuit.operate(state, mode);
   }
 
   /** @internal */
   partsFor(): PolicyParts {
-    return { guard: this.guard, beforeWaiting: this.guard.earlyCheck };
+    return {
+      guard: this.states.guard((guard) => guard),
+      beforeWaiting: this.states.guard(({ earlyCheck }) => earlyCheck),
+    };
+  }
+
+  /** @internal What an operator did in code stands until the setting `state` itself changes. */
+  protected afterRetune(before: CircuitBreakerSettings): void {
+    this.callJudge = new CallJudge(this.settings);
+    for (const { circuit } of this.states.all()) circuit.retune(before);
+
+    const mode = this.settings.state;
+    if (mode !== before.state) this.operate(mode === 'forced-open' ? 'open' : 'closed', mode);
   }
 }

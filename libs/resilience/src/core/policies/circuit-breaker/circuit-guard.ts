@@ -1,9 +1,10 @@
 import type { Call } from '../../engine/call.js';
 import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { KeyState } from '../../engine/keyed-states.js';
 import { Pass } from '../../engine/pass.js';
 import type { Policy } from '../../engine/policy.js';
 import type { Result } from '../../engine/result.js';
-import { CallJudge, type Judgement } from './call-judge.js';
+import type { CallJudge, Judgement } from './call-judge.js';
 import type { CircuitBreakerSettings } from './circuit-breaker.options.js';
 import { CircuitOpenError } from './circuit-open.error.js';
 import type { Circuit } from './circuit.js';
@@ -25,19 +26,26 @@ class Permit extends Pass {
   }
 }
 
+/** What the circuits of one breaker have in common. */
+export type Breaker = Policy & {
+  readonly settings: CircuitBreakerSettings;
+  readonly callJudge: CallJudge;
+  readonly counts: Record<Judgement | 'refused' | 'slow', number>;
+};
+
 /** Admits the attempts that the circuit allows, and tells it how they ended. */
-export class CircuitGuard implements Guard {
-  readonly counts = { success: 0, failure: 0, ignored: 0, refused: 0, slow: 0 };
+export class CircuitGuard implements Guard, KeyState {
   /** Refuses as `enter` would, but admits no probe. */
   readonly earlyCheck: Guard = { enter: (attempt) => void this.refuseIfOpen(attempt) };
-  private readonly callJudge: CallJudge;
+  private permitsOut = 0;
 
   constructor(
-    private readonly policy: Policy,
-    private readonly settings: CircuitBreakerSettings,
-    private readonly circuit: Circuit,
-  ) {
-    this.callJudge = new CallJudge(settings);
+    private readonly policy: Breaker,
+    readonly circuit: Circuit,
+  ) {}
+
+  isIdle(now: number): boolean {
+    return this.permitsOut === 0 && this.circuit.isBlank(now);
   }
 
   enter(attempt: GuardedAttempt): void {
@@ -49,16 +57,18 @@ export class CircuitGuard implements Guard {
   }
 
   record({ call, admittedAt, phase }: Permit, result: Result): void {
+    this.permitsOut--;
     const now = call.now(this.policy.clock);
     const judgement = this.judge(call, result);
-    const isSlow = judgement !== 'ignored' && now - admittedAt > this.settings.slowCallDurationThreshold;
-    this.counts[judgement]++;
-    if (isSlow) this.counts.slow++;
+    const isSlow = judgement !== 'ignored' && now - admittedAt > this.policy.settings.slowCallDurationThreshold;
+    this.policy.counts[judgement]++;
+    if (isSlow) this.policy.counts.slow++;
     if (phase === this.circuit.phase) this.circuit.record(judgement, isSlow, now, call.site);
   }
 
   private admit(attempt: GuardedAttempt, phase: Phase | undefined): void {
     const { call } = attempt;
+    this.permitsOut++;
     attempt.hold(new Permit(this, call, call.now(this.policy.clock), phase));
   }
 
@@ -67,7 +77,7 @@ export class CircuitGuard implements Guard {
     const retryAfterMs = this.circuit.refusesFor(attempt.call.now(this.policy.clock));
     if (retryAfterMs <= 0 || this.isPartOfProbe(attempt)) return false;
 
-    this.counts.refused++;
+    this.policy.counts.refused++;
     attempt.refuse(new CircuitOpenError(this.policy.name, retryAfterMs));
     return true;
   }
@@ -81,6 +91,6 @@ export class CircuitGuard implements Guard {
 
   private judge(call: Call, result: Result): Judgement {
     if (result.outcome === 'succeeded') return 'success';
-    return this.callJudge.judge(result, call.classifiersWith(this.policy.classifiers));
+    return this.policy.callJudge.judge(result, call.classifiersWith(this.policy.classifiers));
   }
 }

@@ -4,7 +4,7 @@ import type { Timer } from '../../time/clock.js';
 import type { Judgement } from './call-judge.js';
 import { type CircuitState, CircuitStateChangedEvent } from './circuit-breaker.events.js';
 import type { CircuitBreakerSettings, CircuitMode } from './circuit-breaker.options.js';
-import { newPhase, type Phase } from './phase.js';
+import { callsToJudgeWhileClosed, newPhase, type Phase } from './phase.js';
 
 type Reason = CircuitStateChangedEvent['reason'];
 
@@ -13,15 +13,15 @@ const RETRY_AFTER_WHILE_PROBING = 1000;
 
 /** The breaker's states and the moves between them. `site` is the pipeline whose call causes a move. */
 export class Circuit {
-  mode: CircuitMode;
   phase: Phase;
   private probeTimer: Timer | undefined = undefined;
 
   constructor(
     private readonly policy: Policy,
     private readonly settings: CircuitBreakerSettings,
+    public mode: CircuitMode,
+    private readonly key: string | undefined,
   ) {
-    this.mode = settings.state;
     this.phase = this.newPhase(this.mode === 'forced-open' ? 'open' : 'closed');
   }
 
@@ -64,6 +64,24 @@ export class Circuit {
     this.change(state, 'operator');
   }
 
+  /** Whether a new circuit would be the same. */
+  isBlank(now: number): boolean {
+    const { state, window } = this.phase;
+    if (this.mode !== 'auto') return true;
+    window.moveTo(now);
+    return state === 'closed' && window.calls === 0;
+  }
+
+  /** Probes that are out are judged as they were admitted. A window of another shape starts empty. */
+  retune(before: CircuitBreakerSettings): void {
+    if (this.phase.state !== 'closed') return;
+    const { slidingWindowType, slidingWindowSize } = this.settings;
+    const isSameWindow =
+      slidingWindowType === before.slidingWindowType && slidingWindowSize === before.slidingWindowSize;
+    if (isSameWindow) this.phase.callsForVerdict = callsToJudgeWhileClosed(this.settings);
+    else this.phase = this.newPhase('closed');
+  }
+
   private isUnhealthy(): boolean {
     const { failureRate, slowCallRate } = this.phase.window;
     return failureRate >= this.settings.failureRateThreshold || slowCallRate >= this.settings.slowCallRateThreshold;
@@ -85,10 +103,21 @@ export class Circuit {
   private announce(before: Phase, reason: Reason, site: CallSite | undefined): void {
     const from = before.state;
     const to = this.phase.state;
-    if (from === to) return;
+    // An operator moves all the keys at once, and the common circuit speaks for them.
+    const isSpokenFor = reason === 'operator' && this.key !== undefined;
+    if (from === to || isSpokenFor) return;
 
     const { calls, failureRate, slowCallRate } = before.window;
-    const event = new CircuitStateChangedEvent(this.policy.name, from, to, reason, calls, failureRate, slowCallRate);
+    const event = new CircuitStateChangedEvent(
+      this.policy.name,
+      from,
+      to,
+      reason,
+      calls,
+      failureRate,
+      slowCallRate,
+      this.key,
+    );
     this.policy.publish(event, site);
   }
 

@@ -8,22 +8,25 @@ export interface Phase {
   readonly since: number;
   /** While open, the window that opened the circuit. */
   readonly window: SlidingWindow;
-  readonly callsForVerdict: number;
+  callsForVerdict: number;
   /** While half-open, the probes that may still be admitted. */
   probesLeft: number;
 }
 
 /** A phase with an empty window. While half-open, the window is the probes. */
 export function newPhase(state: CircuitState, since: number, settings: CircuitBreakerSettings): Phase {
-  const { minimumNumberOfCalls, permittedNumberOfCallsInHalfOpenState: probes } = settings;
-  const isProbing = state === 'half-open';
-  const isByTime = !isProbing && settings.slidingWindowType === 'TIME_BASED';
-  const size = isProbing ? probes : settings.slidingWindowSize;
-  return {
-    state,
-    since,
-    window: new SlidingWindow(isByTime ? 'seconds' : 'calls', size),
-    callsForVerdict: isByTime ? minimumNumberOfCalls : Math.min(minimumNumberOfCalls, size),
-    probesLeft: probes,
-  };
+  const probes = settings.permittedNumberOfCallsInHalfOpenState;
+  if (state === 'half-open') {
+    const callsForVerdict = Math.min(settings.minimumNumberOfCalls, probes);
+    return { state, since, window: new SlidingWindow('calls', probes), callsForVerdict, probesLeft: probes };
+  }
+
+  const unit = settings.slidingWindowType === 'TIME_BASED' ? 'seconds' : 'calls';
+  const window = new SlidingWindow(unit, settings.slidingWindowSize);
+  return { state, since, window, callsForVerdict: callsToJudgeWhileClosed(settings), probesLeft: probes };
+}
+
+export function callsToJudgeWhileClosed(settings: CircuitBreakerSettings): number {
+  const { minimumNumberOfCalls, slidingWindowType, slidingWindowSize } = settings;
+  return slidingWindowType === 'TIME_BASED' ? minimumNumberOfCalls : Math.min(minimumNumberOfCalls, slidingWindowSize);
 }

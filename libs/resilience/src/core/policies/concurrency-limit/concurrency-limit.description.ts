@@ -1,4 +1,6 @@
 import type { PolicyDescription, WorstCase } from '../../engine/description.js';
+import { keySeries } from '../../engine/key-series.js';
+import { KEY_HELP } from '../../engine/keys.js';
 import { CONCURRENCY_LIMIT_OPTIONS } from './concurrency-limit.options.js';
 import { ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';
 
@@ -17,7 +19,9 @@ export const CONCURRENCY_LIMIT = {
       limit: 'Calls that may run at once; 1 makes a lock.',
       maxQueue: 'Callers that may wait; 0 refuses instead. On a route the default is 1,000.',
       maxWait: 'A caller who has waited this long is refused. On a route the default is 30 s.',
+      ...KEY_HELP,
     },
+    needRestart: ['perKey'],
     adjust: ({ isOnRoute }) => (isOnRoute ? { defaults: ROUTE_DEFAULTS } : {}),
     whenOff: () => ({ limit: Number.MAX_SAFE_INTEGER }),
     lostWhenOff: ({ limit }) => (limit === 1 ? 'the lock' : undefined),
@@ -32,7 +36,9 @@ export const CONCURRENCY_LIMIT = {
       value: ({ abandoned }) => abandoned,
     },
     { name: 'concurrency_limit_refused_total', help: 'Calls that the limit refused.', value: ({ refused }) => refused },
+    ...keySeries('concurrency_limit'),
   ],
+  state: ({ limit, active, queued, abandoned }) => ({ limit, active, queued, abandoned }),
   worstCase,
 } as const satisfies PolicyDescription<ConcurrencyLimitPolicy>;
 

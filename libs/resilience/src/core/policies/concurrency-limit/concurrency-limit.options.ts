@@ -1,8 +1,9 @@
+import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
 import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
 import { alias, duration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
-export interface ConcurrencyLimitOptions extends PolicyOptions {
+export interface ConcurrencyLimitOptions extends PolicyOptions, KeyOptions {
   /** Calls that may run at once; 1 makes a lock. Required, in one of its two spellings. */
   limit?: number;
   /** `limit` as text. */
@@ -20,8 +21,9 @@ export const CONCURRENCY_LIMIT_OPTIONS = {
     limitString: alias('limit', wholeNumber(1)),
     maxQueue: wholeNumber(0),
     maxWait: duration,
+    ...KEY_RULES,
   },
-  defaults: { maxQueue: 100_000 },
+  defaults: { maxQueue: 100_000, ...KEY_DEFAULTS },
   required: 'limit',
 } as const;
 

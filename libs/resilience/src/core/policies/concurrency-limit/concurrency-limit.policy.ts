@@ -1,3 +1,4 @@
+import { KeyedStates } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/policy-parts.js';
 import { Policy } from '../../engine/policy.js';
 import {
@@ -11,35 +12,46 @@ import { Slots } from './slots.js';
 export class ConcurrencyLimitPolicy extends Policy {
   /** @internal */
   declare readonly settings: ConcurrencyLimitSettings;
-  readonly limit: number = this.settings.limit;
-  private readonly slots = new Slots(this, this.settings);
+  private readonly counts = { refused: 0 };
+  /** @internal */
+  readonly states: KeyedStates<Slots> = new KeyedStates(this, () => new Slots(this, this.settings, this.counts));
 
   constructor(options: ConcurrencyLimitOptions) {
     super(CONCURRENCY_LIMIT_OPTIONS, options);
   }
 
+  /** Calls that may run at once. */
+  get limit(): number {
+    return this.settings.limit;
+  }
+
   /** Slots in use, abandoned ones too. */
   get active(): number {
-    return this.slots.active;
+    return this.states.sum(({ active }) => active);
   }
 
   /** Callers waiting for a slot. */
   get queued(): number {
-    return this.slots.queued;
+    return this.states.sum(({ queued }) => queued);
   }
 
   /** Slots whose caller timed out or aborted, and whose work has not ended. */
   get abandoned(): number {
-    return this.slots.abandoned;
+    return this.states.sum(({ abandoned }) => abandoned);
   }
 
   /** @internal */
   get refused(): number {
-    return this.slots.refused;
+    return this.counts.refused;
   }
 
   /** @internal */
   partsFor(): PolicyParts {
-    return { guard: this.slots };
+    return { guard: this.states.guard((slots) => slots) };
+  }
+
+  /** @internal */
+  protected afterRetune(): void {
+    for (const slots of this.states.all()) slots.retune();
   }
 }

@@ -1,4 +1,5 @@
 import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { KeyState } from '../../engine/keyed-states.js';
 import { Pass } from '../../engine/pass.js';
 import type { Policy } from '../../engine/policy.js';
 import type { Result } from '../../engine/result.js';
@@ -27,13 +28,11 @@ class Slot extends Pass {
   }
 }
 
-/** The slots of one limit, and the queue for them. */
-export class Slots implements Guard {
+/** The slots of one limit or of one of its keys, and the queue for them. */
+export class Slots implements Guard, KeyState {
   readonly mayWait = true;
   active = 0;
   abandoned = 0;
-  refused = 0;
-  private readonly maxWait: number;
   private readonly queue: WaitingLine;
   private readonly blocked = new BlockedHolders();
   private isAdmitting = false;
@@ -43,8 +42,8 @@ export class Slots implements Guard {
   constructor(
     private readonly policy: Policy,
     private readonly settings: ConcurrencyLimitSettings,
+    private readonly counts: { refused: number },
   ) {
-    this.maxWait = settings.maxWait ?? Infinity;
     this.queue = new WaitingLine(policy.clock, {
       dueAt: ({ since }) => Math.min(since + this.maxWait, this.giveUpAt),
       onDue: (waiter) => this.turnAway(waiter),
@@ -68,6 +67,17 @@ export class Slots implements Guard {
     this.watchForStall();
   }
 
+  isIdle(): boolean {
+    return this.active === 0 && this.queued === 0;
+  }
+
+  /** Under a lower limit the holders keep their slots, and nobody is admitted until enough have ended. */
+  retune(): void {
+    this.watchForStall();
+    this.admitWaiters();
+    this.queue.rearm();
+  }
+
   holderAnswered(slot: Slot, isAbandoned: boolean): void {
     this.blocked.removeSlot(slot);
     if (isAbandoned) this.abandoned++;
@@ -79,6 +89,10 @@ export class Slots implements Guard {
     if (wasAbandoned) this.abandoned--;
     this.watchForStall();
     this.admitWaiters();
+  }
+
+  private get maxWait(): number {
+    return this.settings.maxWait ?? Infinity;
   }
 
   private grant(attempt: GuardedAttempt): void {
@@ -117,7 +131,7 @@ export class Slots implements Guard {
   }
 
   private refuse(attempt: GuardedAttempt, reason: RefusalReason): void {
-    this.refused++;
+    this.counts.refused++;
     attempt.refuse(new ConcurrencyLimitExceededError(this.policy.name, reason));
   }
 
@@ -127,7 +141,7 @@ export class Slots implements Guard {
   }
 
   private watchForStall(): void {
-    const isStalled = this.abandoned > 0 && this.abandoned + this.blocked.size === this.settings.limit;
+    const isStalled = this.abandoned > 0 && this.abandoned + this.blocked.size >= this.settings.limit;
     const wasStalled = this.giveUpAt < Infinity;
     if (isStalled === wasStalled) return;
     this.giveUpAt = isStalled ? this.policy.clock.now() + PATIENCE : Infinity;

@@ -8,14 +8,15 @@ import type { Classifiers } from '../../failure/classifier.js';
 import { describeError } from '../../failure/describe-error.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import type { AnswerableErrors } from './answerable-errors.js';
-import type { Handler } from './fallback.options.js';
+import type { FallbackSettings, Handler } from './fallback.options.js';
 
 /** One fallback in one pipeline. */
 export interface FallbackLayer {
-  readonly policy: Policy;
-  readonly handler: Handler | string;
-  readonly answerableErrors: AnswerableErrors;
-  readonly counts: { success: number; failure: number };
+  readonly policy: Policy & {
+    readonly settings: FallbackSettings;
+    readonly answerableErrors: AnswerableErrors;
+    readonly counts: { success: number; failure: number };
+  };
   readonly inner: Inner;
 }
 
@@ -49,7 +50,7 @@ export class FallbackRun extends SequentialRun {
 
   private isAnswerable({ outcome, value }: RunResult): boolean {
     if (outcome === 'succeeded' || outcome === 'aborted') return false;
-    return this.layer.answerableErrors.has(value, this.classifiers);
+    return this.layer.policy.answerableErrors.has(value, this.classifiers);
   }
 
   /** As an attempt with no guards, so that the handler is aborted with its caller and awaited at shutdown. */
@@ -58,13 +59,13 @@ export class FallbackRun extends SequentialRun {
     this.failure = failure;
     call.trace?.note('fallback', { policy: layer.policy.name, error: describeError(failure.value) });
 
-    const work = handlerAsWork(layer.handler, failure.value, call.request!.options);
+    const work = handlerAsWork(layer.policy.settings.handler, failure.value, call.request!.options);
     this.begin(new Attempt(call, this, this.attempt, [], work));
   }
 
   private concludeHandler(result: RunResult, failure: RunResult): void {
     const hasAnswered = result.outcome === 'succeeded';
-    this.layer.counts[hasAnswered ? 'success' : 'failure']++;
+    this.layer.policy.counts[hasAnswered ? 'success' : 'failure']++;
     if (!hasAnswered && mayHaveHappened(failure, this.classifiers)) markUncertain(result.value);
     this.owner.conclude(result);
   }

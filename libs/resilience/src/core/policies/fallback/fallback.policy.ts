@@ -11,7 +11,8 @@ export class FallbackPolicy extends Policy {
   declare readonly settings: FallbackSettings;
   /** @internal */
   readonly counts = { success: 0, failure: 0 };
-  private readonly answerableErrors = new AnswerableErrors(this.settings);
+  /** @internal */
+  answerableErrors = new AnswerableErrors(this.settings);
 
   constructor(options: FallbackOptions) {
     super(FALLBACK_OPTIONS, options);
@@ -19,11 +20,15 @@ export class FallbackPolicy extends Policy {
 
   /** @internal */
   partsFor(): PolicyParts {
-    const { answerableErrors, counts, settings } = this;
     const strategy: Strategy = (inner) => {
-      const layer = { policy: this, handler: settings.handler, answerableErrors, counts, inner };
+      const layer = { policy: this, inner };
       return (call, owner, attempt) => new FallbackRun(layer, call, owner, attempt);
     };
     return { strategy };
+  }
+
+  /** @internal */
+  protected afterRetune(): void {
+    this.answerableErrors = new AnswerableErrors(this.settings);
   }
 }

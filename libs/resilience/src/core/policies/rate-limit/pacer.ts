@@ -5,16 +5,19 @@ import { RateLimitExceededError } from './rate-limit.error.js';
 import type { RateLimitSettings } from './rate-limit.options.js';
 import { TokenBucket } from './token-bucket.js';
 
+export type PacerCounts = { permitted: number; refused: number };
+
 /** Lets attempts by as fast as its bucket refills, in the order they came. */
 export class Pacer implements Guard {
   readonly mayWait = true;
-  readonly counts = { permitted: 0, refused: 0 };
-  private readonly bucket: TokenBucket;
+  readonly bucket: TokenBucket;
   private readonly waiters: WaitingLine;
 
   constructor(
     private readonly policy: Policy,
     private readonly settings: RateLimitSettings,
+    /** Without them, it paces attempts that were permitted before, and refuses none. */
+    private readonly counts?: PacerCounts,
   ) {
     this.bucket = new TokenBucket(settings, policy.clock.now());
     this.waiters = new WaitingLine(policy.clock, {
@@ -33,12 +36,23 @@ export class Pacer implements Guard {
     const wait = this.bucket.waitFor(this.queued + 1);
     if (wait === 0 && this.queued === 0) return this.takeToken();
 
-    if (wait > this.settings.maxWait) {
+    if (this.counts && wait > this.settings.maxWait) {
       this.counts.refused++;
       return attempt.refuse(new RateLimitExceededError(name, wait));
     }
     attempt.pause(name, 'token');
     this.waiters.add(attempt);
+  }
+
+  isIdle(now: number): boolean {
+    if (this.queued > 0) return false;
+    this.bucket.refill(now);
+    return this.bucket.isFull;
+  }
+
+  retune(): void {
+    this.bucket.changeRate(this.settings, this.policy.clock.now());
+    this.waiters.rearm();
   }
 
   private admitWaiter(attempt: GuardedAttempt): void {
@@ -49,6 +63,6 @@ export class Pacer implements Guard {
 
   private takeToken(): void {
     this.bucket.take();
-    this.counts.permitted++;
+    if (this.counts) this.counts.permitted++;
   }
 }

@@ -1,4 +1,6 @@
 import type { PolicyDescription } from '../../engine/description.js';
+import { keySeries } from '../../engine/key-series.js';
+import { KEY_HELP } from '../../engine/keys.js';
 import { MOST_TOKENS, RATE_LIMIT_OPTIONS } from './rate-limit.options.js';
 import { RateLimitPolicy } from './rate-limit.policy.js';
 
@@ -15,13 +17,17 @@ export const RATE_LIMIT = {
       period: 'The time in which `limit` calls are allowed.',
       burst: 'Calls that may start at once after an idle spell; 1 spaces them evenly. Unset: `limit`.',
       maxWait: 'A caller who would wait longer is refused at once.',
+      ...KEY_HELP,
     },
+    needRestart: ['perKey'],
     whenOff: () => ({ limit: MOST_TOKENS, period: 1 }),
   },
   series: [
     { name: 'rate_limit_queued', help: 'Callers waiting for a token.', value: ({ queued }) => queued },
     { name: 'rate_limit_permitted_total', help: 'Calls that got a token.', value: ({ counts }) => counts.permitted },
     { name: 'rate_limit_refused_total', help: 'Calls that the limit refused.', value: ({ counts }) => counts.refused },
+    ...keySeries('rate_limit'),
   ],
+  state: ({ queued }) => ({ queued }),
   worstCase: ({ settings }, inner) => ({ ...inner, longest: settings.maxWait + inner.longest }),
 } as const satisfies PolicyDescription<RateLimitPolicy>;

@@ -1,8 +1,9 @@
+import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
 import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
 import { duration, positiveDuration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
-export interface RateLimitOptions extends PolicyOptions {
+export interface RateLimitOptions extends PolicyOptions, KeyOptions {
   /** Calls in each period. */
   limit: number;
   /** Default: 1 s. */
@@ -22,8 +23,9 @@ export const RATE_LIMIT_OPTIONS = {
     period: positiveDuration,
     burst: wholeNumber(1, MOST_TOKENS),
     maxWait: duration,
+    ...KEY_RULES,
   },
-  defaults: { period: 1000, maxWait: 5000 },
+  defaults: { period: 1000, maxWait: 5000, ...KEY_DEFAULTS },
   required: 'limit',
 } as const;
 

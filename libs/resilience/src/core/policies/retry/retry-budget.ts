@@ -2,6 +2,8 @@ import { readOptions } from '../../options/read-options.js';
 import { SlidingWindow } from '../../sliding-window.js';
 import { BUDGET_OPTIONS, type RetryBudgetOptions } from './retry.options.js';
 
+type BudgetSettings = typeof BUDGET_OPTIONS.defaults;
+
 const WINDOW_SECONDS = 10;
 
 /** Keeps retries to a share of the recent traffic, so that an outage cannot multiply the load. */
@@ -11,11 +13,14 @@ export class RetryBudget {
   /** The times of the retries. The first `expired` of them no longer count. */
   private readonly retries: number[] = [];
   private expired = 0;
-  private readonly settings: typeof BUDGET_OPTIONS.defaults;
+  private settings: BudgetSettings;
 
   constructor(options: RetryBudgetOptions) {
-    const { label, rules, defaults } = BUDGET_OPTIONS;
-    this.settings = { ...defaults, ...readOptions(label, rules, options) };
+    this.settings = readBudget(options);
+  }
+
+  retune(options: RetryBudgetOptions): void {
+    this.settings = readBudget(options);
   }
 
   recordFirstAttempt(now: number): void {
@@ -44,4 +49,9 @@ export class RetryBudget {
       this.expired = 0;
     }
   }
+}
+
+function readBudget(options: RetryBudgetOptions): BudgetSettings {
+  const { label, rules, defaults } = BUDGET_OPTIONS;
+  return { ...defaults, ...readOptions(label, rules, options) };
 }

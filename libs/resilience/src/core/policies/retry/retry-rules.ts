@@ -19,12 +19,20 @@ export interface NestedEffect {
 
 /** What one retry's settings say about an attempt: whether it is worth another, and after how long. */
 export class RetryRules {
-  readonly budget: RetryBudget | undefined;
-  private readonly retryableErrors: RetryableErrors;
+  budget: RetryBudget | undefined;
+  private retryableErrors: RetryableErrors;
 
   constructor(readonly settings: RetrySettings) {
     this.budget = settings.budget && new RetryBudget(settings.budget);
     this.retryableErrors = new RetryableErrors(settings);
+  }
+
+  /** A budget that stays remembers what has been spent. */
+  retune(): void {
+    const { budget } = this.settings;
+    if (budget && this.budget) this.budget.retune(budget);
+    else this.budget = budget && new RetryBudget(budget);
+    this.retryableErrors = new RetryableErrors(this.settings);
   }
 
   isSuccess({ outcome, value }: RunResult): boolean {

@@ -39,6 +39,11 @@ export class RetryPolicy extends Policy {
   countsIn(site: CallSite): AttemptCounts {
     return this.counts.get(site)!;
   }
+
+  /** @internal */
+  protected afterRetune(): void {
+    this.rules.retune();
+  }
 }
 
 /** Retries a block of code, under the name that Spring gives it. */

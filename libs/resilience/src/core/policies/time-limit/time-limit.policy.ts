@@ -30,6 +30,11 @@ export class TimeLimitPolicy extends Policy {
     this.running.add(attempt);
   }
 
+  /** @internal */
+  protected afterRetune(): void {
+    this.running.rearm();
+  }
+
   private expire(attempt: GuardedAttempt): void {
     this.exceeded++;
     attempt.fail(new TimeLimitExceededError(this.name, this.settings.duration));
