@@ -6,7 +6,7 @@ import { Context, type Work } from './context.js';
 import { scopeStorage } from './current-scope.js';
 import type { Guard, GuardedAttempt } from './guard.js';
 import type { Pass } from './pass.js';
-import { markCallNeverMade, type PolicyError } from './policy.error.js';
+import { markCallNeverMade, type PolicyError, unmarkCallNeverMade } from './policy.error.js';
 import type { Outcome } from './result.js';
 import type { Owner, Run } from './run.js';
 import { Scope } from './scope.js';
@@ -85,6 +85,7 @@ export class Attempt implements Run, GuardedAttempt {
   private endWork(outcome: Outcome, value: unknown): void {
     const wasAbandoned = this.owner === undefined;
     this.scope!.endWork();
+    if (outcome === 'failed') unmarkCallNeverMade(value);
     if (!wasAbandoned) this.answer(outcome, value, false);
     this.returnPasses(wasAbandoned);
   }

@@ -25,7 +25,12 @@ export abstract class PolicyError extends Error {
 
 /** @internal */
 export function markCallNeverMade(refusal: PolicyError, pipelineName: string): void {
-  Object.defineProperty(refusal, NEVER_MADE, { value: pipelineName });
+  Object.defineProperty(refusal, NEVER_MADE, { value: pipelineName, configurable: true });
+}
+
+/** @internal A refusal that another call's work throws on may follow an effect of that work. */
+export function unmarkCallNeverMade(error: unknown): void {
+  if (callNeverMade(error) !== undefined) Reflect.deleteProperty(error as object, NEVER_MADE);
 }
 
 /** @internal The name of the pipeline whose call this error refused before any attempt's work had begun. */
