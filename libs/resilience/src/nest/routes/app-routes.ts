@@ -15,8 +15,11 @@ export interface AppRoute {
   readonly servedPaths: string[];
 }
 
-export const tidyPath = (path: string): string => `/${path.split('/').filter(Boolean).join('/')}`;
-const pathsOf = (target: object): string[] => [Reflect.getMetadata(PATH_METADATA, target) ?? '/'].flat();
+/** With one leading slash, and no trailing or doubled one. */
+export function tidyPath(path: string): string {
+  const segments = path.split('/').filter((segment) => segment !== '');
+  return `/${segments.join('/')}`;
+}
 
 /** Knows a handler by its route: a tracer such as OpenTelemetry gives Nest another function, with the same metadata. */
 export function routeKey(handler: object): string {
@@ -25,31 +28,46 @@ export function routeKey(handler: object): string {
 
 /** The routes of the app's own controllers. */
 export function* appRoutes(modules: ModulesContainer, config: ApplicationConfig): Iterable<AppRoute> {
-  const factory = new RoutePathFactory(config);
-  const app = { globalPrefix: config.getGlobalPrefix(), versioningOptions: config.getVersioning() };
-  for (const { controllers, metatype: module } of modules.values()) {
-    const modulePath = Reflect.getMetadata(MODULE_PATH + modules.applicationId, module);
-    for (const controller of Array.from(controllers.values(), ({ metatype }) => metatype!)) {
-      const controllerVersion =
-        Reflect.getMetadata(VERSION_METADATA, controller) ?? app.versioningOptions?.defaultVersion;
-      const methods = new MetadataScanner()
-        .getAllMethodNames(controller.prototype)
-        .map((key) => controller.prototype[key]);
-      for (const handler of methods.filter((method) => Reflect.hasMetadata(METHOD_METADATA, method))) {
-        const verb: RequestMethod = Reflect.getMetadata(METHOD_METADATA, handler);
-        const route = {
-          ...app,
-          modulePath,
-          controllerVersion,
-          methodVersion: Reflect.getMetadata(VERSION_METADATA, handler),
-        };
-        for (const path of pathsOf(controller).flatMap((base) =>
-          pathsOf(handler).map((own) => tidyPath(`${base}/${own}`)),
-        )) {
-          const servedPaths = factory.create({ ...route, ctrlPath: path }, verb).map(tidyPath);
-          yield { controller, handler, method: RequestMethod[verb], path, servedPaths };
-        }
-      }
+  for (const module of modules.values()) {
+    const modulePath: string | undefined = Reflect.getMetadata(MODULE_PATH + modules.applicationId, module.metatype);
+    for (const { metatype: controller } of module.controllers.values()) {
+      yield* routesOf(controller!, modulePath, config);
     }
   }
+}
+
+function* routesOf(
+  controller: Function,
+  modulePath: string | undefined,
+  config: ApplicationConfig,
+): Iterable<AppRoute> {
+  const pathFactory = new RoutePathFactory(config);
+  const globalPrefix = config.getGlobalPrefix();
+  const versioningOptions = config.getVersioning();
+  const controllerVersion = Reflect.getMetadata(VERSION_METADATA, controller) ?? versioningOptions?.defaultVersion;
+
+  for (const handler of routeHandlersOf(controller)) {
+    const verb: RequestMethod = Reflect.getMetadata(METHOD_METADATA, handler);
+    const methodVersion = Reflect.getMetadata(VERSION_METADATA, handler);
+    const placement = { globalPrefix, versioningOptions, modulePath, controllerVersion, methodVersion };
+
+    for (const path of declaredPaths(controller, handler)) {
+      const servedPaths = pathFactory.create({ ...placement, ctrlPath: path }, verb).map(tidyPath);
+      yield { controller, handler, method: RequestMethod[verb], path, servedPaths };
+    }
+  }
+}
+
+function routeHandlersOf({ prototype }: Function): Function[] {
+  const methods = new MetadataScanner().getAllMethodNames(prototype).map((key): Function => prototype[key]);
+  return methods.filter((method) => Reflect.hasMetadata(METHOD_METADATA, method));
+}
+
+/** A controller and a handler may each have several paths, and every pair is served. */
+function declaredPaths(controller: object, handler: object): string[] {
+  return pathsOf(controller).flatMap((base) => pathsOf(handler).map((own) => tidyPath(`${base}/${own}`)));
+}
+
+function pathsOf(target: object): string[] {
+  return [Reflect.getMetadata(PATH_METADATA, target) ?? '/'].flat();
 }
