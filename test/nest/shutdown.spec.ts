@@ -2,9 +2,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Agent, get } from 'node:http';
 import { describe, expect, it } from '@jest/globals';
-import { Controller, Get } from '@nestjs/common';
-import { ConcurrencyLimit, currentAttempt, Retryable } from 'nestjs-resilience-starter';
+import { Controller, Get, Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { ExpressAdapter } from '@nestjs/platform-express';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { ConcurrencyLimit, currentAttempt, ResilienceModule, Retryable } from 'nestjs-resilience-starter';
 import { bootApp } from '../support/boot.js';
+import { afterTest } from '../support/cleanup.js';
 import { eventually } from '../support/servers.mjs';
 
 @Controller()
@@ -51,6 +55,28 @@ describe('a shutdown', () => {
     expect(await (await fetch(`${url}/ping`)).text()).toBe('pong');
     await closing;
     await expect(fetch(`${url}/ping`)).rejects.toThrow('fetch failed');
+  });
+
+  it.each([
+    ['express', () => new ExpressAdapter()],
+    ['fastify', () => new FastifyAdapter()],
+  ])("serves for its delay before Nest's return503OnClosing takes effect, on %s", async (_name, createAdapter) => {
+    @Module({ imports: [ResilienceModule.forRoot({ config: { shutdown: { delay: '1s' } } })], controllers: [Desk] })
+    class AppModule {}
+    const app = await NestFactory.create(AppModule, createAdapter(), { logger: false, return503OnClosing: true });
+    await app.listen(0, '127.0.0.1');
+    const url = await app.getUrl();
+    const statusOf = async (path) => (await fetch(`${url}/${path}`)).status;
+    let finishCall;
+    void app.get(Desk).call(() => new Promise((resolve) => (finishCall = resolve)));
+
+    const closing = app.close();
+    afterTest(() => closing);
+    afterTest(() => finishCall());
+
+    await eventually(async () => (await statusOf('health/ready')) === 503);
+    expect([await statusOf('ping'), await statusOf('health/live')]).toEqual([200, 200]);
+    await eventually(async () => (await statusOf('ping')) === 503);
   });
 
   it('lets running and queued calls finish, but retries none', async () => {

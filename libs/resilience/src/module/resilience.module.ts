@@ -20,6 +20,7 @@ import { policiesFeature, type StartOrder } from './policies.feature.js';
 import { protectedRoutesFeature } from './protected-routes.feature.js';
 import { reloadFeature } from './reload.feature.js';
 import { tracingFeature } from './tracing.feature.js';
+import { transportsFeature } from './transports.feature.js';
 import { warmupFeature } from './warmup.feature.js';
 
 const IMPORTED_TWICE = 'ResilienceModule is imported twice, which doubles every limit. Keep one.';
@@ -107,6 +108,7 @@ function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder)
     healthFeature(),
     httpFeature(),
     jobsFeature(),
+    transportsFeature(),
   ];
   return {
     module: ResilienceModule,
