@@ -49,12 +49,13 @@ function answersInItsOwnTerms(serve, { codes = CODES as any, throughBroker = fal
   it("gives each policy's error its code and its wait, and not the policy's name", async () => {
     const { call, ledger } = await serve();
     await call('rate');
-    call('slots').catch(() => {});
+    const holdingTheSlot = call('slots').catch(() => {});
     await eventually(() => ledger.entries.includes('began'));
     const errors: any = {};
 
     for (const name of Object.keys(codes)) errors[name] = await failureOf(call(name));
     ledger.openGate();
+    await holdingTheSlot;
 
     const refusal = (retryAfterMs) => ({ ...TRANSIENT, mayHaveHappened: throughBroker, retryAfterMs });
     for (const name of Object.keys(codes)) expect(errors[name].code).toBe(codes[name]);

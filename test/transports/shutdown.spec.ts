@@ -24,7 +24,8 @@ const IN_ORDER = ['began', 'ended', 'pool closed'];
 /** What a signal does. A lone microservice's own `close()` closes its server before any hook runs. */
 function terminate(app) {
   const closing = NestApplicationContext.prototype.close.call(app);
-  app.close = () => closing;
+  // Nest's app is a proxy, which may swallow an assignment.
+  Object.defineProperty(app, 'close', { value: () => closing });
   return closing;
 }
 
@@ -67,6 +68,22 @@ describe('a shutdown', () => {
         redis = await startRedis();
       });
       waitsForItsHandlers(() => overRedis(redis.port, options));
+
+      it('leaves new requests to the replica that stays', async () => {
+        const leaving = await overRedis(redis.port, options);
+        const reply = leaving.call('work');
+        await untilBegun(leaving.ledger);
+        const staying = await overRedis(redis.port, options);
+        staying.ledger.openGate();
+
+        const closing = terminate(leaving.app);
+        await sleep(50);
+        expect(await staying.call('work')).toEqual(DONE);
+        await finishDuring(closing, leaving.ledger);
+
+        expect(leaving.ledger.entries).toEqual(IN_ORDER);
+        expect(await reply).toEqual(DONE);
+      });
     });
   });
   describe('of a gateway on socket.io', () => {

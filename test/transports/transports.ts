@@ -47,9 +47,6 @@ async function bootAlone(address, parts, config) {
   const { logs, logger } = captureLogs();
   const app: any = await NestFactory.createMicroservice(ServiceModule, { ...address, logger, abortOnError: false });
   await app.listen();
-  const close = app.close.bind(app);
-  let closing;
-  app.close = () => (closing ??= close());
   afterTest(() => app.close());
   return { app, logs, url: '' };
 }

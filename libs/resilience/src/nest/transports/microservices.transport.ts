@@ -21,12 +21,28 @@ interface GrpcMetadata {
 export async function loadMicroservicesTransport(): Promise<Transport> {
   const { RpcException } = await import('@nestjs/microservices');
   return {
-    isSoleRecipient: (context) => isTcp(context) || grpcMetadataOf(context) !== undefined,
+    isSoleRecipient,
+    whileClosing,
     exceptionFor(reply, context) {
       const metadata = grpcMetadataOf(context);
       return new RpcException(metadata ? grpcStatusFor(reply, metadata) : { status: 'error', ...reply });
     },
   };
+}
+
+function isSoleRecipient(context: ExecutionContext): boolean {
+  return isTcp(context) || grpcMetadataOf(context) !== undefined;
+}
+
+function whileClosing(context: ExecutionContext): ReturnType<Transport['whileClosing']> {
+  if (isSoleRecipient(context)) return 'refuse';
+  // Redis gives a request to every replica, and the first reply wins. A refusal would beat the others' answers.
+  return isRedis(context) ? 'ignore' : 'handle';
+}
+
+/** By its class's name, since a custom transport's context may well have a `getChannel` too. */
+function isRedis(context: ExecutionContext): boolean {
+  return propertyOf(propertyOf(context.getArgByIndex(1), 'constructor'), 'name') === 'RedisContext';
 }
 
 function isTcp(context: ExecutionContext): boolean {

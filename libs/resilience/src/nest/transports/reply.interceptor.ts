@@ -1,6 +1,6 @@
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
-import { catchError, type Observable, throwError } from 'rxjs';
+import { catchError, NEVER, type Observable, throwError } from 'rxjs';
 import { callNeverMade } from '../../core/engine/policy.error.js';
 import { classify } from '../../core/index.js';
 import type { MessageHandler } from './message-handlers.js';
@@ -36,15 +36,11 @@ export class ReplyInterceptor implements NestInterceptor {
     const transport = this.app?.transports.get(context.getType());
     if (!transport) return next.handle();
 
-    if (this.shouldTurnAway(context, transport)) {
-      return throwError(() => transport.exceptionFor(SHUTTING_DOWN, context));
-    }
-    return next.handle().pipe(catchError((error: unknown) => throwError(() => translate(error, context, transport))));
-  }
+    const action = this.app!.shutdown.isClosingServers ? transport.whileClosing(context) : 'handle';
+    if (action === 'ignore') return NEVER;
+    if (action === 'refuse') return throwError(() => transport.exceptionFor(SHUTTING_DOWN, context));
 
-  /** A request that began now would lose its reply. A socket's message may expect none, so it is still handled. */
-  private shouldTurnAway(context: ExecutionContext, transport: Transport): boolean {
-    return this.app!.shutdown.isClosingServers && context.getType() === 'rpc' && transport.isSoleRecipient(context);
+    return next.handle().pipe(catchError((error: unknown) => throwError(() => translate(error, context, transport))));
   }
 }
 

@@ -14,6 +14,8 @@ export async function loadWebSocketsTransport(): Promise<Transport> {
   const { WsException } = await import('@nestjs/websockets');
   return {
     isSoleRecipient: () => true,
+    // A socket's message may expect no reply.
+    whileClosing: () => 'handle',
     exceptionFor(reply, context) {
       const payload = { status: 'error', ...reply };
       replies.add(payload);
