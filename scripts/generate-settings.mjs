@@ -11,6 +11,7 @@ const isList = ({ rule }) => Array.isArray(rule.read([]));
 const keysOf = (section) => [...section.keys.values()].map(({ key, node }) => [kebabCase(key), node]);
 
 function defaultOf(setting) {
+  if (setting.each) return undefined;
   const value = setting.default ?? setting.otherwise;
   return typeof value === 'number' && isDuration(setting) ? formatDuration(value) : value;
 }
@@ -86,7 +87,7 @@ function rowsOf(section, above = '') {
 function rowOf(path, setting) {
   const value = defaultOf(setting);
   const shown = setting.required ? 'required' : value === undefined ? '' : `\`${value}\``;
-  const takes = isList(setting)
+  const takes = isList(setting) && !setting.each
     ? '[errors](configuration.md#error-lists)'
     : setting.rule.expected.replace(/,? such as 500ms.*/, '').replace(' that is not empty', '');
   const fallback = setting.fallback ? ` Falls back on \`${setting.fallback}\`.` : '';

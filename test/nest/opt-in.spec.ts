@@ -26,6 +26,7 @@ function boot(given) {
     statuses,
     // The tokens in jobs/api are there for every app.
     hasLoadedJobs: files.some((file) => /dist\/esm\/jobs\/(?!api\/)/.test(file)),
+    hasLoadedShedding: hasLoaded('dist/esm/load-shedding/'),
     loadedOf: (packages: string[]) => packages.filter((name) => hasLoaded(`node_modules/${name}/`)),
   };
 }
@@ -36,6 +37,7 @@ describe('an app with an empty config', () => {
     expect(app.statuses).toEqual([200, 200, 200]);
     expect(app.loadedOf([...OPTIONAL, 'prom-client'])).toEqual(['prom-client']);
     expect(app.hasLoadedJobs).toBe(false);
+    expect(app.hasLoadedShedding).toBe(false);
     expect(app.handles).toEqual([]);
   });
 
@@ -55,9 +57,10 @@ describe('an app with an empty config', () => {
 
 it('each of those modules, timers and sockets is seen in an app that has it', async () => {
   const jobs = { url: `redis://127.0.0.1:${await freePort()}` };
-  const app = boot({ options: { config: { jobs } }, paths: [], ownImports: OPTIONAL });
+  const app = boot({ options: { config: { jobs, loadShedding: { enabled: true } } }, paths: [], ownImports: OPTIONAL });
   expect(app.loadedOf(OPTIONAL)).toEqual(OPTIONAL);
   expect(app.loadedOf(['@opentelemetry/api'])).toEqual(['@opentelemetry/api']);
   expect(app.hasLoadedJobs).toBe(true);
+  expect(app.hasLoadedShedding).toBe(true);
   expect(app.handles).toEqual(expect.arrayContaining(['Timeout', 'TCPWRAP']));
 });

@@ -21,7 +21,8 @@ export function readValue(setting: Setting, path: string, entry: Entry, resolver
   if (entry.value === null) return { mistake: 'has no value. Give it one, or remove the key.' };
 
   const isErrorList = setting.rule.expected === errorMatchers.expected;
-  const items = isErrorList && entry.isList ? entry.children! : [entry];
+  const takesList = isErrorList || setting.each !== undefined;
+  const items = takesList && entry.isList ? entry.children! : [entry];
   const parts: Part[] = items.map((item) => ({ ...item, ...resolver.resolve(item) }));
 
   const error = parts.find((part) => part.error)?.error;
@@ -30,13 +31,24 @@ export function readValue(setting: Setting, path: string, entry: Entry, resolver
   const { sources, holdsSecret } = parts.find((part) => part.holdsSecret) ?? parts[0] ?? {};
   // A URL that we could not read may hold its password anywhere.
   const isSecret = Boolean(setting.secret || holdsSecret || path.endsWith('url'));
-  const reading = isErrorList ? readErrorList(parts, isSecret) : readSingle(setting.rule, parts[0]!, isSecret);
+  const reading = isErrorList ? readErrorList(parts, isSecret) : readParts(setting, parts, isSecret);
   return { ...reading, sources, holdsSecret };
 }
 
 /** A password may hold `${` by chance, and the error would then quote some of it. */
 function describePlaceholderError({ secret }: Setting, { text }: Entry, error: Error): string {
   return secret && !text?.startsWith('${') ? 'holds a bad ${…}.' : error.message;
+}
+
+function readParts({ rule, each }: Setting, parts: Part[], isSecret: boolean): Reading {
+  if (!each) return readSingle(rule, parts[0]!, isSecret);
+
+  const entries = entriesOf(parts);
+  for (const entry of entries) {
+    if (each.read(entry) !== undefined) continue;
+    return { mistake: `has ${quote(entry, isSecret) ?? 'an entry'}, which is not ${each.expected}.` };
+  }
+  return { value: rule.read(entries) };
 }
 
 function readSingle(rule: Rule<unknown>, { text, value: parsed }: Part, isSecret: boolean): Reading {
@@ -50,13 +62,17 @@ function readSingle(rule: Rule<unknown>, { text, value: parsed }: Part, isSecret
 }
 
 function readErrorList(parts: Part[], isSecret: boolean): Reading {
-  const matchers = parts.flatMap(({ text, value }) => (text === undefined ? [value] : namesIn(text)));
+  const matchers = entriesOf(parts);
   for (const matcher of matchers) {
     if (errorMatcher.read(matcher) !== undefined) continue;
     const shown = quote(matcher, isSecret) ?? 'an entry';
     return { mistake: `has ${shown}, which would never match. Give ${errorMatcher.expected}.` };
   }
   return { value: errorMatchers.read(matchers) };
+}
+
+function entriesOf(parts: Part[]): unknown[] {
+  return parts.flatMap(({ text, value }) => (text === undefined ? [value] : namesIn(text)));
 }
 
 function namesIn(commaSeparated: string): string[] {

@@ -3,6 +3,7 @@ import { type Input, type Output, section, setting } from './schema.js';
 import { healthSection } from './sections/health.section.js';
 import { httpSection } from './sections/http.section.js';
 import { jobsSection } from './sections/jobs.section.js';
+import { loadSheddingSection } from './sections/load-shedding.section.js';
 import { managementSection } from './sections/management.section.js';
 import { metricsSection } from './sections/metrics.section.js';
 import { policySections } from './sections/policies.section.js';
@@ -15,6 +16,7 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   mapErrors: setting(flag, "Answers this library's uncaught errors with 503 or 504.", { default: true }),
   ...policySections,
   routes: routesSection,
+  loadShedding: loadSheddingSection,
   http: httpSection,
   warmup: warmupSection,
   health: healthSection,

@@ -10,12 +10,14 @@ export type Schema<Output = unknown, Input = unknown> = (Setting | Section | Col
 
 interface SettingOptions {
   /** Filled in when nothing is written. Give it as a user would write it: `'10s'`. */
-  readonly default?: string | number | boolean;
+  readonly default?: string | number | boolean | readonly string[];
   readonly required?: true;
   /** Its value is never shown. Credentials in a URL are masked without this. */
   readonly secret?: true;
   /** A key outside `resilience` that is read when nothing is written. */
   readonly fallback?: string;
+  /** Makes it a list, in YAML or as comma-separated text, whose entries are each read by this rule. */
+  readonly each?: Rule<unknown>;
   /** For the reference alone: a default that the feature applies by itself. */
   readonly otherwise?: unknown;
 }

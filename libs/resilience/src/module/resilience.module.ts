@@ -14,6 +14,7 @@ import { healthFeature } from './health.feature.js';
 import { httpFeature } from './http.feature.js';
 import { jobsFeature } from './jobs.feature.js';
 import { lifecycleFeature } from './lifecycle.feature.js';
+import { loadSheddingFeature } from './load-shedding.feature.js';
 import { metricsFeature } from './metrics.feature.js';
 import { openRoutesFeature } from './open-routes.feature.js';
 import { policiesFeature, type StartOrder } from './policies.feature.js';
@@ -106,6 +107,7 @@ function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder)
     reloadFeature(),
     warmupFeature(),
     healthFeature(),
+    loadSheddingFeature(),
     httpFeature(),
     jobsFeature(),
     transportsFeature(),
