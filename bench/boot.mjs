@@ -11,22 +11,21 @@ const milliseconds = ({ user, system }) => (user + system) / 1000;
 
 /** The time of each phase, until the app listens. With the library, one provider in ten has a fully guarded method. */
 async function boot(size, withLibrary) {
-  const { Module } = await import('@nestjs/common');
+  const { appModule } = await import('./calls/by-hand.mjs');
   const { NestFactory } = await import('@nestjs/core');
   await Promise.all(['@nestjs/platform-express', '@nestjs/terminus', 'prom-client'].map((peer) => import(peer)));
   const library = withLibrary && (await import('nestjs-resilience-starter'));
   const guarded = withLibrary && (await import('./calls/guarded-app.mjs'));
-  const moduleOf = (metadata) => Reflect.decorate([Module(metadata)], class Feature {});
   const imports = Array.from({ length: size / PROVIDERS_IN_A_MODULE }, (_, n) => {
     const providers = Array.from({ length: PROVIDERS_IN_A_MODULE }, (_, at) => ({
       provide: `Provider${n}.${at}`,
       useClass: guarded && at === 0 ? guarded.guardedProvider(`Guarded${n}`, async () => {}) : class Plain {},
     }));
-    return moduleOf({ providers });
+    return appModule({ providers });
   });
   const loaded = process.cpuUsage();
   if (library) imports.push(library.ResilienceModule.forRoot());
-  const app = await NestFactory.create(moduleOf({ imports }), { logger: false });
+  const app = await NestFactory.create(appModule({ imports }), { logger: false });
   await app.listen(0, '127.0.0.1');
   const times = [process.cpuUsage(), process.cpuUsage(loaded)].map(milliseconds);
   await app.close();

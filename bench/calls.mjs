@@ -1,17 +1,23 @@
 // What a guarded call costs, beside the peers. `npm run bench -- peers refusal` runs only those parts.
 import { cpus } from 'node:os';
 import { measureRoutes } from './calls/routes.mjs';
+import { measureScrapes } from './calls/scrapes.mjs';
 import { takeTurns } from './calls/turns.mjs';
 import { median } from './median.mjs';
 
 const RUNS = Number(process.env.BENCH_RUNS ?? 5);
 const PEERS = ['cockatiel', 'cockatiel, tuned', 'opossum + p-retry'];
-const TARGETS = process.versions.node.startsWith('20.') ? [18, 12, 7] : [12, 5, 2.5];
+const TARGETS = process.versions.node.startsWith('20.') ? [] : [12, 5, 3];
+
+async function runsOf(run) {
+  const runs = [];
+  while (runs.length < RUNS) runs.push(await run());
+  return runs;
+}
 
 /** For each case, its median figure, and the median of its ratios to the first case. */
 async function mediansOf(runAllCases) {
-  const runs = [];
-  while (runs.length < RUNS) runs.push(await runAllCases());
+  const runs = await runsOf(runAllCases);
   return runs[0].map((_, at) => ({
     figure: median(runs.map((run) => run[at])),
     ratio: at === 0 ? undefined : median(runs.map((run) => run[at] / run[0])),
@@ -77,14 +83,27 @@ const PARTS = {
   routes: [
     "Requests for each second of the server's CPU time, on Express",
     async () => {
-      const [unguarded, decorated, intercepted, bare] = await mediansOf(measureRoutes);
-      row('unguarded', unguarded, '/s');
-      row('calls a fully guarded method', decorated, '/s', { atLeast: 0.95 });
-      row('route retry and route limit', intercepted, '/s');
-      row('unguarded, in an app without us', bare, '/s');
+      const runs = await runsOf(measureRoutes);
+      const compare = (label, name, base, atLeast) => {
+        const figure = median(runs.map((run) => run[name]));
+        const ratio = base && median(runs.map((run) => run[name] / run[base]));
+        row(label, { figure, ratio }, '/s', { atLeast });
+      };
+      compare('in an app without the library', 'bare');
+      compare('with the library imported', 'imported', 'bare', 0.98);
+      compare('beside routes that use policies', 'unguarded', 'bare');
+      compare('calls a fully guarded method', 'decorated', 'unguarded', 0.95);
+      compare('route retry and route limit', 'intercepted', 'unguarded', 0.9);
     },
   ],
-  scrape: ['A scrape (a fifth over ten is noise)', () => growth('scrape', [100, 1000], 'guarded methods:', 12)],
+  scrape: [
+    'A scrape of 1,000 guarded methods',
+    async () => {
+      const [whole, block] = await mediansOf(measureScrapes);
+      row('from request to answer', whole, 'ms');
+      row('longest block, of 25 ms allowed', { ...block, ratio: block.figure / 25 }, 'ms', { atMost: 1 });
+    },
+  ],
   context: [
     'Any await in the process',
     async () => {

@@ -1,13 +1,7 @@
-import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { CircuitBreaker, ConcurrencyLimit, ResilienceModule, Retryable, TimeLimit } from 'nestjs-resilience-starter';
+import { appModule, decorate } from './by-hand.mjs';
 import { OUR_OPTIONS } from './contenders.mjs';
-
-/** What the compiler does with decorator syntax. */
-export function decorate(type, key, decorators) {
-  const descriptor = Object.getOwnPropertyDescriptor(type.prototype, key);
-  Object.defineProperty(type.prototype, key, Reflect.decorate(decorators, type.prototype, key, descriptor));
-}
 
 /** A provider whose method `call` is `work` under the four policies. */
 export function guardedProvider(name, work) {
@@ -20,12 +14,6 @@ export function guardedProvider(name, work) {
     TimeLimit(OUR_OPTIONS.time.timeLimit),
   ]);
   return type;
-}
-
-export function appModule(metadata) {
-  class AppModule {}
-  Module(metadata)(AppModule);
-  return AppModule;
 }
 
 export async function bootGuarded(work) {

@@ -1,10 +1,9 @@
 import { Controller, Get } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { ResilienceModule } from 'nestjs-resilience-starter';
-import { appModule, decorate, guardedProvider } from './guarded-app.mjs';
+import { appModule, decorate } from './by-hand.mjs';
+import { serve } from './server-process.mjs';
 
 const plain = { call: async () => 'ok' };
-const Guarded = guardedProvider('Guarded', async () => 'ok');
 
 class Routes {
   unguarded() {
@@ -22,21 +21,22 @@ class Routes {
 Controller()(Routes);
 for (const route of ['unguarded', 'decorated', 'intercepted']) decorate(Routes, route, [Get(route)]);
 
-const config = {
-  retry: { instances: { route: { maxRetries: 3 } } },
-  concurrencyLimit: { instances: { route: { limit: 100 } } },
-  routes: [{ match: 'GET /intercepted', retry: 'route', concurrencyLimit: 'route' }],
-};
-const imports = process.argv[2] === 'bare' ? [] : [ResilienceModule.forRoot({ config })];
-const app = await NestFactory.create(appModule({ imports, controllers: [Routes], providers: [Guarded] }), {
-  logger: false,
-});
-await app.listen(0, '127.0.0.1');
-const guarded = app.get(Guarded);
+async function library() {
+  const { ResilienceModule } = await import('nestjs-resilience-starter');
+  const { guardedProvider } = await import('./guarded-app.mjs');
+  const config = {
+    retry: { instances: { route: { maxRetries: 3 } } },
+    concurrencyLimit: { instances: { route: { limit: 100 } } },
+    routes: [{ match: 'GET /intercepted', retry: 'route', concurrencyLimit: 'route' }],
+  };
+  return { imports: [ResilienceModule.forRoot({ config })], providers: [guardedProvider('Guarded', async () => 'ok')] };
+}
 
-process.on('message', () => {
+const metadata = process.argv[2] === 'bare' ? {} : await library();
+const app = await NestFactory.create(appModule({ ...metadata, controllers: [Routes] }), { logger: false });
+const guarded = metadata.providers && app.get(metadata.providers[0]);
+
+await serve(app, () => {
   const { user, system } = process.cpuUsage();
-  process.send((user + system) / 1e6);
+  return (user + system) / 1e6;
 });
-process.on('disconnect', () => process.exit());
-process.send(await app.getUrl());

@@ -1,18 +1,15 @@
-// Requests for each second of a server's CPU time: on three routes of one app, and in an app without the library.
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
+// Requests for each second of a server's CPU time, on trivial routes with and without the library and its policies.
 import { Pool } from 'undici';
+import { startServerProcess } from './server-process.mjs';
 
 const CONNECTIONS = 16;
 const REQUESTS_EACH = 25;
-const WARM_UP_ROUNDS = 25;
-const ROUNDS = 30;
+const WARM_UP_ROUNDS = 50;
+const ROUNDS = 60;
 
 async function startServer(...args) {
-  const child = fork(new URL('route-server.mjs', import.meta.url), args);
-  const [url] = await once(child, 'message');
+  const { url, ask: cpuSeconds, stop } = await startServerProcess('route-server.mjs', ...args);
   const pool = new Pool(url, { connections: CONNECTIONS });
-  const cpuSeconds = async () => (child.send('cpu'), (await once(child, 'message'))[0]);
   async function client(path) {
     for (let n = 0; n < REQUESTS_EACH; n++) {
       const { statusCode, body } = await pool.request({ method: 'GET', path });
@@ -24,18 +21,21 @@ async function startServer(...args) {
     await Promise.all(Array.from({ length: CONNECTIONS }, () => client(path)));
     return (await cpuSeconds()) - start;
   }
-  return { load, stop: () => pool.close().finally(() => child.kill()) };
+  return { load, stop: () => pool.close().finally(stop) };
 }
 
 /** Each route's rate over many short rounds. They take turns in a changing order, so that drift meets all alike. */
 export async function measureRoutes() {
-  const [app, bare] = await Promise.all([startServer(), startServer('bare')]);
-  const routes = [
-    { load: () => app.load('/unguarded'), seconds: 0 },
-    { load: () => app.load('/decorated'), seconds: 0 },
-    { load: () => app.load('/intercepted'), seconds: 0 },
-    { load: () => bare.load('/unguarded'), seconds: 0 },
-  ];
+  const servers = await Promise.all([startServer('bare'), startServer(), startServer()]);
+  // No policy ever runs in `idle`. On Node 20 the first guarded call slows every promise of its process.
+  const [bare, idle, busy] = servers;
+  const routes = Object.entries({
+    bare: () => bare.load('/unguarded'),
+    imported: () => idle.load('/unguarded'),
+    unguarded: () => busy.load('/unguarded'),
+    decorated: () => busy.load('/decorated'),
+    intercepted: () => busy.load('/intercepted'),
+  }).map(([name, load]) => ({ name, load, seconds: 0 }));
   try {
     for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
       for (const route of routes.toSorted(() => Math.random() - 0.5)) {
@@ -44,7 +44,8 @@ export async function measureRoutes() {
       }
     }
   } finally {
-    await Promise.all([app.stop(), bare.stop()]);
+    await Promise.all(servers.map((server) => server.stop()));
   }
-  return routes.map(({ seconds }) => (ROUNDS * CONNECTIONS * REQUESTS_EACH) / seconds);
+  const requests = ROUNDS * CONNECTIONS * REQUESTS_EACH;
+  return Object.fromEntries(routes.map(({ name, seconds }) => [name, requests / seconds]));
 }

@@ -82,18 +82,6 @@ const SCENARIOS = {
     if (when === 'after') await (await guard('ours', noOp))();
     return oneAfterAnother(noOp);
   },
-
-  async scrape(_contender, methods) {
-    const { NestFactory } = await import('@nestjs/core');
-    const { ResilienceModule } = await import('nestjs-resilience-starter');
-    const { Registry } = await import('prom-client');
-    const { appModule, guardedProvider } = await import('./guarded-app.mjs');
-    const registry = new Registry();
-    const providers = Array.from({ length: Number(methods) }, (_, n) => guardedProvider(`Service${n}`, noOp));
-    const module = appModule({ imports: [ResilienceModule.forRoot({ registry })], providers });
-    await NestFactory.createApplicationContext(module, { logger: false });
-    return () => registry.metrics().then(() => 1);
-  },
 };
 
 /** Nanoseconds of CPU time, the collector's threads included. */

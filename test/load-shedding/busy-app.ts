@@ -55,8 +55,11 @@ export async function bootBusyApp({ adapter, loadShedding, config, https, http2,
   setup?.(app);
   await app.listen(0, '127.0.0.1');
 
+  /** Reads the series' source, since a scrape would wait for a later turn. */
   async function metric(name: string, labels = {}) {
-    const { values } = await registry.getSingleMetric(`resilience_load_shedding_${name}`)!.get();
+    const { sources }: any = registry.getSingleMetric(`resilience_load_shedding_${name}`);
+    const [read] = sources.values();
+    const values = await read();
     return values.find((one) => Object.entries(labels).every(([key, value]) => one.labels[key] === value))!.value;
   }
   const server = app.getHttpServer();

@@ -68,6 +68,29 @@ it("a scrape has the app's series as its registry would write them, default labe
   expect(sortLabels((await scrapeMetrics(url)).text)).toContain(sortLabels(await register.metrics()));
 });
 
+it.each([Registry.PROMETHEUS_CONTENT_TYPE, OPEN_METRICS])(
+  'a large metric is written whole in %s, while the event loop goes on turning',
+  async (contentType) => {
+    register.setContentType(contentType);
+    const large = new Counter({ name: 'large_total', help: 'Large.', labelNames: ['n'] });
+    for (let n = 0; n < 20_001; n++) large.inc({ n });
+    const { url } = await bootApp();
+    // A label is read as its line is written, so this counts the lines of each turn.
+    const linesByTurn = [0];
+    for (const sample of (await large.get()).values) {
+      const { n } = sample.labels;
+      sample.labels.n = { toString: () => (linesByTurn[linesByTurn.length - 1]++, String(n)) } as any;
+    }
+    const turns = setInterval(() => linesByTurn.push(0));
+
+    const { text } = await scrapeMetrics(url).finally(() => clearInterval(turns));
+
+    expect(Math.max(...linesByTurn)).toBeGreaterThan(0);
+    expect(Math.max(...linesByTurn)).toBeLessThan(20_001);
+    expect(text).toContain((await register.metrics()).replace('# EOF\n', ''));
+  },
+);
+
 describe.each([
   ['the default registry', () => undefined],
   ['the default registry, given to forRoot', () => register],

@@ -8,21 +8,25 @@ import {
   Param,
   Post,
   Res,
+  Scope,
   Sse,
+  UseGuards,
   Version,
   VersioningType,
 } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
+import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
 import { RouterExecutionContext } from '@nestjs/core/router/router-execution-context.js';
 import {
   CircuitOpenError,
   ConcurrencyLimitExceededError,
+  ConcurrencyLimitInterceptor,
   currentAttempt,
   RateLimitExceededError,
   ResilienceRegistry,
   TimeLimitExceededError,
 } from 'nestjs-resilience-starter';
-import { concat, NEVER, of } from 'rxjs';
+import { concat, delay, NEVER, of, tap, throwError } from 'rxjs';
 import { bootApp } from '../support/boot.js';
 import { scrapeMetrics } from '../support/metrics.js';
 import { eventually } from '../support/servers.mjs';
@@ -103,6 +107,24 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       expect(reports.calls).toEqual(['7', 'raw', 'new']);
     });
 
+    it("runs the app's global interceptors again, and serves a request-scoped controller", async () => {
+      @Controller({ path: 'scoped', scope: Scope.REQUEST })
+      class Scoped {
+        @Get()
+        read() {
+          if (currentAttempt()!.attempt < 3) throw new Error();
+          return 'third time';
+        }
+      }
+      const intercept = jest.fn((_context, next: any) => next.handle());
+      const { url } = await boot([{ match: 'GET /scoped', retry: 'reports' }], {
+        controllers: [Reports, Scoped],
+        setup: (app) => app.useGlobalInterceptors({ intercept }),
+      });
+      expect(await (await fetch(`${url}/scoped`)).text()).toBe('third time');
+      expect(intercept).toHaveBeenCalledTimes(3);
+    });
+
     it('answers with its last error when the app closes during its sleep', async () => {
       const { app, url, reports } = await boot([{ match: 'GET /reports/:id', retry: 'patient' }]);
       reports.work = failWith(new HttpException('upstream', 502));
@@ -168,6 +190,36 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       expect(await response.text()).not.toContain('cards');
     });
 
+    it("are mapped after the app's interceptors, when a guard throws them, and in an event stream", async () => {
+      const refusal = new CircuitOpenError('cards', 1000);
+      @Controller()
+      class Others {
+        @Get('guarded')
+        @UseGuards({ canActivate: failWith(refusal) })
+        guarded() {}
+
+        @Sse('events')
+        events() {
+          return concat(
+            of({ data: 'first' }).pipe(delay(5)),
+            throwError(() => refusal),
+          );
+        }
+      }
+      const seen: unknown[] = [];
+      const intercept = (_context, next) => next.handle().pipe(tap({ error: (error) => seen.push(error) }));
+      const { url, reports } = await boot([], {
+        controllers: [Reports, Others],
+        setup: (app) => app.useGlobalInterceptors({ intercept }),
+      });
+      reports.work = failWith(refusal);
+
+      expect((await fetch(`${url}/reports/7`)).status).toBe(503);
+      expect(seen).toEqual([refusal]);
+      expect((await fetch(`${url}/guarded`)).status).toBe(503);
+      expect(await (await fetch(`${url}/events`)).text()).toMatch(/first[^]*data: Service Unavailable\n/);
+    });
+
     it("reach the app's own filter, as the cause or, with map-errors off, as they are", async () => {
       @Catch()
       class Own {
@@ -226,6 +278,16 @@ describe('resilience.routes', () => {
     app.get(Reports).work = failWith(new Error());
     await fetch(`${url}/reports/7`);
     expect(app.get(Reports).calls).toEqual(['7', '7', '7']);
+  });
+
+  it('puts no interceptor on the other routes', async () => {
+    const { url } = await boot([{ match: 'POST /reports', concurrencyLimit: 'reports' }]);
+    const intercept = jest.spyOn(InterceptorsConsumer.prototype, 'intercept');
+    await fetch(`${url}/reports/7`);
+    await fetch(`${url}/reports`, { method: 'POST' });
+    const interceptorsRun = intercept.mock.calls.flatMap(([interceptors]) => interceptors);
+    intercept.mockRestore();
+    expect(interceptorsRun).toEqual([expect.any(ConcurrencyLimitInterceptor)]);
   });
 
   it('protects every version of a path', async () => {

@@ -25,7 +25,7 @@ const IN_ORDER = ['began', 'ended', 'pool closed'];
 function terminate(app) {
   const closing = NestApplicationContext.prototype.close.call(app);
   // Nest's app is a proxy, which may swallow an assignment.
-  Object.defineProperty(app, 'close', { value: () => closing });
+  Object.defineProperty(app, 'close', { value: () => closing, configurable: true });
   return closing;
 }
 

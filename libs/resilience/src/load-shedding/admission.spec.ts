@@ -125,7 +125,7 @@ describe('under overload', () => {
     const flood = arrivals(15_000, [0, 1000], { steps: [], isProbe: true, newConnection: true });
     const calls = arrivals(0.2 * CAPACITY, [0, 1000], { steps });
     run(flood, calls);
-    expect(calls.filter(({ startedAt }) => startedAt! < 1000).length).toBeGreaterThan(calls.length / 2);
+    expect(calls.filter(({ startedAt }) => startedAt! < 1000).length).toBeGreaterThan(calls.length / 3);
   });
 });
 

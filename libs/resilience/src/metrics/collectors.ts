@@ -4,6 +4,7 @@ import type { Registry } from 'prom-client';
 export interface Snapshot {
   readonly name: string;
   readonly type: unknown;
+  readonly values?: readonly unknown[];
 }
 
 /** One metric of a registry, which can be asked without the others. */

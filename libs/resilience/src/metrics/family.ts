@@ -1,3 +1,5 @@
+import { SAMPLES_PER_STEP, timeSlice } from './time-slice.js';
+
 export type Labels = Readonly<Record<string, string | number>>;
 
 export interface Sample {
@@ -46,8 +48,11 @@ export class Family {
   async get(): Promise<Collected> {
     const values: Sample[] = [];
     for (const [service, source] of this.sources) {
+      while (timeSlice.isSpent) await timeSlice.next();
       for (const { metricName, labels, value } of await source()) {
         values.push({ metricName, labels: withLabels(labels, { service }), value });
+        if (values.length % SAMPLES_PER_STEP !== 0) continue;
+        while (timeSlice.isSpent) await timeSlice.next();
       }
     }
     const { name, help, type, aggregator } = this;

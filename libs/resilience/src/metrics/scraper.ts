@@ -1,10 +1,11 @@
 import { Logger } from '@nestjs/common';
-import type { Metric, Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
 import { publicReason } from '../config/public-reason.js';
 import { formatDuration } from '../core/time/duration.js';
 import type { OpenResponse } from '../nest/open-routes.js';
 import { type Collector, collectorsOf, isOpenMetrics, type Snapshot } from './collectors.js';
 import type { Metrics } from './metrics.js';
+import { writeText } from './write-text.js';
 
 interface PromClient {
   readonly Registry: new (contentType: never) => Registry;
@@ -42,9 +43,8 @@ export class Scraper {
     const others = await this.collectAll(collectors.filter(({ name }) => name !== FAILING));
     const failureCount = await this.collectAll(collectors.filter(({ name }) => name === FAILING));
 
-    const writer = new this.promClient.Registry(contentType as never);
-    for (const snapshot of [...others, ...failureCount]) writer.registerMetric(asMetric(snapshot));
-    return { status: 200, contentType, body: await writer.metrics() };
+    const newRegistry = (): Registry => new this.promClient.Registry(contentType as never);
+    return { status: 200, contentType, body: await writeText([...others, ...failureCount], newRegistry) };
   }
 
   private async collectAll(collectors: Collector[]): Promise<Snapshot[]> {
@@ -78,10 +78,4 @@ export class Scraper {
       if (!collectors.some((collector) => collector.name === name)) this.failing.delete(name);
     }
   }
-}
-
-/** It gives itself as its values, since an OpenMetrics registry renames a counter before it asks for them. */
-function asMetric(snapshot: Snapshot): Metric {
-  const metric = { ...snapshot, get: (): Snapshot => metric };
-  return metric as unknown as Metric;
 }

@@ -6,11 +6,12 @@ import { OpenRoutes } from '../nest/open-routes.js';
 import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { reportAtStart } from '../nest/policies/start-report.js';
 import { appRoutes } from '../nest/routes/app-routes.js';
-import { ProtectedRoutes } from '../nest/routes/protected-routes.js';
+import { HttpRoutes } from '../nest/routes/http-routes.js';
 import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { configFeature } from './config.feature.js';
 import { eventsFeature } from './events.feature.js';
 import { healthFeature } from './health.feature.js';
+import { httpRoutesFeature } from './http-routes.feature.js';
 import { httpFeature } from './http.feature.js';
 import { jobsFeature } from './jobs.feature.js';
 import { lifecycleFeature } from './lifecycle.feature.js';
@@ -18,7 +19,6 @@ import { loadSheddingFeature } from './load-shedding.feature.js';
 import { metricsFeature } from './metrics.feature.js';
 import { openRoutesFeature } from './open-routes.feature.js';
 import { policiesFeature, type StartOrder } from './policies.feature.js';
-import { protectedRoutesFeature } from './protected-routes.feature.js';
 import { reloadFeature } from './reload.feature.js';
 import { tracingFeature } from './tracing.feature.js';
 import { transportsFeature } from './transports.feature.js';
@@ -53,7 +53,7 @@ export class ResilienceModule {
       const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
       const routes = [...appRoutes(this.modules(), this.moduleRef.get(ApplicationConfig))];
       this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
-      this.moduleRef.get(ProtectedRoutes).attach(routes);
+      this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
     });
   }
 
@@ -100,7 +100,7 @@ function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder)
     policiesFeature(startOrder),
     lifecycleFeature(),
     eventsFeature(),
-    protectedRoutesFeature(),
+    httpRoutesFeature(),
     tracingFeature(),
     openRoutesFeature(),
     metricsFeature(),

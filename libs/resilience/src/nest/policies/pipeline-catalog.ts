@@ -18,8 +18,6 @@ export type AppPipeline = PolicyPipeline<Policy>;
 export type PolicyNames = { [K in Kind]?: string };
 
 interface PipelinePlan {
-  /** Whether the metrics and the table at start show it. Default: true. */
-  readonly listed?: boolean;
   /** Where the keys of its calls come from: a function for each kind of policy, or the caller. Default: nowhere. */
   readonly keys?: ReadonlyMap<Kind, KeyFunction | undefined> | 'caller';
 }
@@ -84,7 +82,7 @@ export class PipelineCatalog {
   }
 
   /** A pipeline of the named policies, less those that are turned off. */
-  create(name: string, names: PolicyNames, { listed = true, keys = new Map() }: PipelinePlan = {}): AppPipeline {
+  create(name: string, names: PolicyNames, { keys = new Map() }: PipelinePlan = {}): AppPipeline {
     const members: Policy[] = [];
     const keyFunctions = new Map<Policy, KeyFunction>();
     for (const kind of ALL_KINDS) {
@@ -103,7 +101,7 @@ export class PipelineCatalog {
 
     const { clock, onEvent } = this.policies.common;
     const pipeline = new PolicyPipeline(members, { ...this.policies.app, name, clock, onEvent, keyFunctions });
-    if (listed) this.byName.set(name, [...(this.byName.get(name) ?? []), pipeline]);
+    this.byName.set(name, [...(this.byName.get(name) ?? []), pipeline]);
     return pipeline;
   }
 

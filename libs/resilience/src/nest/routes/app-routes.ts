@@ -1,11 +1,11 @@
 import { RequestMethod } from '@nestjs/common';
-import { METHOD_METADATA, MODULE_PATH, PATH_METADATA, VERSION_METADATA } from '@nestjs/common/constants.js';
+import { METHOD_METADATA, MODULE_PATH, PATH_METADATA, SSE_METADATA, VERSION_METADATA } from '@nestjs/common/constants.js';
 import { type ApplicationConfig, MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
 
 /** One path of one handler. */
 export interface AppRoute {
-  readonly controller: { readonly name: string };
+  readonly controller: { readonly name: string; readonly prototype: object };
   readonly handler: { readonly name: string };
   /** `GET`, `POST`, … or `ALL`. */
   readonly method: string;
@@ -24,6 +24,10 @@ export function tidyPath(path: string): string {
 /** Knows a handler by its route: a tracer such as OpenTelemetry gives Nest another function, with the same metadata. */
 export function routeKey(handler: object): string {
   return `${Reflect.getMetadata(METHOD_METADATA, handler)} ${Reflect.getMetadata(PATH_METADATA, handler)}`;
+}
+
+export function isEventStream(handler: object): boolean {
+  return Reflect.getMetadata(SSE_METADATA, handler) === true;
 }
 
 /** The routes of the app's own controllers. */

@@ -1,24 +1,23 @@
 import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
-import { SSE_METADATA } from '@nestjs/common/constants.js';
 import { from, ignoreElements, Observable } from 'rxjs';
 import type { Pipeline } from '../../core/index.js';
 import { guardStream } from '../decorators/guard-stream.js';
-import { rawResponse } from './error-mapping.interceptor.js';
+import { isEventStream } from './app-routes.js';
+import { rawResponse } from './http-errors.js';
 import type { ProtectedRoutes } from './protected-routes.js';
 
-/** Retries the GET and HEAD routes that `resilience.routes` gives a `retry`. `forRoot` registers it. */
+/** Retries the GET and HEAD routes that `resilience.routes` gives a `retry`, each attempt under its limit. */
 export class RetryInterceptor implements NestInterceptor {
   /** @internal */
   constructor(private readonly routes: ProtectedRoutes) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const pipeline = this.routes.find(context, 'retry');
-    // An event stream has begun its response by the time that it can fail.
-    return pipeline && !isEventStream(context) ? guardHandler(pipeline, context, next) : next.handle();
+    return pipeline ? guardHandler(pipeline, context, next) : next.handle();
   }
 }
 
-/** Limits the routes that `resilience.routes` gives a `concurrency-limit`. `forRoot` registers it. */
+/** Limits the routes that `resilience.routes` gives only a `concurrency-limit`. */
 export class ConcurrencyLimitInterceptor implements NestInterceptor {
   /** @internal */
   constructor(private readonly routes: ProtectedRoutes) {}
@@ -27,12 +26,9 @@ export class ConcurrencyLimitInterceptor implements NestInterceptor {
     const pipeline = this.routes.find(context, 'concurrencyLimit');
     if (!pipeline) return next.handle();
     // An event stream never settles by itself: it ends when its client goes.
-    return isEventStream(context) ? guardStream(pipeline, () => next.handle()) : guardHandler(pipeline, context, next);
+    if (isEventStream(context.getHandler())) return guardStream(pipeline, () => next.handle());
+    return guardHandler(pipeline, context, next);
   }
-}
-
-function isEventStream(context: ExecutionContext): boolean {
-  return Reflect.getMetadata(SSE_METADATA, context.getHandler()) === true;
 }
 
 /** A client that disconnects ends a wait, but never a running handler, which may be halfway through a write. */

@@ -1,0 +1,51 @@
+// With any interceptor on it, a route runs through Observables and an async resource, which costs a trivial one a tenth
+// of its rate or more. Nest has no public way to intercept only some routes from outside, nor to see an error before the
+// app's filters do. So two of its methods are wrapped, here alone. The install test covers each major version.
+import type { ArgumentsHost, NestInterceptor } from '@nestjs/common';
+import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
+import { ExceptionsHandler } from '@nestjs/core/exceptions/exceptions-handler.js';
+import { InterceptorsContextCreator } from '@nestjs/core/interceptors/interceptors-context-creator.js';
+
+type ChooseInterceptors = (controller: object, handler: object) => NestInterceptor[];
+type TranslateError = (error: unknown, host: ArgumentsHost) => unknown;
+
+/** The wrappers serve every app of the process, and leave alone those that are not listed here. */
+const choosersByConfig = new WeakMap<object, ChooseInterceptors>();
+const translatorsByAdapter = new WeakMap<object, TranslateError>();
+let areWrapped = false;
+
+/** `choose` is asked as each route is mounted. What it gives goes outside the app's own interceptors. */
+export function interceptRoutes(config: ApplicationConfig, choose: ChooseInterceptors): void {
+  wrapOnce();
+  choosersByConfig.set(config, choose);
+}
+
+/** The app's filters get what `translate` makes of an uncaught error. */
+export function translateErrors(adapter: AbstractHttpAdapter, translate: TranslateError): void {
+  wrapOnce();
+  translatorsByAdapter.set(adapter, translate);
+}
+
+function wrapOnce(): void {
+  if (areWrapped) return;
+  areWrapped = true;
+  wrapInterceptorLookup(InterceptorsContextCreator.prototype);
+  wrapErrorHandling(ExceptionsHandler.prototype);
+}
+
+function wrapInterceptorLookup(prototype: InterceptorsContextCreator): void {
+  const create = Reflect.get(prototype, 'create');
+  prototype.create = function (controller, handler, ...rest) {
+    const appsOwn = create.call(this, controller, handler, ...rest);
+    const choose = choosersByConfig.get(Reflect.get(this, 'config'));
+    return choose ? [...choose(controller, handler), ...appsOwn] : appsOwn;
+  };
+}
+
+function wrapErrorHandling(prototype: ExceptionsHandler): void {
+  const next = Reflect.get(prototype, 'next');
+  prototype.next = function (error, host) {
+    const translate = translatorsByAdapter.get(Reflect.get(this, 'applicationRef'));
+    return next.call(this, translate ? (translate(error, host) as Error) : error, host);
+  };
+}
