@@ -2,8 +2,9 @@ import { refuse } from '../config/config.error.js';
 import { loadConfig } from '../config/load-config.js';
 import type { Environment } from '../config/sources/entry.js';
 import { describeError } from '../jobs/storable.js';
-import { PACKAGES, storeKindOf } from '../jobs/stores/store-url.js';
+import { PACKAGES } from '../jobs/stores/packages.js';
 import { checkPackages } from '../nest/optional-packages.js';
+import { storeKindOf } from '../stores/store-url.js';
 import type { Outcome } from './outcome.js';
 
 const COMMAND = 'nestjs-resilience-starter migrate';

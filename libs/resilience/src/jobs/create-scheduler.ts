@@ -3,12 +3,13 @@ import type { LoadedConfig } from '../config/load-config.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { checkPackages } from '../nest/optional-packages.js';
 import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { storeKindOf } from '../stores/store-url.js';
 import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
 import { checkJobConnection } from './stores/job-connection.js';
+import { PACKAGES } from './stores/packages.js';
 import type { StoreStatus } from './stores/store-status.js';
-import { PACKAGES, storeKindOf } from './stores/store-url.js';
 
 /** Loads the packages that the settings need, and no others. */
 export async function createScheduler(

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { noAnswer, PATIENCE_MS, TICK_MS } from './patience.js';
+import { noAnswer, PATIENCE_MS, TICK_MS } from '../../stores/patience.js';
 
 export interface WatchedConnection {
   /** Its socket of the moment. */

@@ -1,5 +1,5 @@
 import { ConcurrencyLimitPolicy } from '../../core/index.js';
-import { noAnswer, PATIENCE_MS, TICK_MS } from './patience.js';
+import { noAnswer, PATIENCE_MS, TICK_MS } from '../../stores/patience.js';
 
 /**
  * Lets ten callers at a time use the store. A caller fails once it has waited while the store answered nobody for a

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
+import { PATIENCE_MS } from '../../../stores/patience.js';
 import { sqlBackendFactory } from '../../bullmq/internals/sql-backend.js';
 import { probeTables, readSqlBacklog } from '../../bullmq/internals/sql-tables.js';
-import { PATIENCE_MS } from '../patience.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { JobListener } from './job-listener.js';
 import { JobsSchema } from './schema.js';

@@ -1,9 +1,9 @@
 import type { PgQueryable } from 'bullmq';
 import { propertyOf } from '../../../core/failure/causes.js';
+import { StoreSetupError } from '../../../stores/misconfiguration.js';
 import { bullmq } from '../../bullmq/bullmq.js';
 import { migrationScript } from '../../bullmq/internals/migration-script.js';
 import { MISSING_RIGHTS } from '../../bullmq/internals/sql-tables.js';
-import { StoreSetupError } from '../misconfiguration.js';
 import { type PoolOptions, SessionPool } from './session-pool.js';
 
 const MIGRATION_PATIENCE_MS = 120_000;

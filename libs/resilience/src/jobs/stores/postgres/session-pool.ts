@@ -1,10 +1,10 @@
 import type { Pool, PoolClient, QueryResult } from 'pg';
 import { propertyOf } from '../../../core/failure/causes.js';
 import { requirePackage } from '../../../nest/optional-packages.js';
+import { clientConfig } from '../../../stores/postgres-options.js';
 import { bullmq } from '../../bullmq/bullmq.js';
 import { SilenceWatch } from '../silence-watch.js';
 import type { DriverOptions } from '../store-driver.js';
-import { clientConfig } from './client-config.js';
 import { Session } from './session.js';
 
 /** Ten for queries, and one that listens for new jobs. */

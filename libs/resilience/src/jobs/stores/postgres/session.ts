@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Client, QueryResult } from 'pg';
-import { PATIENCE_MS } from '../patience.js';
+import { PATIENCE_MS } from '../../../stores/patience.js';
 import type { WatchedConnection } from '../silence-watch.js';
 
 /** Shorter than our patience, so that a wait for a lock is not taken for silence and leaves no process behind. */

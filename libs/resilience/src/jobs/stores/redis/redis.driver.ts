@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis';
+import { refuseCluster } from '../../../stores/redis-cluster.js';
+import { clientOptions } from '../../../stores/redis-options.js';
 import { redisBackendFactory } from '../../bullmq/internals/redis-backend.js';
 import { RedisKeys } from '../../bullmq/internals/redis-keys.js';
-import { StoreSetupError } from '../misconfiguration.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
-import { clientOptions } from './client-options.js';
 import { RedisClients } from './redis-clients.js';
 
 /** What ioredis says of any command while it has no connection. */
@@ -34,13 +34,4 @@ export function redisDriver(options: DriverOptions): StoreDriver {
     explain,
     close: async () => clients.close(),
   };
-}
-
-/** A cluster's own errors vary with the key, and some look like an outage. */
-async function refuseCluster(client: Redis): Promise<void> {
-  // The user may lack the right to ask.
-  const info = await client.info('cluster').catch(() => '');
-  if (info.includes('cluster_enabled:1')) {
-    throw new StoreSetupError('Redis Cluster is not supported. Use a single primary, with or without Sentinel.');
-  }
 }

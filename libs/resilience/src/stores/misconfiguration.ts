@@ -1,4 +1,4 @@
-import { causes, propertyOf } from '../../core/failure/causes.js';
+import { causes, propertyOf } from '../core/failure/causes.js';
 
 /** The store answers, but cannot work until someone changes it or the settings. The message says how. */
 export class StoreSetupError extends Error {

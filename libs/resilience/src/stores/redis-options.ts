@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
-import { PATIENCE_MS } from '../patience.js';
-import { credentialsOf } from '../store-url.js';
+import { PATIENCE_MS } from './patience.js';
+import { credentialsOf } from './store-url.js';
 
 /** ioredis's options, with a password that may be a function, as pg's may. */
 export type OwnRedisOptions = Omit<RedisOptions, 'password'> & { password?: string | (() => string | Promise<string>) };

@@ -1,6 +1,6 @@
 import type { ClientConfig } from 'pg';
-import { requirePackage } from '../../../nest/optional-packages.js';
-import { withEncodedCredentials } from '../store-url.js';
+import { requirePackage } from '../nest/optional-packages.js';
+import { withEncodedCredentials } from './store-url.js';
 
 type Parsed = { connectionParameters: ClientConfig };
 

@@ -5,13 +5,6 @@ interface Credentials {
   password?: string;
 }
 
-/** What each kind of store needs installed. */
-export const PACKAGES = {
-  postgres: ['bullmq', 'pg'],
-  redis: ['bullmq', 'ioredis'],
-  embedded: ['bullmq', '@electric-sql/pglite'],
-} as const;
-
 export function storeKindOf(url: string): StoreKind {
   if (url === 'embedded') return 'embedded';
   return /^redis/i.test(url) ? 'redis' : 'postgres';
