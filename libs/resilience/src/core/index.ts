@@ -9,6 +9,7 @@ export { PermanentError } from './failure/permanent.error.js';
 export * from './policies/circuit-breaker/index.js';
 export * from './policies/concurrency-limit/index.js';
 export * from './policies/fallback/index.js';
+export * from './policies/hedge/index.js';
 export * from './policies/rate-limit/index.js';
 export * from './policies/retry/index.js';
 export * from './policies/time-limit/index.js';

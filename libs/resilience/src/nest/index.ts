@@ -2,6 +2,7 @@ export {
   CircuitBreaker,
   ConcurrencyLimit,
   Fallback,
+  Hedge,
   RateLimit,
   Retryable,
   TimeLimit,

@@ -20,6 +20,8 @@ export interface CallSite {
   readonly classifiers: Classifiers;
   readonly durations: Durations;
   readonly tracker: CallTracker | undefined;
+  /** Whether one of its policies says that the work is not idempotent. */
+  readonly forbidsRepeats: boolean;
 }
 
 /** What the caller asked for, and how to answer. */

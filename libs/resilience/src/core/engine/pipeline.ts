@@ -31,6 +31,7 @@ interface PipelineSettings extends AppServices {
 interface PipelineMember {
   readonly name: string;
   readonly isKeyed: boolean;
+  readonly forbidsRepeats: boolean;
   partsFor(site: CallSite): PolicyParts;
 }
 
@@ -66,6 +67,10 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
     const strategies = parts.flatMap(({ strategy }) => strategy ?? []);
     const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards, call.request!.work);
     this.createRun = strategies.reduceRight((inner, strategy) => strategy(inner), attempt);
+  }
+
+  get forbidsRepeats(): boolean {
+    return this.policies.some(({ forbidsRepeats }) => forbidsRepeats);
   }
 
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {

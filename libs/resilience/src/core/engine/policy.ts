@@ -77,6 +77,11 @@ export abstract class Policy {
     this.isKeyed = Reflect.get(settings, 'perKey') === true;
   }
 
+  /** @internal Whether it says that the work is not idempotent. */
+  get forbidsRepeats(): boolean {
+    return false;
+  }
+
   /** Runs `work` under this policy alone. */
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
     this.alone ??= new PolicyPipeline([this], { ...this.app, name: this.name, clock: this.clock });
@@ -95,7 +100,7 @@ export abstract class Policy {
   }
 
   /** @internal Brings up to date whatever the policy has worked out from its settings. */
-  protected abstract afterRetune(before: object): void;
+  protected afterRetune(_before: object): void {}
 
   /** @internal A shared policy and the pipeline that it serves may each have a listener. */
   publish(event: PolicyEvent, site?: CallSite): void {

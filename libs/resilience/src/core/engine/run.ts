@@ -11,6 +11,8 @@ export interface RunResult extends Result {
 
 /** A part of a call that ends with one result: an attempt, a sleep, or a strategy's series of them. */
 export interface Run {
+  /** An attempt's scope, once its work has begun. */
+  readonly scope?: Scope | undefined;
   start(): void;
   /** Ends it now. It may be called before `start`, and after the end. */
   abort(reason: unknown): void;

@@ -47,6 +47,15 @@ export function numberFrom(min: number): Rule<number> {
 
 export const percentage = numberWhere('a percentage above 0, up to 100', (value) => value > 0 && value <= 100);
 
+export const share: Rule<`${number}%`> = {
+  expected: 'a share from 0% to 100%',
+  read(value) {
+    const match = typeof value === 'string' ? /^(\d+(?:\.\d+)?) ?%$/.exec(value.trim()) : null;
+    const percent = Number(match?.[1]);
+    return percent <= 100 ? `${percent}%` : undefined;
+  },
+};
+
 export const duration: Rule<number> = { expected: 'a duration such as 500ms, 2s, 1m or PT5S', read: parseDuration };
 
 export const positiveDuration: Rule<number> = {

@@ -9,9 +9,15 @@ type Decorates<Result> = <Method extends (...args: never[]) => Result>(
 /** Goes on a method that returns a Promise or an Observable. Only as two overloads does it fit `applyDecorators`. */
 export type PolicyDecorator = Decorates<PromiseLike<unknown>> & Decorates<PromiseLike<unknown> | Observable<unknown>>;
 
-type OrPlaceholder<T> = T extends number ? T | string : T extends { ratio?: number } ? Relaxed<T> : T;
+type OrPlaceholder<T> = T extends number
+  ? T | string
+  : T extends { ratio?: number } | { max?: number }
+    ? Relaxed<T>
+    : T;
 type Relaxed<T> = { [Key in keyof T]?: OrPlaceholder<T[Key]> };
-type NumericKey<T> = { [Key in keyof T]-?: number extends T[Key] ? Key : Key extends 'budget' ? Key : never }[keyof T];
+type NumericKey<T> = {
+  [Key in keyof T]-?: number extends T[Key] ? Key : Key extends 'budget' | 'adaptive' ? Key : never;
+}[keyof T];
 
 /** A policy's options. Any number or duration may be a `${key:default}` placeholder. */
 export type DecoratorOptions<T> = Omit<T, 'clock' | 'onEvent' | NumericKey<T>> &

@@ -15,6 +15,11 @@ export function Retryable(options?: DecoratorOptions<core.RetryOptions> | string
   return decorate('retry', options);
 }
 
+/** Starts another attempt beside a slow one. Takes the delay, options, or the name of a `hedge.instances` entry. */
+export function Hedge(options?: DecoratorOptions<core.HedgeOptions> | core.Duration): PolicyDecorator {
+  return decorate('hedge', options);
+}
+
 /** Paces calls to the method. Takes options, or the name of a `rate-limit.instances` entry. */
 export function RateLimit(options?: KeyedDecoratorOptions<core.RateLimitOptions> | string): PolicyDecorator {
   return decorate('rateLimit', options);

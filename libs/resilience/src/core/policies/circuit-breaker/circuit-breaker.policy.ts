@@ -92,7 +92,7 @@ export class CircuitBreakerPolicy extends Policy {
   }
 
   /** @internal What an operator did in code stands until the setting `state` itself changes. */
-  protected afterRetune(before: CircuitBreakerSettings): void {
+  protected override afterRetune(before: CircuitBreakerSettings): void {
     this.callJudge = new CallJudge(this.settings);
     for (const { circuit } of this.states.all()) circuit.retune(before);
 

@@ -1,7 +1,7 @@
-import type { PolicyDescription, WorstCase } from '../../engine/description.js';
+import type { Layers, PolicyDescription, WorstCase } from '../../engine/description.js';
 import { keySeries } from '../../engine/key-series.js';
 import { KEY_HELP } from '../../engine/keys.js';
-import { CONCURRENCY_LIMIT_OPTIONS } from './concurrency-limit.options.js';
+import { ADAPTIVE_OPTIONS, CONCURRENCY_LIMIT_OPTIONS, CONCURRENCY_LIMIT_RULES } from './concurrency-limit.options.js';
 import { ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';
 
 /** Each queued request holds a socket and a waiting user, so routes queue fewer, and not for ever. */
@@ -13,7 +13,7 @@ export const CONCURRENCY_LIMIT = {
   options: CONCURRENCY_LIMIT_OPTIONS,
   decorator: { name: '@ConcurrencyLimit', shorthand: 'limit' },
   config: {
-    rules: CONCURRENCY_LIMIT_OPTIONS.rules,
+    rules: CONCURRENCY_LIMIT_RULES,
     defaults: CONCURRENCY_LIMIT_OPTIONS.defaults,
     help: {
       limit: 'Calls that may run at once; 1 makes a lock.',
@@ -21,8 +21,19 @@ export const CONCURRENCY_LIMIT = {
       maxWait: 'A caller who has waited this long is refused. On a route the default is 30 s.',
       ...KEY_HELP,
     },
+    groups: {
+      adaptive: {
+        about: 'Lets the limit find its own value, starting from `limit`. Off unless it is written.',
+        rules: ADAPTIVE_OPTIONS.rules,
+        defaults: ADAPTIVE_OPTIONS.defaults,
+        help: { min: 'The limit never falls below this.', max: 'The limit never rises above this.' },
+      },
+    },
     needRestart: ['perKey'],
-    adjust: ({ isOnRoute }) => (isOnRoute ? { defaults: ROUTE_DEFAULTS } : {}),
+    adjust: (layers) => ({
+      defaults: layers.isOnRoute ? ROUTE_DEFAULTS : layers.defaults,
+      section: keepingLocks(layers),
+    }),
     whenOff: () => ({ limit: Number.MAX_SAFE_INTEGER }),
     lostWhenOff: ({ limit }) => (limit === 1 ? 'the lock' : undefined),
   },
@@ -41,6 +52,13 @@ export const CONCURRENCY_LIMIT = {
   state: ({ limit, active, queued, abandoned }) => ({ limit, active, queued, abandoned }),
   worstCase,
 } as const satisfies PolicyDescription<ConcurrencyLimitPolicy>;
+
+/** A section's `adaptive` is meant for limits, and would give a lock a second holder. */
+function keepingLocks({ section, decorator, instance }: Layers): Layers['section'] {
+  const { adaptive: _adaptive, ...fixed } = section;
+  const isLock = (instance.limit ?? decorator.limit ?? section.limit) === 1;
+  return isLock ? fixed : section;
+}
 
 function worstCase({ settings }: ConcurrencyLimitPolicy, inner: WorstCase): WorstCase {
   if (settings.maxWait === undefined) return { ...inner, hasUnboundedQueue: true };

@@ -20,9 +20,9 @@ export class ConcurrencyLimitPolicy extends Policy {
     super(CONCURRENCY_LIMIT_OPTIONS, options);
   }
 
-  /** Calls that may run at once. */
+  /** Calls that may run at once. That of an adaptive limit moves. */
   get limit(): number {
-    return this.settings.limit;
+    return this.states.common.limit;
   }
 
   /** Slots in use, abandoned ones too. */
@@ -51,7 +51,7 @@ export class ConcurrencyLimitPolicy extends Policy {
   }
 
   /** @internal */
-  protected afterRetune(): void {
-    for (const slots of this.states.all()) slots.retune();
+  protected override afterRetune(before: ConcurrencyLimitSettings): void {
+    for (const slots of this.states.all()) slots.retune(before);
   }
 }

@@ -4,9 +4,10 @@ import { Pass } from '../../engine/pass.js';
 import type { Policy } from '../../engine/policy.js';
 import type { Result } from '../../engine/result.js';
 import { type Place, WaitingLine } from '../../engine/waiting-line.js';
+import { AdaptiveLimit } from './adaptive-limit.js';
 import { BlockedHolders } from './blocked-holders.js';
 import { ConcurrencyLimitExceededError } from './concurrency-limit.error.js';
-import type { ConcurrencyLimitSettings } from './concurrency-limit.options.js';
+import { boundsOf, type ConcurrencyLimitSettings } from './concurrency-limit.options.js';
 
 type RefusalReason = ConcurrencyLimitExceededError['reason'];
 
@@ -35,6 +36,7 @@ export class Slots implements Guard, KeyState {
   abandoned = 0;
   private readonly queue: WaitingLine;
   private readonly blocked = new BlockedHolders();
+  private adaptive: AdaptiveLimit | undefined = undefined;
   private isAdmitting = false;
   /** When callers begin to be refused, while only abandoned work could free a slot. */
   private giveUpAt = Infinity;
@@ -49,6 +51,11 @@ export class Slots implements Guard, KeyState {
       onDue: (waiter) => this.turnAway(waiter),
       onLeave: (waiter) => this.forget(waiter),
     });
+    this.adapt(settings.limit);
+  }
+
+  get limit(): number {
+    return this.adaptive?.limit ?? this.settings.limit;
   }
 
   get queued(): number {
@@ -56,7 +63,7 @@ export class Slots implements Guard, KeyState {
   }
 
   enter(attempt: GuardedAttempt): void {
-    if (this.active < this.settings.limit && this.queued === 0) return this.grant(attempt);
+    if (this.active < this.limit && this.queued === 0) return this.grant(attempt);
 
     const enclosingSlots = [...attempt.call.enclosingPasses()].filter((pass) => this.isOwnSlot(pass));
     const reason = this.reasonToRefuse(attempt, enclosingSlots);
@@ -72,7 +79,8 @@ export class Slots implements Guard, KeyState {
   }
 
   /** Under a lower limit the holders keep their slots, and nobody is admitted until enough have ended. */
-  retune(): void {
+  retune(before: ConcurrencyLimitSettings): void {
+    this.adapt(before.limit === this.settings.limit ? this.limit : this.settings.limit);
     this.watchForStall();
     this.admitWaiters();
     this.queue.rearm();
@@ -98,13 +106,20 @@ export class Slots implements Guard, KeyState {
   private grant(attempt: GuardedAttempt): void {
     this.active++;
     attempt.hold(new Slot(this));
+    this.adaptive?.watch(attempt, this.active);
+  }
+
+  private adapt(start: number): void {
+    const bounds = boundsOf(this.policy.name, this.settings);
+    if (bounds && this.adaptive) this.adaptive.retune(bounds, start);
+    else this.adaptive = bounds && new AdaptiveLimit(this.policy, bounds, start);
   }
 
   private admitWaiters(): void {
     // A waiter that the breaker refuses frees its slot at once; a loop keeps a long queue off the stack.
     if (this.isAdmitting) return;
     this.isAdmitting = true;
-    while (this.queue.first && this.active < this.settings.limit) {
+    while (this.queue.first && this.active < this.limit) {
       const waiter = this.queue.first;
       this.queue.remove(waiter);
       this.grant(waiter.attempt);
@@ -118,10 +133,9 @@ export class Slots implements Guard, KeyState {
   }
 
   private reasonToRefuse({ call }: GuardedAttempt, enclosingSlots: Pass[]): RefusalReason | undefined {
-    const { limit, maxQueue } = this.settings;
-    if (this.blocked.sizeWith(enclosingSlots) >= limit) return 're-entry';
+    if (this.blocked.sizeWith(enclosingSlots) >= this.limit) return 're-entry';
     if (call.now(this.policy.clock) >= this.giveUpAt) return 'abandoned';
-    if (this.queued >= maxQueue || this.maxWait === 0) return 'queue-full';
+    if (this.queued >= this.settings.maxQueue || this.maxWait === 0) return 'queue-full';
     return undefined;
   }
 
@@ -141,7 +155,7 @@ export class Slots implements Guard, KeyState {
   }
 
   private watchForStall(): void {
-    const isStalled = this.abandoned > 0 && this.abandoned + this.blocked.size >= this.settings.limit;
+    const isStalled = this.abandoned > 0 && this.abandoned + this.blocked.size >= this.limit;
     const wasStalled = this.giveUpAt < Infinity;
     if (isStalled === wasStalled) return;
     this.giveUpAt = isStalled ? this.policy.clock.now() + PATIENCE : Infinity;

@@ -28,7 +28,7 @@ export class FallbackPolicy extends Policy {
   }
 
   /** @internal */
-  protected afterRetune(): void {
+  protected override afterRetune(): void {
     this.answerableErrors = new AnswerableErrors(this.settings);
   }
 }

@@ -34,7 +34,7 @@ export class RateLimitPolicy extends Policy {
   }
 
   /** @internal */
-  protected afterRetune(): void {
+  protected override afterRetune(): void {
     for (const quota of this.states.all()) quota.retune();
   }
 }

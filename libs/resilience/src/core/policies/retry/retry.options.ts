@@ -8,6 +8,7 @@ import {
   numberFrom,
   objectWhere,
   type Rule,
+  share,
   wholeNumber,
 } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
@@ -63,16 +64,9 @@ export interface RetryOptions extends PolicyOptions {
   random?: () => number;
 }
 
-const SHARE = /^(\d+(?:\.\d+)?) ?%$/;
-
 const jitter: Rule<number | `${number}%`> = {
-  expected: 'a duration such as 100ms, or a share from 0% to 100%',
-  read(value) {
-    const share = typeof value === 'string' ? SHARE.exec(value.trim()) : null;
-    if (!share) return duration.read(value);
-    const percent = Number(share[1]);
-    return percent <= 100 ? `${percent}%` : undefined;
-  },
+  expected: `a duration such as 100ms, or ${share.expected}`,
+  read: (value) => share.read(value) ?? duration.read(value),
 };
 
 export const BUDGET_OPTIONS = {

@@ -24,6 +24,11 @@ export class RetryPolicy extends Policy {
   }
 
   /** @internal */
+  override get forbidsRepeats(): boolean {
+    return this.settings.idempotent === false;
+  }
+
+  /** @internal */
   partsFor(site: CallSite): PolicyParts {
     const counts = { success: 0, retried: 0, exhausted: 0, not_retried: 0 };
     this.counts.set(site, counts);
@@ -41,7 +46,7 @@ export class RetryPolicy extends Policy {
   }
 
   /** @internal */
-  protected afterRetune(): void {
+  protected override afterRetune(): void {
     this.rules.retune();
   }
 }

@@ -31,7 +31,7 @@ export class TimeLimitPolicy extends Policy {
   }
 
   /** @internal */
-  protected afterRetune(): void {
+  protected override afterRetune(): void {
     this.running.rearm();
   }
 

@@ -1,0 +1,82 @@
+import type { Latency, LatencyRound } from './latency-round.js';
+
+/** Latency as a multiple of its base: under the first the limit may rise, and over the second it falls. */
+const HOLDS = Math.log(1.25);
+const GROWN = Math.log(1.5);
+
+const RISE = 1.1;
+const FALL_ON_OVERLOAD = 0.8;
+const DEEPEST_FALL = 0.5;
+
+/** Shares of the limit in use: with less than the first it is not raised, and with less than the second not lowered. */
+const FULL = 0.9;
+const BUSY = 0.5;
+
+/** Overloads in one round that lower the limit: at least this many, and this share of its calls. */
+export const FEWEST_OVERLOADS = 3;
+const SHARE_OF_OVERLOADS = 0.05;
+
+/** Only a dependency with room to spare shows its base latency, so now and then one round runs at a lower limit. */
+const ROUNDS_BETWEEN_PROBES = 20;
+const PROBE = 0.6;
+
+/** Looks for the highest limit at which the dependency's latency stays near its base. */
+export class LimitSearch {
+  private base = Infinity;
+  /** The round before this one, if its latency lowered the limit. */
+  private lastFall: { limit: number; level: number } | undefined = undefined;
+  private limitBeforeProbe: number | undefined = undefined;
+  private roundsSinceProbe = 0;
+
+  /** The limit for the next round. The caller keeps it within its bounds. */
+  after(round: LatencyRound, isAtMin: boolean): number {
+    const { lastFall, limitBeforeProbe } = this;
+    this.lastFall = undefined;
+    this.limitBeforeProbe = undefined;
+    if (isOverloaded(round)) return Math.floor(round.limit * FALL_ON_OVERLOAD);
+
+    const { level, margin } = round.latency;
+    this.base = Math.min(this.base, level + margin);
+    if (limitBeforeProbe !== undefined) return limitBeforeProbe;
+    if (round.usage < BUSY) return round.limit;
+
+    const growth = level - this.base;
+    if (growth - margin > GROWN) {
+      const isOurDoing = !isAtMin && (!lastFall || hasHelped(lastFall, round));
+      return isOurDoing ? this.fall(round, growth) : this.acceptAsBase(round);
+    }
+    if (growth - margin > HOLDS) return this.stayOrProbe(round);
+
+    const mayRise = round.usage >= FULL && round.overloads === 0;
+    return mayRise ? Math.ceil(round.limit * RISE) : round.limit;
+  }
+
+  /** Past its capacity, a dependency's latency grows in step with the calls that it is given. */
+  private fall({ limit, latency }: LatencyRound, growth: number): number {
+    this.lastFall = { limit, level: latency.level };
+    return Math.floor(limit * Math.max(Math.exp(HOLDS - growth), DEEPEST_FALL));
+  }
+
+  /** The dependency has become slower, whatever its load. */
+  private acceptAsBase({ limit, latency }: LatencyRound): number {
+    this.base = latency.level + latency.margin;
+    return limit;
+  }
+
+  private stayOrProbe({ limit }: LatencyRound): number {
+    if (++this.roundsSinceProbe < ROUNDS_BETWEEN_PROBES) return limit;
+    this.roundsSinceProbe = 0;
+    this.limitBeforeProbe = limit;
+    return Math.floor(limit * PROBE);
+  }
+}
+
+function isOverloaded({ overloads, successes }: LatencyRound): boolean {
+  return overloads >= FEWEST_OVERLOADS && overloads >= SHARE_OF_OVERLOADS * (overloads + successes);
+}
+
+/** Whether latency fell with the limit. Latency that still climbs counts too: the capacity may be falling faster. */
+function hasHelped(before: Pick<Latency, 'level'> & { limit: number }, { limit, latency }: LatencyRound): boolean {
+  const expected = Math.log(before.limit / limit);
+  return Math.abs(before.level - latency.level) > expected / 3;
+}

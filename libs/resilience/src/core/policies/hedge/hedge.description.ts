@@ -1,0 +1,36 @@
+import type { PolicyDescription, WorstCase } from '../../engine/description.js';
+import { HEDGE_OPTIONS } from './hedge.options.js';
+import { HedgePolicy } from './hedge.policy.js';
+
+export const HEDGE = {
+  kind: 'hedge',
+  type: HedgePolicy,
+  options: HEDGE_OPTIONS,
+  decorator: {
+    name: '@Hedge',
+    shorthand: 'delay',
+    objectTo: (_options, { isObservable }) =>
+      isObservable ? 'returns an Observable, whose values a hedge would send twice' : undefined,
+  },
+  config: {
+    rules: HEDGE_OPTIONS.rules,
+    defaults: HEDGE_OPTIONS.defaults,
+    help: {
+      delay: 'How long an attempt runs alone before another is started beside it.',
+      maxHedges: 'Further attempts for one call.',
+      budget: 'Hedges allowed, as a share of the calls.',
+    },
+    whenOff: () => ({ delay: 1, maxHedges: 0 }),
+  },
+  series: [
+    { name: 'hedge_started_total', help: 'Hedges that were started.', value: ({ counts }) => counts.started },
+    { name: 'hedge_won_total', help: 'Hedges that gave the answer.', value: ({ counts }) => counts.won },
+    { name: 'hedge_denied_total', help: 'Hedges that the budget did not allow.', value: ({ counts }) => counts.denied },
+  ],
+  worstCase,
+} as const satisfies PolicyDescription<HedgePolicy>;
+
+function worstCase({ settings }: HedgePolicy, attempt: WorstCase): WorstCase {
+  const hedges = settings.delay < attempt.longest ? settings.maxHedges : 0;
+  return { ...attempt, longest: hedges * settings.delay + attempt.longest };
+}

@@ -1,0 +1,2 @@
+export type { HedgeOptions } from './hedge.options.js';
+export { HedgePolicy } from './hedge.policy.js';
