@@ -193,15 +193,16 @@ it('sheds the streams of an HTTP/2 session, which stays open', async () => {
 
 it('holds a bounded number of requests, however many one client sends at once', async () => {
   const waiting: Promise<number>[] = [];
-  const app = await bootBusyApp({ adapter: 'fastify', onWork: () => waiting.push(app.metric('waiting')) });
+  const app = await bootBusyApp({ adapter: 'fastify' });
+  const emit = app.server.emit;
+  app.server.emit = (...args) => (emit(...args), waiting.push(app.metric('waiting')));
   const connections = await openConnections(app.port, 8);
   const requests = Array(1000).fill(get('/work?ms=1'));
   const answers = await Promise.all(connections.map((connection) => connection.send(...requests)));
 
   expect(statusesOf(answers.flat())).toEqual(SOME_OF_EACH);
   const most = Math.max(...(await Promise.all(waiting)));
-  expect(most).toBeLessThanOrEqual(MOST_WAITING);
-  expect(most).toBeGreaterThan(MOST_WAITING - 200);
+  expect(most).toBe(MOST_WAITING);
 });
 
 it('publishes its series from the start', async () => {

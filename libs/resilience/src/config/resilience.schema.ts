@@ -8,6 +8,7 @@ import { managementSection } from './sections/management.section.js';
 import { metricsSection } from './sections/metrics.section.js';
 import { policySections } from './sections/policies.section.js';
 import { routesSection } from './sections/routes.section.js';
+import { sharedLimitsSection } from './sections/shared-limits.section.js';
 import { warmupSection } from './sections/warmup.section.js';
 
 /** The one schema. The types, the validation, the JSON Schema and the reference all come from it. */
@@ -15,6 +16,7 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   serviceName: setting(text, "Labels every metric. Default: the app's name.", { fallback: 'spring.application.name' }),
   mapErrors: setting(flag, "Answers this library's uncaught errors with 503 or 504.", { default: true }),
   ...policySections,
+  sharedLimits: sharedLimitsSection,
   routes: routesSection,
   loadShedding: loadSheddingSection,
   http: httpSection,

@@ -1,5 +1,6 @@
 import { ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import type { SharedTokens } from '../core/engine/shared-tokens.js';
 import type { Tracer } from '../core/engine/tracer.js';
 import { classifierList, type Classifiers } from '../core/failure/classifier.js';
 import { readOptions } from '../core/options/read-options.js';
@@ -12,7 +13,7 @@ import { ConfigReloader } from '../nest/policies/config-reloader.js';
 import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
 import { PolicyCatalog } from '../nest/policies/policy-catalog.js';
 import { settingsOfApp } from '../nest/policies/policy-settings.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_TRACER } from '../nest/tokens.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_SHARED_TOKENS, RESILIENCE_TRACER } from '../nest/tokens.js';
 import { type Feature, provideClass } from './feature.js';
 
 export interface StartOrder {
@@ -30,7 +31,7 @@ export function policiesFeature({ configFirst }: StartOrder): Feature {
     provideClass(CircuitBreakerRegistry, PipelineCatalog),
     {
       provide: PolicyCatalog,
-      inject: [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, ResilienceEvents, AppProviders, RESILIENCE_TRACER],
+      inject: [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, ResilienceEvents, AppProviders, RESILIENCE_TRACER, RESILIENCE_SHARED_TOKENS],
       useFactory: createPolicies,
     },
     // The log is injected so that it listens before the first call.
@@ -46,9 +47,10 @@ function createPolicies(
   events: ResilienceEvents,
   app: AppProviders,
   tracer: Tracer | undefined,
+  sharedTokens: SharedTokens,
 ): PolicyCatalog {
   const common = { clock: options.clock, classifiers: checkedClassifiers(options), onEvent: events.publish };
-  return new PolicyCatalog(settingsOfApp(config, app), common, { tracer });
+  return new PolicyCatalog(settingsOfApp(config, app), common, { tracer, sharedTokens });
 }
 
 function checkedClassifiers({ classifiers }: ResilienceModuleOptions): Classifiers | undefined {

@@ -20,6 +20,7 @@ import { metricsFeature } from './metrics.feature.js';
 import { openRoutesFeature } from './open-routes.feature.js';
 import { policiesFeature, type StartOrder } from './policies.feature.js';
 import { reloadFeature } from './reload.feature.js';
+import { sharedLimitsFeature } from './shared-limits.feature.js';
 import { tracingFeature } from './tracing.feature.js';
 import { transportsFeature } from './transports.feature.js';
 import { warmupFeature } from './warmup.feature.js';
@@ -104,6 +105,7 @@ function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder)
     tracingFeature(),
     openRoutesFeature(),
     metricsFeature(),
+    sharedLimitsFeature(),
     reloadFeature(),
     warmupFeature(),
     healthFeature(),

@@ -25,6 +25,8 @@ export interface ResilienceModuleOptions {
    * With either driver, `password` may be a function, which is asked for each new connection.
    */
   jobConnection?: object;
+  /** The same for the store of shared rate limits. Default: `jobConnection`, while that store is `jobs.url`. */
+  sharedLimitsConnection?: object;
   /** Decides who may use the jobs dashboard. */
   authorize?(this: void, request: IncomingMessage): boolean | Promise<boolean>;
   /** The clock of every policy. Tests pass a `ManualClock`. */

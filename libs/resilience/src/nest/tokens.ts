@@ -4,3 +4,5 @@ export const RESILIENCE_OPTIONS = Symbol('ResilienceOptions');
 export const RESILIENCE_CONFIG = Symbol('ResilienceConfig');
 /** A `Tracer`, or undefined while tracing is off. */
 export const RESILIENCE_TRACER = Symbol('ResilienceTracer');
+/** The app's `SharedTokens`. */
+export const RESILIENCE_SHARED_TOKENS = Symbol('ResilienceSharedTokens');

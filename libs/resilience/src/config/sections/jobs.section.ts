@@ -1,22 +1,13 @@
 import { flag, oneOf, positiveDuration, type Rule, text, wholeNumber } from '../../core/options/rules.js';
 import { RETRY_RULES } from '../../core/policies/retry/retry.options.js';
 import { instances, optionalSection, section, setting } from '../schema.js';
-import { routePath, textLike, urlWith } from './rules.js';
-
-const serverUrl = urlWith('a postgres:// or redis:// URL', 'postgres', 'postgresql', 'redis', 'rediss');
+import { routePath, serverUrl, textLike } from './rules.js';
 
 // Empty text is neither, so that a missing secret cannot put the jobs on a pod's temporary disk.
 const storeUrl: Rule<string> = {
   expected: `${serverUrl.expected}, or the word embedded`,
-  read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value) ?? readSocketUrl(value),
+  read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value),
 };
-
-/** `postgres://app:secret@/db?host=/run/postgresql` has a user and no host, which pg takes and `URL` does not. */
-function readSocketUrl(value: unknown): string | undefined {
-  if (typeof value !== 'string') return undefined;
-  const withHost = value.replace(/^(\s*postgres(?:ql)?:\/\/[^/?#]*@)\//i, '$1host/');
-  return serverUrl.read(withHost) && value.trim();
-}
 
 const schemaName = textLike('up to 63 letters, digits and underscores, with no digit first', /^[a-z_]\w{0,62}$/i);
 

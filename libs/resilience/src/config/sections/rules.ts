@@ -29,3 +29,17 @@ export function orFalse<T>(rule: Rule<T>): Rule<T | false> {
 export const routePath = textLike('a path that begins with /', /^\/[\w\-.~/]*$/);
 
 export const routePathOrFalse = orFalse(routePath);
+
+const urlWithHost = urlWith('a postgres:// or redis:// URL', 'postgres', 'postgresql', 'redis', 'rediss');
+
+export const serverUrl: Rule<string> = {
+  expected: urlWithHost.expected,
+  read: (value) => urlWithHost.read(value) ?? readSocketUrl(value),
+};
+
+/** `postgres://app:secret@/db?host=/run/postgresql` has a user and no host, which pg takes and `URL` does not. */
+function readSocketUrl(value: unknown): string | undefined {
+  if (typeof value !== 'string') return undefined;
+  const withHost = value.replace(/^(\s*postgres(?:ql)?:\/\/[^/?#]*@)\//i, '$1host/');
+  return urlWithHost.read(withHost) && value.trim();
+}

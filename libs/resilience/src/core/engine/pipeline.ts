@@ -9,6 +9,7 @@ import { Durations } from './durations.js';
 import type { EventListener } from './events.js';
 import { type KeyFunction, keyOf } from './keys.js';
 import { guardsOf, type PolicyParts } from './policy-parts.js';
+import type { SharedTokens } from './shared-tokens.js';
 import type { Inner } from './strategy.js';
 import type { Trace, Tracer } from './tracer.js';
 
@@ -16,6 +17,7 @@ import type { Trace, Tracer } from './tracer.js';
 export interface AppServices {
   readonly tracker?: CallTracker | undefined;
   readonly tracer?: Tracer | undefined;
+  readonly sharedTokens?: SharedTokens | undefined;
 }
 
 interface PipelineSettings extends AppServices {

@@ -83,7 +83,8 @@ export class WaitingLine {
     if (dueAt < Infinity) this.timer = this.clock.setTimer(() => this.serve(), dueAt - this.clock.now());
   }
 
-  private serve(): void {
+  /** Hands over those that are due now, without waiting for the timer. */
+  serve(): void {
     const now = this.clock.now();
     while (this.first && this.rules.dueAt(this.first) <= now) {
       const due = this.first;

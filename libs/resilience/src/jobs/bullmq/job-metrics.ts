@@ -1,6 +1,6 @@
 import type { Metrics } from '../../metrics/metrics.js';
 import type { Backlog } from '../stores/store-driver.js';
-import { waitAtMost } from '../wait-at-most.js';
+import { waitAtMost } from '../../stores/wait-at-most.js';
 import type { StoreConnection } from './store-connection.js';
 import { STATES } from './stored-format.js';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { JobSupervisor } from '../run/job-supervisor.js';
 import { Lease, LEASE_LOST } from '../run/lease.js';
-import { waitAtMost } from '../wait-at-most.js';
+import { waitAtMost } from '../../stores/wait-at-most.js';
 import { bullmq } from './bullmq.js';
 import { type JobResult, StoreWorker, type StoreWorkerOptions } from './internals/store-worker.js';
 import { AttemptFailure, JobProcessor } from './job-processor.js';

@@ -6,7 +6,7 @@ import { openDriver } from '../stores/open-driver.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import { StoreStatus } from '../stores/store-status.js';
 import { Turns } from '../stores/turns.js';
-import { waitAtMost } from '../wait-at-most.js';
+import { waitAtMost } from '../../stores/wait-at-most.js';
 import { bullmq } from './bullmq.js';
 import { escapeName, type StoredQueue } from './stored-format.js';
 

@@ -1,6 +1,6 @@
 import { isMisconfiguration } from '../../stores/misconfiguration.js';
 import { logger } from '../logger.js';
-import { waitAtMost } from '../wait-at-most.js';
+import { waitAtMost } from '../../stores/wait-at-most.js';
 import { StoreClock } from './store-clock.js';
 
 const PROBE_EVERY_MS = 1000;

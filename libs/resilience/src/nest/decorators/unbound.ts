@@ -51,7 +51,7 @@ function reportMissingConfig(method: GuardedMethod, prototype: object, lacking: 
 }
 
 function needsConfig({ kind, name, options }: Declaration): boolean {
-  if (lacksRequiredOption(kind, options)) return true;
+  if (lacksRequiredOption(kind, options) || options.shared === true) return true;
 
   const inGroups = groupsOf(kind).flatMap((group) => Object.values(options[group] ?? {}));
   const values = [...Object.values(options), ...inGroups];

@@ -17,9 +17,10 @@ export const RATE_LIMIT = {
       period: 'The time in which `limit` calls are allowed.',
       burst: 'Calls that may start at once after an idle spell; 1 spaces them evenly. Unset: `limit`.',
       maxWait: 'A caller who would wait longer is refused at once.',
+      shared: 'Holds across all replicas, through `shared-limits.url`.',
       ...KEY_HELP,
     },
-    needRestart: ['perKey'],
+    needRestart: ['perKey', 'shared'],
     whenOff: () => ({ limit: MOST_TOKENS, period: 1 }),
   },
   series: [

@@ -1,6 +1,6 @@
 import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
 import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
-import { duration, positiveDuration, wholeNumber } from '../../options/rules.js';
+import { duration, flag, positiveDuration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
 export interface RateLimitOptions extends PolicyOptions, KeyOptions {
@@ -12,6 +12,8 @@ export interface RateLimitOptions extends PolicyOptions, KeyOptions {
   burst?: number;
   /** A caller who would wait longer is refused at once. Default: 5 s. */
   maxWait?: Duration;
+  /** Holds across all replicas, through `resilience.shared-limits.url`. Default: false. */
+  shared?: boolean;
 }
 
 export const MOST_TOKENS = 1_000_000_000;
@@ -23,6 +25,7 @@ export const RATE_LIMIT_OPTIONS = {
     period: positiveDuration,
     burst: wholeNumber(1, MOST_TOKENS),
     maxWait: duration,
+    shared: flag,
     ...KEY_RULES,
   },
   defaults: { period: 1000, maxWait: 5000, ...KEY_DEFAULTS },

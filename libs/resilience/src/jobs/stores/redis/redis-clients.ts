@@ -2,7 +2,7 @@ import type { Redis, RedisOptions } from 'ioredis';
 import { requirePackage } from '../../../nest/optional-packages.js';
 import { PATIENCE_MS } from '../../../stores/patience.js';
 import type { OwnRedisOptions } from '../../../stores/redis-options.js';
-import { waitAtMost } from '../../wait-at-most.js';
+import { waitAtMost } from '../../../stores/wait-at-most.js';
 import { SilenceWatch } from '../silence-watch.js';
 
 /** The client for commands, and the copies that BullMQ makes of it to wait for jobs on. They reconnect together. */

@@ -1,0 +1,48 @@
+import type { Fleet } from '../core/engine/shared-tokens.js';
+import { systemClock } from '../core/time/clock.js';
+import type { RollCall } from './limit-store.js';
+
+export const CHECK_IN_EVERY_MS = 1000;
+/** A replica that is not heard for this long is taken to be spending its share without the store. */
+const PRESENT_FOR_MS = 3 * CHECK_IN_EVERY_MS;
+/** A store may come back empty. This is long enough for every replica to have found it again. */
+const REGROUPING_MS = 10 * CHECK_IN_EVERY_MS;
+
+/** What this replica has learned of the others from the store's roll calls. */
+export class FleetView implements Fleet {
+  present = 1;
+  rank = 0;
+  private clockOffset = 0;
+  /** On the store's clock: the first roll call since the last outage. */
+  private backAt = -Infinity;
+  private isOut = false;
+
+  constructor(
+    private readonly ownId: string,
+    /** Until the store has told. */
+    public replicas: number,
+  ) {}
+
+  now(): number {
+    return systemClock.now() + this.clockOffset;
+  }
+
+  noteOutage(): void {
+    this.isOut = true;
+  }
+
+  update({ now, heardAt }: RollCall): void {
+    if (this.isOut) this.backAt = now;
+    this.isOut = false;
+    this.clockOffset = now - systemClock.now();
+
+    // One that was last heard before the outage has not found the store again yet.
+    const presentSince = Math.max(now - PRESENT_FOR_MS, this.backAt);
+    this.present = [...heardAt.values()].filter((time) => time >= presentSince).length;
+
+    const mayBeIncomplete = now - this.backAt < REGROUPING_MS && heardAt.size < this.replicas;
+    if (mayBeIncomplete) return;
+    this.replicas = heardAt.size;
+    this.rank = [...heardAt.keys()].sort().indexOf(this.ownId);
+  }
+}

@@ -1,0 +1,149 @@
+import { beforeAll, describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { RateLimit, ResilienceRegistry } from 'nestjs-resilience-starter';
+import pg from 'pg';
+import { startProxy } from '../faults/proxy.mjs';
+import { bootApp } from '../support/boot.js';
+import { afterTest } from '../support/cleanup.js';
+import { scrapeMetrics } from '../support/metrics.js';
+import { describeWith } from '../support/needs.js';
+import { eventually, freePort, startPgbouncer, startPostgres, startRedis } from '../support/servers.mjs';
+
+@Injectable()
+class Sms {
+  // Over a test's few seconds, a day's quota does not refill.
+  @RateLimit({ limit: 12, period: '1d', maxWait: 0, shared: true })
+  async send() {}
+
+  @RateLimit({ limit: 2, period: '1d', maxWait: 0, shared: true, key: (tenant: string) => tenant })
+  async sendFor(_tenant: string) {}
+}
+
+let groups = 0;
+
+async function bootReplicas(count: number, url: string, more = {}) {
+  const config = { sharedLimits: { url, group: `group-${++groups}`, ...more } };
+  const replicas: any[] = [];
+  for (let n = 0; n < count; n++) {
+    const { app, url, logs } = await bootApp({ config, providers: [Sms] });
+    const gauge = async (name) => (await scrapeMetrics(url)).value(`resilience_shared_limits_${name}`);
+    replicas.push({ app, logs, gauge, sms: app.get(Sms) });
+  }
+  return replicas;
+}
+
+/** Calls until the limit refuses. On a busy machine a late answer puts a replica on its share, which a test waits out. */
+async function spendAll({ sms }, send = () => sms.send()) {
+  for (let sent = 0; ; sent++) {
+    const error = await send().catch((error) => error);
+    if (error?.name === 'RateLimitExceededError') return sent;
+    if (error) throw error;
+  }
+}
+
+const untilAllKnow = (replicas, name, value) =>
+  eventually(async () => {
+    for (const { gauge } of replicas) expect(await gauge(name)).toBe(value);
+  });
+
+function holdsAcrossReplicas(start) {
+  let server;
+  beforeAll(async () => {
+    server = await start();
+  });
+
+  it('holds for all replicas together, for each key, and for each group by itself', async () => {
+    const [first, second] = await bootReplicas(2, server.url);
+    const [stranger] = await bootReplicas(1, server.url);
+    const hostile = "'); DROP TABLE resilience_shared_limits; --\0";
+
+    await Promise.all([first, first, second].map(({ sms }) => sms.send()));
+    await first.sms.sendFor(hostile);
+
+    expect([await spendAll(second), await spendAll(first), await spendAll(stranger)]).toEqual([9, 0, 12]);
+    expect(await spendAll(second, () => second.sms.sendFor(hostile))).toBe(1);
+    expect(await spendAll(second, () => second.sms.sendFor('another'))).toBe(2);
+  });
+
+  it('counts the replicas as they come and go', async () => {
+    const [first, second] = await bootReplicas(2, server.url);
+    await untilAllKnow([first, second], 'replicas', 2);
+    await second.app.close();
+    await untilAllKnow([first], 'replicas', 1);
+    expect(await first.gauge('store_up')).toBe(1);
+  });
+
+  it.each([
+    ['is stopped', () => server.stop(), () => server.start()],
+    ['goes silent', (proxy) => proxy.stall(), (proxy) => proxy.resume()],
+  ])('falls back on shares while the store %s, and says so', async (_how, fail, heal) => {
+    const proxy = await startProxy(server);
+    afterTest(() => proxy.close());
+    const replicas = await bootReplicas(3, proxy.url);
+    await untilAllKnow(replicas, 'replicas', 3);
+
+    await fail(proxy);
+    const sent = await Promise.all(replicas.map((replica) => spendAll(replica)));
+    await untilAllKnow(replicas, 'store_up', 0);
+    await heal(proxy);
+    await untilAllKnow(replicas, 'store_up', 1);
+
+    expect(sent).toEqual([4, 4, 4]);
+    expect(await spendAll(replicas[0])).toBe(0);
+    const log = replicas.at(-1).logs.join('\n');
+    expect(log).toMatch(/warn: The store of the shared rate limits is down, so this replica keeps to 1\/3[^]*is back/);
+    expect(log).not.toContain('test-db-secret');
+  });
+}
+
+describeWith('redis', 'a shared rate limit on Redis', () => {
+  holdsAcrossReplicas(startRedis);
+});
+
+describeWith('postgres', 'a shared rate limit on PostgreSQL', () => {
+  holdsAcrossReplicas(() => startPostgres({ settings: { default_transaction_isolation: 'serializable' } }));
+});
+
+describeWith(['postgres', 'pgbouncer'], 'a locked-down PostgreSQL', () => {
+  it('serves a role that may not create the table, and one behind PgBouncer', async () => {
+    const postgres = await startPostgres();
+    const [pooled] = await bootReplicas(1, (await startPgbouncer(postgres.url)).url);
+    const admin = new pg.Client(postgres.url);
+    await admin.connect();
+    await admin.query(`
+      CREATE ROLE app LOGIN PASSWORD 'app';
+      GRANT SELECT, INSERT, UPDATE, DELETE ON resilience_shared_limits TO app`);
+    await admin.end();
+    const [restricted] = await bootReplicas(1, postgres.url.replace(/\/\/.*@/, '//app:app@'));
+
+    expect([await spendAll(pooled), await spendAll(restricted)]).toEqual([12, 12]);
+    await untilAllKnow([pooled, restricted], 'store_up', 1);
+  });
+});
+
+describe('at start', () => {
+  it('a store that is down holds up nothing, and `replicas` gives the share', async () => {
+    const [replica] = await bootReplicas(1, `redis://127.0.0.1:${await freePort()}`, { replicas: 6 });
+    expect([await spendAll(replica), await replica.gauge('store_up')]).toEqual([2, 0]);
+  });
+
+  it.each([
+    ['a decorator', { providers: [Sms] }],
+    ['an instance', { config: { rateLimit: { instances: { sms: { limit: 1, shared: true } } } } }],
+  ])('%s that shares a limit with no store stops the app', async (_what, given) => {
+    await expect(bootApp(given)).rejects.toThrow(/is shared, but .* Set resilience\.shared-limits\.url/);
+  });
+
+  it('a store that no limit uses is not opened, and has no series', async () => {
+    const config = { sharedLimits: { url: 'redis://127.0.0.1:1' }, rateLimit: { instances: { sms: { limit: 1 } } } };
+    const { app, url, logs } = await bootApp({ config });
+    await app.get(ResilienceRegistry).pipeline('sms').execute(() => {});
+    expect((await scrapeMetrics(url)).value('resilience_shared_limits_store_up')).toBeUndefined();
+    expect(logs.join()).not.toContain('shared rate limits');
+  });
+
+  it('a unit test with no app calls the method, unlimited', async () => {
+    const sms = new Sms();
+    await expect(Promise.all(Array.from({ length: 20 }, () => sms.send()))).resolves.toHaveLength(20);
+  });
+});
