@@ -12,6 +12,8 @@ const SCRAPE_EVERY_MS = 1000;
 const USUAL_JOB = { takesMs: 700 };
 /** Enqueues and scrapes reach us by different routes, so their order is known only this closely. */
 const SLACK_MS = 1000;
+/** Of one line in an instance's log. */
+const MOST_REPEATS = 6;
 
 /** Resolves with what it measured, or rejects with the promise that was broken. */
 export async function runCell(fault, storeName) {
@@ -157,7 +159,7 @@ class Cell {
 
   #checkGaugesMeanwhile(began, healed) {
     const unanswered = this.scrapes.find(({ error }) => error);
-    assert(!unanswered, `A scrape failed: ${unanswered?.error}`);
+    assert(!unanswered, `A scrape failed: ${unanswered?.error.cause ?? unanswered?.error}`);
 
     const lie = this.scrapes.find((scrape) => scrape.up === 1 && this.#wasRefusingJobs(scrape));
     assert(!lie, 'store_up was 1 while enqueues failed');
@@ -194,5 +196,9 @@ class Cell {
   #checkLog() {
     const log = this.instances.flatMap(({ logs }) => logs).join('\n');
     for (const pattern of this.fault.logs ?? []) assert(pattern.test(log), `Nothing like ${pattern} was logged`);
+    for (const { logs } of this.instances) {
+      const flood = logs.find((line) => logs.filter((other) => other === line).length > MOST_REPEATS);
+      assert(!flood, `The log was flooded with: ${flood}`);
+    }
   }
 }

@@ -13,6 +13,8 @@ import { isRedis, redis, sql, startRedisReplica } from './stores.mjs';
 const SERVERS = ['PostgreSQL', 'PgBouncer', 'Redis'];
 /** Longer than a lease. */
 const OUTAGE_MS = 12_000;
+/** How long the address goes on leading to the old primary. */
+const ADDRESS_LAG_MS = 8000;
 const DOWN_AND_BACK = [/job store .* is unavailable/, /job store is available again/];
 
 export const FAULTS = [
@@ -81,7 +83,8 @@ export const FAULTS = [
     name: 'A failover leaves the old primary read-only',
     on: ['PostgreSQL', 'Redis'],
     quick: ['Redis'],
-    logs: [/READONLY|read-only/, ...DOWN_AND_BACK],
+    lasts: true,
+    logs: [/READONLY|master -> replica|read-only/, ...DOWN_AND_BACK],
     inflict: (parts) => (isRedis(parts.server) ? failOverRedis(parts) : failOverPostgres(parts)),
   },
   {
@@ -177,6 +180,7 @@ async function failOverRedis({ cell, server, proxy }) {
   const replica = await startRedisReplica(cell, server);
   await eventually(() => redis(server, 'FAILOVER'));
   await eventually(async () => (await redis(replica, 'ROLE'))[0] === 'master');
+  await sleep(ADDRESS_LAG_MS);
   proxy.redirect(replica);
 }
 
@@ -188,6 +192,7 @@ async function failOverPostgres({ cell, server, proxy }) {
   const { written } = await sql(server, 'SELECT pg_current_wal_flush_lsn() AS written');
   await eventually(async () => (await sql(standby, `SELECT pg_last_wal_replay_lsn() >= '${written}' AS has`)).has);
   await sql(standby, 'SELECT pg_promote()');
+  await sleep(ADDRESS_LAG_MS);
   proxy.redirect(standby);
 }
 

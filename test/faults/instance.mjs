@@ -45,7 +45,9 @@ export function spawnInstance(options, { launcher = [], onSuccess }) {
 
   /** The gauges of the queue, by short names: `up`, `age`, and one for each state. */
   async function scrape() {
-    const response = await fetch(`${url}/metrics`, { signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) });
+    // After a stall of its loop, the app would close a kept connection as idle, with our request on it.
+    const headers = { connection: 'close' };
+    const response = await fetch(`${url}/metrics`, { headers, signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) });
     const text = await response.text();
     const valueOf = (series) => Number(new RegExp(`^${series}\\{.* (\\S+)$`, 'm').exec(text)?.[1]);
     const states = [...text.matchAll(/^resilience_jobs\{.*state="(\w+)".* (\S+)$/gm)];

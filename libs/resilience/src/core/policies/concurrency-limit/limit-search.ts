@@ -1,4 +1,4 @@
-import type { Latency, LatencyRound } from './latency-round.js';
+import type { LatencyRound } from './latency-round.js';
 
 /** Latency as a multiple of its base: under the first the limit may rise, and over the second it falls. */
 const HOLDS = Math.log(1.25);
@@ -20,11 +20,18 @@ const SHARE_OF_OVERLOADS = 0.05;
 const ROUNDS_BETWEEN_PROBES = 20;
 const PROBE = 0.6;
 
+interface Fall {
+  readonly limit: number;
+  readonly level: number;
+  /** The fall before this one did not lower the latency. */
+  readonly isSecondTry: boolean;
+}
+
 /** Looks for the highest limit at which the dependency's latency stays near its base. */
 export class LimitSearch {
   private base = Infinity;
   /** The round before this one, if its latency lowered the limit. */
-  private lastFall: { limit: number; level: number } | undefined = undefined;
+  private lastFall: Fall | undefined = undefined;
   private limitBeforeProbe: number | undefined = undefined;
   private roundsSinceProbe = 0;
 
@@ -42,8 +49,10 @@ export class LimitSearch {
 
     const growth = level - this.base;
     if (growth - margin > GROWN) {
-      const isOurDoing = !isAtMin && (!lastFall || hasHelped(lastFall, round));
-      return isOurDoing ? this.fall(round, growth) : this.acceptAsBase(round);
+      // One fall in vain proves little: calls that were admitted before it may still queue at the dependency.
+      const wasInVain = lastFall !== undefined && !hasHelped(lastFall, round);
+      const isSlowerAnyway = isAtMin || (wasInVain && lastFall.isSecondTry);
+      return isSlowerAnyway ? this.acceptAsBase(round) : this.fall(round, growth, wasInVain);
     }
     if (growth - margin > HOLDS) return this.stayOrProbe(round);
 
@@ -52,8 +61,8 @@ export class LimitSearch {
   }
 
   /** Past its capacity, a dependency's latency grows in step with the calls that it is given. */
-  private fall({ limit, latency }: LatencyRound, growth: number): number {
-    this.lastFall = { limit, level: latency.level };
+  private fall({ limit, latency }: LatencyRound, growth: number, isSecondTry: boolean): number {
+    this.lastFall = { limit, level: latency.level, isSecondTry };
     return Math.floor(limit * Math.max(Math.exp(HOLDS - growth), DEEPEST_FALL));
   }
 
@@ -76,7 +85,7 @@ function isOverloaded({ overloads, successes }: LatencyRound): boolean {
 }
 
 /** Whether latency fell with the limit. Latency that still climbs counts too: the capacity may be falling faster. */
-function hasHelped(before: Pick<Latency, 'level'> & { limit: number }, { limit, latency }: LatencyRound): boolean {
+function hasHelped(before: Fall, { limit, latency }: LatencyRound): boolean {
   const expected = Math.log(before.limit / limit);
   return Math.abs(before.level - latency.level) > expected / 3;
 }
