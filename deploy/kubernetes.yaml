@@ -1,4 +1,5 @@
-# Needs a Secret named clinic, with the keys DATABASE_URL and SMS_BASE_URL.
+# Needs a Secret named clinic, with the keys DATABASE_URL and SMS_BASE_URL,
+# and a ConfigMap named clinic, with the key application.yaml.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -20,6 +21,8 @@ spec:
       # shutdown.delay (5 s) + shutdown.grace (20 s) + 5 s to close the pools.
       terminationGracePeriodSeconds: 30
       automountServiceAccountToken: false
+      volumes:
+        - { name: config, configMap: { name: clinic } }
       containers:
         - name: clinic
           image: clinic:0.1.0
@@ -30,6 +33,10 @@ spec:
           env:
             # Keeps serving while the pod is taken out of the Service, so no preStop hook is needed.
             - { name: RESILIENCE_SHUTDOWN_DELAY, value: 5s }
+            - { name: CONFIG_FILE, value: /config/application.yaml }
+          volumeMounts:
+            # As a folder: Kubernetes never updates a file that is mounted with subPath.
+            - { name: config, mountPath: /config, readOnly: true }
           startupProbe:
             httpGet: { path: /health/live, port: http }
             periodSeconds: 1

@@ -36,5 +36,7 @@ resilience:
       enabled: true
       path: /jobs
       access: local
+  reload:
+    enabled: true
   shutdown:
     grace: 20s

@@ -349,3 +349,131 @@ tests:
             exp_annotations:
               summary: 'clinic: 2 metric(s) are left out of its scrapes'
               runbook_url: docs/runbook.md#resiliencecollectorfailing
+
+  - name: a service that keeps shedding load fires
+    interval: 1m
+    input_series:
+      - series: resilience_load_shedding_requests_total{service="clinic", instance="a", priority="normal", outcome="started"}
+        values: 0+3000x20
+      - series: resilience_load_shedding_requests_total{service="clinic", instance="a", priority="normal", outcome="refused"}
+        values: 0+1000x20
+    alert_rule_test:
+      - alertname: ResilienceOverloaded
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { service: clinic, severity: critical }
+            exp_annotations:
+              summary: 'clinic: 25% of requests are refused for overload'
+              runbook_url: docs/runbook.md#resilienceoverloaded
+
+  - name: a spike of a minute stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_load_shedding_requests_total{service="clinic", instance="a", priority="normal", outcome="started"}
+        values: 0+3000x20
+      - series: resilience_load_shedding_requests_total{service="clinic", instance="a", priority="normal", outcome="refused"}
+        values: 0x5 1000x15
+    alert_rule_test:
+      - alertname: ResilienceOverloaded
+        eval_time: 11m
+        exp_alerts: []
+
+  - name: a store of shared limits that stays down fires
+    interval: 1m
+    input_series:
+      - series: resilience_shared_limits_store_up{service="clinic", instance="a"}
+        values: 1 0x10
+    alert_rule_test:
+      - alertname: ResilienceSharedLimitsStoreDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { service: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: an instance cannot reach the store of its shared limits'
+              runbook_url: docs/runbook.md#resiliencesharedlimitsstoredown
+
+  - name: a restart of that store stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_shared_limits_store_up{service="clinic", instance="a"}
+        values: 1 0 0 1x10
+    alert_rule_test:
+      - alertname: ResilienceSharedLimitsStoreDown
+        eval_time: 7m
+        exp_alerts: []
+
+  - name: a config that stays invalid fires
+    interval: 1m
+    input_series:
+      - series: resilience_config_reload_failed{service="clinic", instance="a"}
+        values: 0 1x10
+    alert_rule_test:
+      - alertname: ResilienceReloadFailed
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { service: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: a change to its config was refused, and would stop its next start'
+              runbook_url: docs/runbook.md#resiliencereloadfailed
+
+  - name: a mistake that is mended at once stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_config_reload_failed{service="clinic", instance="a"}
+        values: 0 1 0x10
+    alert_rule_test:
+      - alertname: ResilienceReloadFailed
+        eval_time: 4m
+        exp_alerts: []
+
+  - name: keys that keep finding no room fire
+    interval: 1m
+    input_series:
+      - series: resilience_circuit_breaker_key_overflows_total{service="clinic", instance="a", name="hosts"}
+        values: 0+50x20
+    alert_rule_test:
+      - alertname: ResilienceKeysOverflowing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: hosts, severity: warning }
+            exp_annotations:
+              summary: 'clinic: policy hosts has no room for new keys'
+              runbook_url: docs/runbook.md#resiliencekeysoverflowing
+
+  - name: one flood of keys stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_circuit_breaker_key_overflows_total{service="clinic", instance="a", name="hosts"}
+        values: 0 0 9000x20
+    alert_rule_test:
+      - alertname: ResilienceKeysOverflowing
+        eval_time: 15m
+        exp_alerts: []
+
+  - name: a fallback that answers half of the calls fires
+    interval: 1m
+    input_series:
+      - series: resilience_fallback_calls_total{service="clinic", instance="a", name="Rates.latest", outcome="success"}
+        values: 0+50x30
+      - series: resilience_call_duration_seconds_count{service="clinic", instance="a", name="Rates.latest"}
+        values: 0+100x30
+    alert_rule_test:
+      - alertname: ResilienceFallbackInUse
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: Rates.latest, severity: warning }
+            exp_annotations:
+              summary: 'clinic: a fallback answers 50% of calls to Rates.latest'
+              runbook_url: docs/runbook.md#resiliencefallbackinuse
+
+  - name: a fallback that answers a few stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_fallback_calls_total{service="clinic", instance="a", name="Rates.latest", outcome="success"}
+        values: 0+2x30
+      - series: resilience_call_duration_seconds_count{service="clinic", instance="a", name="Rates.latest"}
+        values: 0+100x30
+    alert_rule_test:
+      - alertname: ResilienceFallbackInUse
+        eval_time: 25m
+        exp_alerts: []

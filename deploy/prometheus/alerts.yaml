@@ -129,3 +129,64 @@ groups:
         annotations:
           summary: '{{ $labels.service }}: {{ $value }} metric(s) are left out of its scrapes'
           runbook_url: docs/runbook.md#resiliencecollectorfailing
+
+      # Readiness passes under overload, so nothing else tells of it.
+      - alert: ResilienceOverloaded
+        expr: |
+          sum by (service) (rate(resilience_load_shedding_requests_total{outcome="refused"}[2m]))
+          /
+          sum by (service) (rate(resilience_load_shedding_requests_total[2m]))
+          > 0.01
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: {{ $value | humanizePercentage }} of requests are refused for overload'
+          runbook_url: docs/runbook.md#resilienceoverloaded
+
+      # No call fails for it, hence only a warning.
+      - alert: ResilienceSharedLimitsStoreDown
+        expr: min by (service) (resilience_shared_limits_store_up) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: an instance cannot reach the store of its shared limits'
+          runbook_url: docs/runbook.md#resiliencesharedlimitsstoredown
+
+      - alert: ResilienceReloadFailed
+        expr: max by (service) (resilience_config_reload_failed) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: a change to its config was refused, and would stop its next start'
+          runbook_url: docs/runbook.md#resiliencereloadfailed
+
+      - alert: ResilienceKeysOverflowing
+        expr: |
+          sum by (service, name) (rate(resilience_rate_limit_key_overflows_total[3m])) > 0
+          or
+          sum by (service, name) (rate(resilience_concurrency_limit_key_overflows_total[3m])) > 0
+          or
+          sum by (service, name) (rate(resilience_circuit_breaker_key_overflows_total[3m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: policy {{ $labels.name }} has no room for new keys'
+          runbook_url: docs/runbook.md#resiliencekeysoverflowing
+
+      # A fallback hides an outage from the service's error rate.
+      - alert: ResilienceFallbackInUse
+        expr: |
+          sum by (service, name) (rate(resilience_fallback_calls_total[5m]))
+          /
+          sum by (service, name) (rate(resilience_call_duration_seconds_count[5m]))
+          > 0.25
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: a fallback answers {{ $value | humanizePercentage }} of calls to {{ $labels.name }}'
+          runbook_url: docs/runbook.md#resiliencefallbackinuse

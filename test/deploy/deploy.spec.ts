@@ -1,8 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { describe, expect, it } from '@jest/globals';
-import { loadResilienceConfig } from 'nestjs-resilience-starter';
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, it } from '@jest/globals';
+import { CircuitBreaker, ConcurrencyLimit, loadResilienceConfig, RateLimit, ResilienceRegistry, Retryable, TimeLimit } from 'nestjs-resilience-starter';
 import { parse, parseAllDocuments } from 'yaml';
+import { tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
+import { bootApp } from '../support/boot.js';
 import { describeWith } from '../support/needs.js';
 
 const read = (file) => readFileSync(file, 'utf8');
@@ -37,10 +40,34 @@ const settingsWith = (variables): any =>
     env: { SMS_BASE_URL: 'http://sms.invalid', DATABASE_URL: 'postgres://db.invalid/clinic', ...variables },
   });
 
+class ReminderService {
+  @Retryable()
+  @RateLimit({ name: 'sms', limit: 10 })
+  @ConcurrencyLimit({ name: 'sms', limit: 10 })
+  @CircuitBreaker('sms')
+  @TimeLimit({ name: 'sms', duration: '3s' })
+  async sendNow() {}
+}
+
 describe('the runbook', () => {
   it.each([...read('docs/runbook.md').matchAll(/(RESILIENCE_\w+)=([\w.-]+)/g)].map((match) => match.slice(1)))(
     'advises %s=%s, which changes a setting',
     (variable, value) => expect(settingsWith({ [variable]: value })).not.toEqual(settingsWith({})),
+  );
+
+  afterAll(tearDown);
+
+  it.each(read('docs/runbook.md').match(/(?<=`)resilience\.[^`]+: [^`]+(?=`)/g)!)(
+    'advises the line "%s", which holds with no restart',
+    async (line) => {
+      const file = join(tempFolder(), 'application.yaml');
+      writeFileSync(file, 'resilience:\n  circuit-breaker.instances.sms.minimum-number-of-calls: 20\n');
+      const { app } = await bootApp({ providers: [ReminderService], options: { file }, adapter: 'none' });
+
+      appendFileSync(file, `${line}\n`);
+
+      expect(app.get(ResilienceRegistry).reload()).toEqual({ changed: [expect.any(String)], needRestart: [] });
+    },
   );
 });
 
@@ -58,6 +85,13 @@ describe('the Kubernetes manifest', () => {
   it('keeps serving until the readiness probe has noticed', () => {
     const { periodSeconds, failureThreshold } = container.readinessProbe;
     expect(shutdown.delay).toBeGreaterThan(periodSeconds * failureThreshold * 1000);
+  });
+
+  it('reads its config from a ConfigMap that it can reload', () => {
+    const [{ mountPath, subPath }] = container.volumeMounts;
+    expect(container.env).toContainEqual({ name: 'CONFIG_FILE', value: `${mountPath}/application.yaml` });
+    expect(subPath).toBeUndefined();
+    expect(settingsWith({}).reload.enabled).toBe(true);
   });
 
   it('probes and scrapes the paths that the clinic serves', () => {

@@ -12,13 +12,21 @@ const queries = dashboard.panels.flatMap(({ title, targets }) =>
   (targets ?? []).map(({ refId, expr }) => [`${title} (${refId})`, expr]),
 );
 
-async function startPrometheus(clinic) {
+async function startFleet() {
+  const port = await freePort();
+  const url = `http://127.0.0.1:${port}`;
+  const run = launch(process.execPath, ['test/deploy/fixtures/fleet.mjs', String(port)]);
+  await run.until(async () => (await fetch(`${url}/health/live`)).ok);
+  return { url };
+}
+
+async function startPrometheus(apps) {
   const folder = tempFolder();
   const address = `127.0.0.1:${await freePort()}`;
   const config = {
     global: { scrape_interval: '1s', evaluation_interval: '1s' },
     rule_files: [ALERTS],
-    scrape_configs: [{ job_name: 'clinic', static_configs: [{ targets: [new URL(clinic.url).host] }] }],
+    scrape_configs: [{ job_name: 'apps', static_configs: [{ targets: apps.map(({ url }) => new URL(url).host) }] }],
   };
   writeFileSync(join(folder, 'prometheus.yml'), stringify(config));
   const run = launch(findProgram('prometheus'), [
@@ -33,7 +41,8 @@ async function startPrometheus(clinic) {
     if (answer.status !== 'success') throw new Error(answer.error);
     return answer.data;
   };
-  await run.until(async () => (await api('query', { query: 'count_over_time(up[1m]) > 1' })).result.length > 0);
+  const scrapedTwice = async () => (await api('query', { query: 'count_over_time(up[1m]) > 1' })).result;
+  await run.until(async () => (await scrapedTwice()).length === apps.length);
   return api;
 }
 
@@ -56,7 +65,7 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
   beforeAll(async () => {
     provider = await startProvider();
     clinic = await startClinic(provider, { REMINDER_RETRIES: '0' });
-    prometheus = await startPrometheus(clinic);
+    prometheus = await startPrometheus([clinic, await startFleet()]);
     appointment = await clinic.book();
   }, 180_000);
   afterAll(tearDown);
@@ -86,14 +95,14 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
   });
 
   it.each<[string, string]>(queries)('has data for %s, for the chosen service only', async (_, expr) => {
-    expect(await valuesOf(expr)).not.toEqual([]);
+    expect(await valuesOf(expr, 'clinic|fleet')).not.toEqual([]);
     expect(await valuesOf(expr, 'another-service')).toEqual([]);
   });
 
-  it('offers the clinic in the service selector', async () => {
+  it('offers each service in the service selector', async () => {
     const { query } = dashboard.templating.list.find(({ name }) => name === 'service');
     const [, match, label] = /^label_values\((.*), (\w+)\)$/.exec(query)!;
-    expect(await prometheus(`label/${label}/values`, { 'match[]': match })).toEqual(['clinic']);
+    expect(await prometheus(`label/${label}/values`, { 'match[]': match })).toEqual(['clinic', 'fleet']);
   });
 
   it('has the series that the alerts read', async () => {
@@ -104,8 +113,7 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
     for (const selector of expressions.join(' ').match(/\b(resilience|db)_\w+(\{.*?\})?/g)) {
       if ((await valuesOf(selector)).length === 0) missing.push(selector);
     }
-    // The clinic has no rate limit.
-    expect(missing).toEqual(['resilience_rate_limit_refused_total']);
+    expect(missing).toEqual([]);
   });
 
   it('clears the alert after a requeue', async () => {

@@ -8,7 +8,7 @@ import { FrontDeskModule } from './front-desk/front-desk.module.js';
 import { classifySmsError } from './sms/sms.exceptions.js';
 
 // A service that starts in its own folder can leave `file` out.
-const file = fileURLToPath(new URL('../application.yaml', import.meta.url));
+const file = process.env.CONFIG_FILE ?? fileURLToPath(new URL('../application.yaml', import.meta.url));
 
 @Module({
   imports: [

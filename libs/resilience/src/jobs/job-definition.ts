@@ -4,6 +4,7 @@ import { readOptions } from '../core/options/read-options.js';
 import { flag, text } from '../core/options/rules.js';
 import type { BackoffSettings } from '../core/policies/retry/backoff.js';
 import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
+import { guardedMethodsOf } from '../nest/decorators/guarded-method.js';
 import { JOB_METHODS } from './api/job-methods.js';
 import type { JobInstances } from './job-instances.js';
 import { storableText } from './storable.js';
@@ -57,12 +58,20 @@ export class JobDefinition {
     this.type = type;
     this.nameTemplate = name;
     this.settings = { ...DEFAULTS, ...declared, ...instances.settingsOf(type) };
+    if (this.settings.idempotent === false && isHedged(prototype, method)) {
+      throw new TypeError(`${this.label} is not idempotent, so it cannot be hedged.`);
+    }
   }
 
   nameFor(args: unknown[]): string {
     const name = this.nameTemplate?.replaceAll(/%(\d+)/g, (_, position) => asText(args[position]));
     return storableText(name ?? this.type, LONGEST_NAME);
   }
+}
+
+function isHedged(prototype: object, method: string): boolean {
+  const guarded = guardedMethodsOf(prototype).find(({ key }) => key === method);
+  return guarded?.declarations.some(({ kind }) => kind === 'hedge') ?? false;
 }
 
 function asText(value: unknown): string {
