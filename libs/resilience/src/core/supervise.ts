@@ -1,9 +1,10 @@
 import { Attempt } from './engine/attempt.js';
 import { Call } from './engine/call.js';
 import { Context, type Work } from './engine/context.js';
-import { detached } from './engine/current-scope.js';
+import { detached, scopeStorage } from './engine/current-scope.js';
 import { PolicyPipeline } from './engine/pipeline.js';
 import type { RunResult } from './engine/run.js';
+import type { Scope } from './engine/scope.js';
 
 /** What the nested calls that are not idempotent have done so far, by their names. */
 export interface NestedEffects {
@@ -51,4 +52,22 @@ export function supervise<T>(work: Work<T>, options: { attempt: number }): Super
       return { uncertain, succeeded };
     },
   };
+}
+
+/**
+ * Runs a part of the current attempt's work, and then `record`. Once that has resolved the part will not run again, so
+ * its effects no longer keep the attempts around it from being repeated.
+ */
+export async function runRecorded<T>(part: () => T | PromiseLike<T>, record: (result: T) => Promise<void>): Promise<T> {
+  const around = scopeStorage.getStore();
+  let own: Scope | undefined;
+  const result = await NO_POLICIES.execute(async () => {
+    own = scopeStorage.getStore();
+    return part();
+  });
+  await record(result);
+
+  const effects = own?.effects;
+  for (let scope = around; effects && scope; scope = scope.outer) scope.effects?.forget(effects);
+  return result;
 }

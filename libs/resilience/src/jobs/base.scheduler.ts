@@ -9,6 +9,9 @@ import type { JobStatus } from './api/job-status.js';
 import { readEnqueueOptions } from './enqueue-options.js';
 import type { JobCatalog } from './job-catalog.js';
 import type { JobDefinition } from './job-definition.js';
+import type { JobOrigins } from './job-origins.js';
+import type { JobOrigin } from './job-store.js';
+import type { Schedule } from './recurring/schedule.js';
 import { encodeArguments } from './storable.js';
 
 const FIRST_POLL_MS = 5;
@@ -17,10 +20,11 @@ const SLOWEST_POLL_MS = 250;
 /** A job that succeeded stays, so that its id cannot run again. */
 export const CANCELLABLE: (string | undefined)[] = ['waiting', 'delayed', 'failed'];
 
-export interface NewJob {
+export interface NewJob extends JobOrigin {
   readonly id: string;
   readonly type: string;
   readonly name: string;
+  readonly lane: string;
   /** A JSON array. */
   readonly args: string;
   /** In milliseconds. */
@@ -38,6 +42,8 @@ export class JobStoreUnavailableError extends Error {
 export abstract class BaseScheduler extends JobScheduler {
   /** @internal */
   protected abstract readonly catalog: JobCatalog;
+  /** @internal */
+  protected abstract readonly origins: JobOrigins;
 
   /** @internal Stores the job unless its id is taken. Resolves with the type of the job that now has this id. */
   protected abstract add(job: NewJob, transaction?: JobTransaction): Promise<string | undefined>;
@@ -49,19 +55,21 @@ export abstract class BaseScheduler extends JobScheduler {
     });
   }
 
-  private async enqueue(definition: JobDefinition, args: unknown[], options: EnqueueOptions): Promise<JobHandle> {
-    const { type, label } = definition;
-    const { id, delay, transaction } = readEnqueueOptions(label, options);
-    const job: NewJob = {
-      id: id ?? randomUUID(),
-      type,
-      args: encodeArguments(label, args),
-      name: definition.nameFor(args),
-      delay,
-      mayExist: id !== undefined,
-    };
-    const storedType = (await this.add(job, transaction)) ?? type;
-    if (storedType !== type) {
+  /** @internal A tick has no enqueuer, and so no trace or context. */
+  protected enqueueTick(schedule: Schedule, tick: number): Promise<JobHandle> {
+    const args = [new Date(tick).toISOString()];
+    return this.submit(newJob(schedule.job, args, schedule.jobIdOf(tick), 0), schedule.job);
+  }
+
+  private enqueue(definition: JobDefinition, args: unknown[], options: EnqueueOptions): Promise<JobHandle> {
+    const { id, delay, transaction } = readEnqueueOptions(definition.label, options);
+    const job = newJob(definition, args, id, delay);
+    return this.origins.capture(job, (origin) => this.submit({ ...job, ...origin }, definition, transaction));
+  }
+
+  private async submit(job: NewJob, { label }: JobDefinition, transaction?: JobTransaction): Promise<JobHandle> {
+    const storedType = (await this.add(job, transaction)) ?? job.type;
+    if (storedType !== job.type) {
       throw new Error(`${label} was not enqueued: the id "${job.id}" belongs to a ${storedType} job.`);
     }
     return { id: job.id, wait: (limit) => this.wait(job.id, limit) };
@@ -77,6 +85,18 @@ export abstract class BaseScheduler extends JobScheduler {
       await sleep(Math.min(pollMs, timeLeftMs));
     }
   }
+}
+
+function newJob(definition: JobDefinition, args: unknown[], id: string | undefined, delay: number): NewJob {
+  return {
+    id: id ?? randomUUID(),
+    type: definition.type,
+    args: encodeArguments(definition.label, args),
+    name: definition.nameFor(args),
+    lane: definition.lane,
+    delay,
+    mayExist: id !== undefined,
+  };
 }
 
 function hasEnded({ state }: JobStatus): boolean {

@@ -1,5 +1,6 @@
 import type { ModuleRef } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import type { Tracer } from '../core/engine/tracer.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { checkPackages } from '../nest/optional-packages.js';
 import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
@@ -7,6 +8,7 @@ import { storeKindOf } from '../stores/store-url.js';
 import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
+import { JobOrigins } from './job-origins.js';
 import { checkJobConnection } from './stores/job-connection.js';
 import { PACKAGES } from './stores/packages.js';
 import type { StoreStatus } from './stores/store-status.js';
@@ -15,12 +17,14 @@ import type { StoreStatus } from './stores/store-status.js';
 export async function createScheduler(
   app: ModuleRef,
   config: LoadedConfig,
-  embedded?: PgliteStore,
+  embedded: PgliteStore | undefined,
+  tracer: Tracer | undefined,
 ): Promise<{ scheduler: JobScheduler; storeStatus: StoreStatus }> {
   const { jobs, serviceName } = config.settings;
   const settings = { ...jobs!, url: jobs!.url!, queue: jobs!.queue ?? serviceName };
-  const { jobConnection } = app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
+  const { jobConnection, jobContext } = app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
   checkJobConnection(jobConnection);
+  const origins = new JobOrigins(tracer, jobContext);
 
   checkPackages('resilience.jobs', PACKAGES[storeKindOf(settings.url)]);
   if (settings.dashboard.enabled)
@@ -28,11 +32,11 @@ export async function createScheduler(
 
   const { StoreConnection } = await import('./bullmq/store-connection.js');
   const store = await StoreConnection.create({ ...settings, connection: jobConnection }, embedded);
+  const { AppScheduler } = await import('./bullmq/app.scheduler.js');
+  const scheduler = new AppScheduler(new JobCatalog(app, config), origins, store, settings, app);
   if (settings.dashboard.enabled) {
     const { mountDashboard } = await import('./dashboard/dashboard.js');
-    mountDashboard(app, store, settings);
+    mountDashboard(app, { store, settings, schedules: () => scheduler.reportOnSchedules() });
   }
-  const { AppScheduler } = await import('./bullmq/app.scheduler.js');
-  const scheduler = new AppScheduler(new JobCatalog(app, config), store, settings, app);
   return { scheduler, storeStatus: store.status };
 }

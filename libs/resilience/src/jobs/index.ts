@@ -5,3 +5,5 @@ export type { EnqueueOptions, JobHandle, JobsOf, JobTransaction } from './api/jo
 export type { JobAttempt, JobStatus } from './api/job-status.js';
 export { JobStoreUnavailableError } from './base.scheduler.js';
 export { Job, type JobOptions } from './job.decorator.js';
+export { Recurring, type RecurringOptions } from './recurring/recurring.decorator.js';
+export { step } from './run/steps.js';

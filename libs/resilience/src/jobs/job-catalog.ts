@@ -7,6 +7,7 @@ import { AppProviders } from '../nest/app-providers.js';
 import { findJobMethods, type JobMethod } from './api/job-methods.js';
 import { JobDefinition } from './job-definition.js';
 import { JobInstances } from './job-instances.js';
+import { Schedules } from './recurring/schedules.js';
 import { encode } from './storable.js';
 
 /** A `@Job` method that this app can run. */
@@ -18,6 +19,7 @@ export interface JobHandler {
 
 /** The app's `@Job` methods: how each is defined, and which provider runs each type. */
 export class JobCatalog {
+  readonly schedules: Schedules;
   private readonly handlers = new Map<string, JobHandler & JobMethod>();
   private readonly definitions = new Map<object, Map<string, JobDefinition>>();
   private readonly instances: JobInstances;
@@ -28,9 +30,14 @@ export class JobCatalog {
     private readonly config: LoadedConfig | undefined,
   ) {
     this.instances = new JobInstances(config?.settings.jobs?.instances);
+    this.schedules = new Schedules((key) => this.lookup(key), config?.settings.jobs?.recurring);
   }
 
-  /** The types of the jobs that this app can run. */
+  /** The jobs that this app can run. */
+  get jobs(): JobDefinition[] {
+    return [...this.handlers.values()].map(({ definition }) => definition);
+  }
+
   get types(): string[] {
     return [...this.handlers.keys()];
   }
@@ -85,6 +92,7 @@ export class JobCatalog {
       throw new Error(`Two jobs have the type "${definition.type}": ${both}. Give one its own with @Job({ type }).`);
     }
     this.handlers.set(definition.type, { ...found, definition, call: (args) => callMethod(found, args) });
+    this.schedules.addThoseOf(found, definition);
   }
 
   private lookup(key: string): unknown {

@@ -7,11 +7,13 @@ import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
 import { guardedMethodsOf } from '../nest/decorators/guarded-method.js';
 import { JOB_METHODS } from './api/job-methods.js';
 import type { JobInstances } from './job-instances.js';
+import { DEFAULT_LANE, laneName } from './lanes.js';
 import { storableText } from './storable.js';
 
 const RULES = {
   name: text,
   type: text,
+  queue: laneName,
   retries: RETRY_RULES.maxRetries,
   delay: RETRY_RULES.delay,
   multiplier: RETRY_RULES.multiplier,
@@ -45,6 +47,7 @@ export class JobDefinition {
   /** `Class.method`. */
   readonly label: string;
   readonly type: string;
+  readonly lane: string;
   readonly settings: JobSettings;
   private readonly nameTemplate: string | undefined;
 
@@ -54,8 +57,10 @@ export class JobDefinition {
     if (!written) throw new TypeError(`${this.label} is not a job. Put @Job() on the method.`);
 
     const owner = `@Job on ${this.label}`;
-    const { name, type = this.label, ...declared } = readOptions(owner, RULES, fillIn(owner, written, lookup));
+    const options = readOptions(owner, RULES, fillIn(owner, written, lookup));
+    const { name, type = this.label, queue = DEFAULT_LANE, ...declared } = options;
     this.type = type;
+    this.lane = queue;
     this.nameTemplate = name;
     this.settings = { ...DEFAULTS, ...declared, ...instances.settingsOf(type) };
     if (this.settings.idempotent === false && isHedged(prototype, method)) {
@@ -78,7 +83,7 @@ function asText(value: unknown): string {
   return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
 }
 
-function fillIn(owner: string, options: unknown, lookup: Lookup): unknown {
+export function fillIn(owner: string, options: unknown, lookup: Lookup): unknown {
   if (typeof options !== 'object' || options === null) return options;
   const fill = (value: unknown): unknown => (typeof value === 'string' ? resolvePlaceholders(value, lookup) : value);
   try {

@@ -4,8 +4,22 @@ import type { HistoryEntry } from './run/history.js';
 // What a store must do to have its jobs run. The other half, storing and finding them, is what `BaseScheduler` leaves
 // abstract. A store decides nothing: its worker claims a job, hands it to `run/`, and carries out the `RunEnd`.
 
+/** What a job carries from the code that enqueued it, each as JSON. */
+export interface JobOrigin {
+  /** What `jobContext.capture` gave. */
+  readonly context?: string | undefined;
+  /** The tracer's headers. */
+  readonly trace?: string | undefined;
+}
+
+export interface StoredStep {
+  readonly name: string;
+  /** JSON. */
+  readonly result: string | undefined;
+}
+
 /** A job that a worker has taken from the store, and holds for one run. */
-export interface ClaimedJob {
+export interface ClaimedJob extends JobOrigin {
   readonly id: string;
   readonly type: string;
   /** A JSON array. */
@@ -25,7 +39,23 @@ export interface ClaimedJob {
   record(entry: HistoryEntry): Promise<void>;
   /** Adds to the history what the job's next run must know. It needs no lease, and waits for a store that is down. */
   leaveWord(entry: HistoryEntry): Promise<void>;
+  /** Oldest first. They survive a requeue. */
+  readSteps(): Promise<StoredStep[]>;
+  /** Like `leaveWord`, it needs no lease and waits for the store. */
+  saveStep(step: StoredStep): Promise<void>;
 }
+
+export interface FailedEnd {
+  readonly action: 'fail';
+  /** It is published once the store has taken the failure, which it takes from one worker. */
+  readonly event: JobFailedEvent;
+  readonly uncertain: boolean;
+  /** Set when the method ran. */
+  readonly inRunContext?: InContext;
+}
+
+/** Calls a function in the trace and the context that a run had. */
+export type InContext = <T>(work: () => T) => T;
 
 /** What the store does with a job once its run is over. */
 export type RunEnd =
@@ -35,8 +65,7 @@ export type RunEnd =
   | { readonly action: 'retry'; readonly waitMs: number; readonly error: unknown }
   /** The same, but spends no attempt. */
   | { readonly action: 'put-back'; readonly waitMs: number }
-  /** The event is published once the store has taken the failure, which it takes from one worker. */
-  | { readonly action: 'fail'; readonly event: JobFailedEvent; readonly uncertain: boolean }
+  | FailedEnd
   /** Stores nothing. The job counts as interrupted when its lease has run out. */
   | { readonly action: 'abandon' };
 

@@ -8,6 +8,8 @@ export interface JobOptions {
   name?: string;
   /** The stored identifier. Set it to keep stored jobs through a rename. Default: `Class.method`. */
   type?: string;
+  /** A lane with workers of its own, so that slow jobs hold up no others. Default: the lane `default`. */
+  queue?: string;
   /** Default: 10, which makes eleven attempts in all. */
   retries?: number | string;
   /** The first wait. Default: 3 s. */

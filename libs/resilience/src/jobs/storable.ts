@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { causes, propertyOf } from '../core/failure/causes.js';
 
 const LARGEST_BYTES = 256 * 1024;
-const TOO_LARGE = 'is too large: the limit is 256 KB of JSON for all the arguments. Store the data and pass its id';
+const TOO_LARGE = 'is too large: the limit is 256 KB of JSON in all. Store the data and pass its id';
 const MOST_CAUSES_DESCRIBED = 5;
 const LONGEST_DESCRIPTION = 1000;
 

@@ -1,13 +1,14 @@
 import { ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
 import { publicReason } from '../config/public-reason.js';
+import type { Tracer } from '../core/engine/tracer.js';
 import { ReadinessChecks } from '../health/readiness-checks.js';
 import { EmbeddedStore } from '../jobs/api/embedded-store.js';
 import { enqueuersOf, findJobMethods } from '../jobs/api/job-methods.js';
 import { JobScheduler } from '../jobs/api/job-scheduler.js';
 import type { PgliteStore } from '../jobs/embedded/pglite.store.js';
 import { OpenRoutes } from '../nest/open-routes.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
 import type { Feature } from './feature.js';
 
@@ -15,7 +16,7 @@ const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// UR
 
 export function jobsFeature(): Feature {
   // OpenRoutes is here so that it exists by the time that the dashboard asks for it.
-  const inject = [ModuleRef, RESILIENCE_CONFIG, ReadinessChecks, EmbeddedStore, OpenRoutes];
+  const inject = [ModuleRef, RESILIENCE_CONFIG, ReadinessChecks, EmbeddedStore, RESILIENCE_TRACER, OpenRoutes];
   return {
     providers: [
       { provide: EmbeddedStore, inject: [RESILIENCE_CONFIG, WarmupRegistry], useFactory: provideEmbeddedStore },
@@ -37,7 +38,8 @@ async function provideScheduler(
   app: ModuleRef,
   config: LoadedConfig,
   readiness: ReadinessChecks,
-  embedded?: PgliteStore,
+  embedded: PgliteStore | undefined,
+  tracer: Tracer | undefined,
 ): Promise<JobScheduler> {
   const { jobs } = config.settings;
   if (!jobs) {
@@ -47,7 +49,7 @@ async function provideScheduler(
   if (!jobs.enabled) return refusingScheduler('Jobs are turned off by resilience.jobs.enabled.');
 
   const { createScheduler } = await import('../jobs/create-scheduler.js');
-  const { scheduler, storeStatus } = await createScheduler(app, config, embedded);
+  const { scheduler, storeStatus } = await createScheduler(app, config, embedded, tracer);
   readiness.add(async function jobStore() {
     const reason = await storeStatus.whyNotReady();
     return { jobStore: reason === undefined ? { status: 'up' } : { status: 'down', reason: publicReason(reason) } };

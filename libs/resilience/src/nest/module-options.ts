@@ -9,6 +9,14 @@ interface MetricsRegistry {
   registerMetric(metric: never): void;
 }
 
+/** Takes a value, such as a tenant, from the code that enqueues a job to each of its runs. */
+export interface JobContext<Value = unknown> {
+  /** Called at each enqueue. It gives JSON, which is stored with the job, or undefined. */
+  capture(): Value | undefined;
+  /** Calls `run` with the value in place. It is not called for a job that has none. */
+  restore(value: Value, run: () => Promise<unknown>): unknown;
+}
+
 export interface ResilienceModuleOptions {
   /** The config file, which must then exist. Default: `application.yaml`, if there is one. */
   file?: string | URL;
@@ -27,6 +35,9 @@ export interface ResilienceModuleOptions {
   jobConnection?: object;
   /** The same for the store of shared rate limits. Default: `jobConnection`, while that store is `jobs.url`. */
   sharedLimitsConnection?: object;
+  /** What jobs carry from the code that enqueues them. */
+  // oxlint-disable-next-line typescript/no-explicit-any -- `restore` gets what the app's own `capture` gave
+  jobContext?: JobContext<any>;
   /** Decides who may use the jobs dashboard. */
   authorize?(this: void, request: IncomingMessage): boolean | Promise<boolean>;
   /** The clock of every policy. Tests pass a `ManualClock`. */

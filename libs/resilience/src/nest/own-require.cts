@@ -13,4 +13,7 @@ export const LOADERS = {
   'prom-client': (): typeof import('prom-client') => require('prom-client'),
 };
 
+/** One of our own dependencies, which only a cron expression needs. */
+export const loadCroner = (): typeof import('croner') => require('croner');
+
 export const ownRequire = require;

@@ -1,19 +1,21 @@
 import { Inject, Optional } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import type { Tracer } from '../core/engine/tracer.js';
 import { EmbeddedStore } from '../jobs/api/embedded-store.js';
-import type { JobTransaction } from '../jobs/api/job-scheduler.js';
+import type { JobHandle, JobTransaction } from '../jobs/api/job-scheduler.js';
 import type { JobStatus } from '../jobs/api/job-status.js';
 import { BaseScheduler, CANCELLABLE, type NewJob } from '../jobs/base.scheduler.js';
 import { JobCatalog } from '../jobs/job-catalog.js';
+import { JobOrigins } from '../jobs/job-origins.js';
 import { endedUncertain } from '../jobs/run/history.js';
 import { JobLog } from '../jobs/run/job-log.js';
 import { JobRunner } from '../jobs/run/job-runner.js';
 import { BoundedLog } from '../nest/bounded-log.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ResilienceEvents } from '../nest/resilience-events.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
-import { claimInMemory, settleInMemory } from './memory-job.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_TRACER } from '../nest/tokens.js';
+import { claimInMemory, type HiddenParts, settleInMemory } from './memory-job.js';
 import { TestTransactions } from './test-transactions.js';
 
 /** For a test that has no database. */
@@ -28,7 +30,11 @@ export class TestJobScheduler extends BaseScheduler {
   readonly enqueued: JobStatus[] = [];
   /** @internal */
   protected readonly catalog: JobCatalog;
+  /** @internal */
+  protected readonly origins: JobOrigins;
   private readonly runner: JobRunner;
+  private readonly hiddenParts = new WeakMap<JobStatus, HiddenParts>();
+  private readonly lastTicks = new Map<string, number>();
   private readonly transactions = new TestTransactions((job) => this.store(job));
   @Optional() @Inject(ResilienceEvents) private readonly events?: ResilienceEvents;
 
@@ -39,13 +45,16 @@ export class TestJobScheduler extends BaseScheduler {
     @Optional() @Inject(RESILIENCE_OPTIONS) options?: ResilienceModuleOptions,
     @Optional() @Inject(EmbeddedStore) embedded?: unknown,
     @Optional() @Inject(BoundedLog) log = new BoundedLog(),
+    @Optional() @Inject(RESILIENCE_TRACER) tracer?: unknown,
   ) {
     super();
     this.catalog = new JobCatalog(app, config);
+    this.origins = new JobOrigins(tracer as Tracer | undefined, options?.jobContext);
     this.runner = new JobRunner({
       classifiers: options?.classifiers ?? [],
       giveUpAfter: config?.settings.jobs?.giveUpAfter ?? Infinity,
       log: new JobLog(log),
+      origins: this.origins,
     });
     if (embedded instanceof EmbeddedStore) this.transactions.follow(embedded);
   }
@@ -57,6 +66,20 @@ export class TestJobScheduler extends BaseScheduler {
       if (job.state === 'waiting' || job.state === 'delayed') await this.run(job);
     }
     return this.enqueued;
+  }
+
+  /** Enqueues the job of a `@Recurring`, by the schedule's id. Default time: its next tick, and then the one after. */
+  async tick(id: string, at?: Date | string): Promise<JobHandle> {
+    this.catalog.discover();
+    const { all } = this.catalog.schedules;
+    const schedule = all.find((one) => one.id === id);
+    if (!schedule) throw new Error(`No @Recurring has the id "${id}". The ids are: ${all.map((one) => one.id).join(', ')}.`);
+
+    const tick = at === undefined ? schedule.timetable.after(this.lastTicks.get(id) ?? Date.now()) : new Date(at).getTime();
+    if (Number.isNaN(tick)) throw new TypeError(`The time of a tick must be a Date or ISO text, not "${String(at)}".`);
+    if (tick === Infinity) throw new Error(`The schedule "${id}" is turned off, so it has no next tick. Give a time.`);
+    this.lastTicks.set(id, tick);
+    return this.enqueueTick(schedule, tick);
   }
 
   /**
@@ -106,17 +129,19 @@ export class TestJobScheduler extends BaseScheduler {
     return this.enqueued.find((job) => job.id === String(id));
   }
 
-  private store({ id, type, name, args, delay }: NewJob): void {
+  private store({ id, type, name, args, delay, context, trace }: NewJob): void {
     if (this.find(id)) return;
     const state = delay > 0 ? 'delayed' : 'waiting';
-    this.enqueued.push({ id, type, name, args: JSON.parse(args), state, attempts: 0, history: [] });
+    const job: JobStatus = { id, type, name, args: JSON.parse(args), state, attempts: 0, history: [] };
+    this.enqueued.push(job);
+    this.hiddenParts.set(job, { context, trace, steps: [] });
   }
 
   private async run(job: JobStatus): Promise<void> {
     const handler = this.catalog.handlerOf(job.type);
     if (!handler) throw new Error(`No provider of the testing module has the @Job ${job.type}. Add its class.`);
 
-    const end = await this.runner.run(claimInMemory(job), handler);
+    const end = await this.runner.run(claimInMemory(job, this.hiddenParts.get(job)), handler);
     settleInMemory(job, end);
     if (end.action === 'fail') this.events?.publish(end.event);
     if (end.action === 'retry') await this.run(job);

@@ -1,5 +1,5 @@
 import type { JobStatus } from '../jobs/api/job-status.js';
-import type { ClaimedJob, RunEnd } from '../jobs/job-store.js';
+import type { ClaimedJob, JobOrigin, RunEnd, StoredStep } from '../jobs/job-store.js';
 import { attemptsIn, type HistoryEntry } from '../jobs/run/history.js';
 
 // A store's side of a run, for a job that is only an object in memory.
@@ -12,10 +12,16 @@ const STATE_AFTER = {
   abandon: 'waiting',
 } as const;
 
-export function claimInMemory(job: JobStatus): ClaimedJob {
+/** What a store keeps with a job, and `get` does not show. */
+export interface HiddenParts extends JobOrigin {
+  readonly steps: StoredStep[];
+}
+
+export function claimInMemory(job: JobStatus, { steps, ...origin }: HiddenParts = { steps: [] }): ClaimedJob {
   const record = async (entry: HistoryEntry): Promise<void> => void job.history.push(...attemptsIn([entry]));
   Object.assign(job, { state: 'running' });
   return {
+    ...origin,
     id: job.id,
     type: job.type,
     args: JSON.stringify(job.args),
@@ -25,6 +31,8 @@ export function claimInMemory(job: JobStatus): ClaimedJob {
     readHistory: async () => [...job.history],
     record,
     leaveWord: record,
+    readSteps: async () => [...steps],
+    saveStep: async (step) => void steps.push(step),
   };
 }
 

@@ -1,6 +1,6 @@
 import type * as OpenTelemetry from '@opentelemetry/api';
 import type { Fields } from '../core/engine/events.js';
-import type { Trace, Tracer } from '../core/engine/tracer.js';
+import type { SpanOptions, Trace, TraceHeaders, Tracer } from '../core/engine/tracer.js';
 import { describeError } from '../core/failure/describe-error.js';
 
 const SCOPE = 'nestjs-resilience-starter';
@@ -9,12 +9,12 @@ const SCOPE = 'nestjs-resilience-starter';
 export class OpenTelemetryTracer implements Tracer {
   private readonly tracer: OpenTelemetry.Tracer;
 
-  constructor(private readonly api: Pick<typeof OpenTelemetry, 'trace' | 'SpanStatusCode'>) {
+  constructor(private readonly api: typeof OpenTelemetry) {
     this.tracer = api.trace.getTracer(SCOPE);
   }
 
-  inSpan<T>(name: string, call: (trace: Trace) => Promise<T>): Promise<T> {
-    return this.tracer.startActiveSpan(name, async (span) => {
+  inSpan<T>(name: string, call: (trace: Trace) => Promise<T>, options?: SpanOptions): Promise<T> {
+    return this.tracer.startActiveSpan(name, this.spanOptions(options), this.parentOf(options), async (span) => {
       try {
         return await call({ note: (event, fields) => span.addEvent(`resilience.${event}`, attributesOf(fields)) });
       } catch (error) {
@@ -26,6 +26,23 @@ export class OpenTelemetryTracer implements Tracer {
         span.end();
       }
     });
+  }
+
+  headers(): TraceHeaders {
+    const headers = {};
+    this.api.propagation.inject(this.api.context.active(), headers);
+    return headers;
+  }
+
+  private spanOptions(options: SpanOptions | undefined): OpenTelemetry.SpanOptions {
+    if (!options) return {};
+    const { PRODUCER, CONSUMER } = this.api.SpanKind;
+    return { kind: options.kind === 'producer' ? PRODUCER : CONSUMER, attributes: attributesOf(options.fields) };
+  }
+
+  private parentOf(options: SpanOptions | undefined): OpenTelemetry.Context {
+    const { context, propagation, ROOT_CONTEXT } = this.api;
+    return options?.parent ? propagation.extract(ROOT_CONTEXT, options.parent) : context.active();
   }
 }
 

@@ -28,6 +28,20 @@ const jobInstance = section('The settings of the job with this type.', {
   idempotent: setting(flag, 'False never repeats a run that may have had its effect; true says that it checks first.'),
 });
 
+const lane = section('The lane that `@Job({ queue })` names.', {
+  concurrency: setting(wholeNumber(1), 'Its jobs that one instance runs at once. Default: worker.concurrency.'),
+});
+
+const schedule = section(
+  'The schedule with this id.',
+  {
+    cron: setting(text, 'A cron expression of five fields, or six with seconds first.'),
+    every: setting(positiveDuration, 'The time between ticks.'),
+    enabled: setting(flag, 'False stops the schedule.'),
+  },
+  { check: ({ cron, every }) => (cron !== undefined && every !== undefined ? 'takes cron or every, not both.' : undefined) },
+);
+
 export const jobsSection = optionalSection(
   'Durable jobs. Off unless the section is written.',
   {
@@ -43,7 +57,7 @@ export const jobsSection = optionalSection(
     keepSucceeded: setting(positiveDuration, 'A job is removed this long after it succeeded.', { default: '36h' }),
     worker: section('The worker in this process.', {
       enabled: setting(flag, 'False makes this instance enqueue only.', { default: true }),
-      concurrency: setting(wholeNumber(1), 'Jobs that run at once.', { default: 10 }),
+      concurrency: setting(wholeNumber(1), 'Jobs of one lane that run at once.', { default: 10 }),
       lease: setting(leaseDuration, 'A worker that is silent for this long loses its jobs to another.', {
         default: '10s',
       }),
@@ -52,6 +66,8 @@ export const jobsSection = optionalSection(
       }),
     }),
     instances: instances("Settings for one type of job. They win over the decorator's.", jobInstance),
+    queues: instances('Lanes, each with workers of its own.', lane),
+    recurring: instances("Settings for one `@Recurring`. They win over the decorator's.", schedule),
     dashboard: section('The dashboard. It needs credentials, an `authorize` function or `access: local`.', {
       enabled: setting(flag, 'Mounts the dashboard.', { default: false }),
       path: setting(routePath, 'Where it mounts.', { default: '/jobs' }),

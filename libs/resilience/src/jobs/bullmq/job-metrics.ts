@@ -1,19 +1,23 @@
 import type { Metrics } from '../../metrics/metrics.js';
+import { DEFAULT_LANE, shownName } from '../lanes.js';
 import type { Backlog } from '../stores/store-driver.js';
 import { waitAtMost } from '../../stores/wait-at-most.js';
 import type { StoreConnection } from './store-connection.js';
-import { STATES } from './stored-format.js';
+import { STATES, type StoredQueue } from './stored-format.js';
 
 const SCRAPE_WAIT_MS = 1000;
 /** Counting takes PostgreSQL longer with every job, so past this many a scrape gets the reading before it. */
 const FEW_JOBS = 5000;
 const RECOUNT_MANY_MS = 5000;
 
-interface Reading {
+interface LaneReading {
+  readonly lane: string;
   readonly counts: Backlog['counts'];
   readonly ageSeconds: number;
-  readonly takenAt: number;
+  readonly isPaused: boolean;
 }
+
+const NOT_YET_READ: LaneReading = { lane: DEFAULT_LANE, counts: {}, ageSeconds: 0, isPaused: false };
 
 /** The gauges are read from the store, so every instance and every restart shows the same. */
 export function publishJobGauges(metrics: Metrics, store: StoreConnection, name: string): void {
@@ -23,14 +27,19 @@ export function publishJobGauges(metrics: Metrics, store: StoreConnection, name:
     metrics.gauge(series, help, ['name'], async () => [[{ name }, await valueOf()]], combine);
   }
 
-  async function countsByState(): Promise<[Record<string, string>, number][]> {
-    const { counts } = await reader.latest();
-    return Object.entries(STATES).map(([storedState, state]) => [{ name, state }, counts[storedState] ?? 0]);
+  function laneGauge(series: string, help: string, valueOf: (reading: LaneReading) => number): void {
+    const byLane = async (): Promise<[Record<string, string>, number][]> =>
+      (await reader.latest()).map((reading) => [{ name: shownName(name, reading.lane) }, valueOf(reading)]);
+    metrics.gauge(series, help, ['name'], byLane, 'max');
   }
 
-  async function ageSeconds(): Promise<number> {
-    const reading = await reader.latest();
-    return reading.ageSeconds;
+  async function countsByState(): Promise<[Record<string, string>, number][]> {
+    return (await reader.latest()).flatMap(({ lane, counts }) =>
+      Object.entries(STATES).map(([storedState, state]): [Record<string, string>, number] => [
+        { name: shownName(name, lane), state },
+        counts[storedState] ?? 0,
+      ]),
+    );
   }
 
   async function isUp(): Promise<number> {
@@ -44,12 +53,12 @@ export function publishJobGauges(metrics: Metrics, store: StoreConnection, name:
   }
 
   metrics.gauge('resilience_jobs', 'Stored jobs, by state.', ['name', 'state'], countsByState, 'max');
-  gauge(
+  laneGauge(
     'resilience_jobs_oldest_waiting_age_seconds',
     'How long the job that has waited longest has been due.',
-    'max',
-    ageSeconds,
+    ({ ageSeconds }) => ageSeconds,
   );
+  laneGauge('resilience_jobs_paused', '1 while the lane is paused.', ({ isPaused }) => Number(isPaused));
   gauge('resilience_jobs_store_up', '1 if jobs can be stored; at 0 the other gauges may be old.', 'min', isUp);
   gauge(
     'resilience_jobs_clock_offset_seconds',
@@ -64,16 +73,17 @@ export function publishJobGauges(metrics: Metrics, store: StoreConnection, name:
 
 /** A scrape asks for the counts and the age at once, and they share one reading. */
 class BacklogReader {
-  private last: Reading = { counts: {}, ageSeconds: 0, takenAt: -Infinity };
+  private last = [NOT_YET_READ];
+  private takenAt = -Infinity;
   private reading: Promise<unknown> | undefined;
 
   constructor(private readonly store: StoreConnection) {}
 
-  async latest(): Promise<Reading> {
-    const total = Object.values(this.last.counts).reduce((sum, count) => sum + count, 0);
+  async latest(): Promise<LaneReading[]> {
+    const total = this.last.flatMap(({ counts }) => Object.values(counts)).reduce((sum, count) => sum + count, 0);
     if (total <= FEW_JOBS) {
       await waitAtMost(this.refresh(), SCRAPE_WAIT_MS);
-    } else if (performance.now() - this.last.takenAt >= RECOUNT_MANY_MS) {
+    } else if (performance.now() - this.takenAt >= RECOUNT_MANY_MS) {
       void this.refresh();
     }
     return this.last;
@@ -86,11 +96,17 @@ class BacklogReader {
 
   private async read(): Promise<void> {
     try {
-      const { counts, earliestDueAt = Infinity } = await this.store.use(() => this.store.driver.readBacklog());
-      const ageSeconds = Math.max(Date.now() - earliestDueAt, 0) / 1000;
-      this.last = { counts, ageSeconds, takenAt: performance.now() };
+      const lanes = await this.store.use(() => this.store.lanes.all());
+      this.last = await Promise.all(lanes.map((lane) => this.store.use((queue) => this.readLane(lane, queue), lane)));
+      this.takenAt = performance.now();
     } catch (error) {
       this.store.report(error);
     }
+  }
+
+  private async readLane(lane: string, queue: StoredQueue): Promise<LaneReading> {
+    const { counts, earliestDueAt = Infinity } = await this.store.driver.readBacklog(queue.name);
+    const ageSeconds = Math.max(Date.now() - earliestDueAt, 0) / 1000;
+    return { lane, counts, ageSeconds, isPaused: await queue.isPaused() };
   }
 }

@@ -7,7 +7,7 @@ import { type Lease, LEASE_LOST } from '../run/lease.js';
 import { describeError, storableText } from '../storable.js';
 import { bullmq } from './bullmq.js';
 import type { StoreConnection } from './store-connection.js';
-import { appId, FORMAT_VERSION, readHistory, type StoredJob, writeHistory } from './stored-format.js';
+import { appId, FORMAT_VERSION, type LogEntry, readHistory, readSteps, stepEntry, type StoredJob, writeLog } from './stored-format.js';
 
 const LONGEST_STACK = 4000;
 const WRITE_AGAIN_MS = 500;
@@ -20,16 +20,24 @@ export class AttemptFailure extends Error {
     super();
     const error = end.action === 'retry' ? end.error : end.event.error;
     const warning = end.action === 'fail' && end.uncertain ? 'Uncertain: it may have had its effect. ' : '';
-    const stack = propertyOf(error, 'stack');
     this.message = warning + describeError(error);
-    this.stack = typeof stack === 'string' ? warning + storableText(stack, LONGEST_STACK) : this.message;
+    this.stack = this.message + framesOf(error);
   }
+}
+
+/** A stack without its first lines, which name the error and none of its causes. */
+function framesOf(error: unknown): string {
+  const stack = propertyOf(error, 'stack');
+  if (typeof stack !== 'string') return '';
+  const start = stack.indexOf('\n    at ');
+  return start < 0 ? '' : storableText(stack.slice(start), LONGEST_STACK);
 }
 
 /** Translates: a BullMQ job into a `ClaimedJob`, and the end of its run into what BullMQ expects of a processor. */
 export class JobProcessor {
   constructor(
     private readonly store: StoreConnection,
+    private readonly lane: string,
     private readonly dispatcher: JobDispatcher,
     private readonly leaseMs: number,
     /** Aborts when the worker has closed. */
@@ -55,13 +63,17 @@ export class JobProcessor {
       id: appId(job),
       type: job.data.type,
       args: job.data.args,
+      context: job.data.context,
+      trace: job.data.trace,
       unknownFormat: job.data.version === FORMAT_VERSION ? undefined : Number(job.data.version),
       attempt: job.attemptsMade + 1,
       enqueuedAt: job.timestamp,
       interruptions: job.stalledCounter,
-      readHistory: async () => readHistory(await this.store.queue(), job.id!),
+      readHistory: async () => readHistory(await this.store.queue(this.lane), job.id!),
       record: (entry) => this.record(job, entry),
       leaveWord: (entry) => this.leaveWord(job, entry),
+      readSteps: () => this.store.use((queue) => readSteps(queue, job.id!), this.lane),
+      saveStep: (step) => this.leaveWord(job, stepEntry(job.attemptsMade + 1, step)),
     };
   }
 
@@ -69,13 +81,13 @@ export class JobProcessor {
   private async record(job: StoredJob, entry: HistoryEntry): Promise<void> {
     const isHeld = await job.extendLock(job.token!, this.leaseMs);
     if (!isHeld) throw LEASE_LOST;
-    await writeHistory(job, entry);
+    await writeLog(job, entry);
   }
 
-  private async leaveWord(job: StoredJob, entry: HistoryEntry): Promise<void> {
+  private async leaveWord(job: StoredJob, entry: LogEntry): Promise<void> {
     for (;;) {
       try {
-        return await writeHistory(job, entry);
+        return await writeLog(job, entry);
       } catch (error) {
         if (await wasRemoved(job)) return;
         this.store.report(error);

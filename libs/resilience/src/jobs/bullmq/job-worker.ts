@@ -5,6 +5,7 @@ import { waitAtMost } from '../../stores/wait-at-most.js';
 import { bullmq } from './bullmq.js';
 import { type JobResult, StoreWorker, type StoreWorkerOptions } from './internals/store-worker.js';
 import { AttemptFailure, JobProcessor } from './job-processor.js';
+import { queueNameOf } from './lane-directory.js';
 import type { StoreConnection } from './store-connection.js';
 import type { StoredJob } from './stored-format.js';
 
@@ -16,7 +17,7 @@ function backoffStrategy(_attempts: number, _type?: string, error?: Error): numb
   return error.end.action === 'retry' ? error.end.waitMs : NO_RETRY;
 }
 
-/** BullMQ's worker, with leases that abort the work and a shutdown that hands it back. */
+/** BullMQ's worker for one lane, with leases that abort the work and a shutdown that hands it back. */
 export class JobWorker extends StoreWorker {
   private readonly leases = new Map<string, Lease>();
   private readonly lifetime = new AbortController();
@@ -27,11 +28,12 @@ export class JobWorker extends StoreWorker {
   constructor(
     private readonly store: StoreConnection,
     private readonly supervisor: JobSupervisor,
+    lane: string,
     options: Omit<StoreWorkerOptions, 'settings'>,
   ) {
-    super(store.queueName, store.driver, { ...options, settings: { backoffStrategy } });
+    super(queueNameOf(store.queueName, lane), store.driver, { ...options, settings: { backoffStrategy } });
     this.leaseMs = options.leaseMs;
-    this.processor = new JobProcessor(store, supervisor.dispatcher, this.leaseMs, this.lifetime.signal);
+    this.processor = new JobProcessor(store, lane, supervisor.dispatcher, this.leaseMs, this.lifetime.signal);
     this.onStoreError(store.report);
     this.on('locksRenewed', ({ jobIds }) => {
       for (const id of jobIds) this.leases.get(id)?.renewed();
@@ -45,7 +47,7 @@ export class JobWorker extends StoreWorker {
     // BullMQ tells of this only once the store has taken the failure, which it takes from one worker.
     this.on('failed', (_job, error) => {
       if (!(error instanceof AttemptFailure) || error.end.action !== 'fail') return;
-      this.supervisor.jobFailed(error.end.event, error.end.uncertain);
+      this.supervisor.jobFailed(error.end);
     });
     this.finished = this.run().catch(this.store.report);
   }

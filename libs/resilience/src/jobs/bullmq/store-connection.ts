@@ -1,6 +1,7 @@
 import { detached } from '../../core/engine/current-scope.js';
 import { JobStoreUnavailableError } from '../base.scheduler.js';
 import { type PgliteStore, WouldDeadlockError } from '../embedded/pglite.store.js';
+import { DEFAULT_LANE } from '../lanes.js';
 import { describeError } from '../storable.js';
 import { openDriver } from '../stores/open-driver.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
@@ -8,6 +9,7 @@ import { StoreStatus } from '../stores/store-status.js';
 import { Turns } from '../stores/turns.js';
 import { waitAtMost } from '../../stores/wait-at-most.js';
 import { bullmq } from './bullmq.js';
+import { LaneDirectory, queueNameOf } from './lane-directory.js';
 import { escapeName, type StoredQueue } from './stored-format.js';
 
 const UNAVAILABLE = 'The job store (resilience.jobs.url) is unavailable.';
@@ -17,19 +19,21 @@ const FEW_EVENTS = { events: { maxLen: 1000 } };
 
 export type StoreOptions = Omit<DriverOptions, 'queueName'> & { readonly queue: string };
 
-/** One service's queue in a store that may be down, at start or later. */
+/** One service's lanes in a store that may be down, at start or later. */
 export class StoreConnection {
   readonly status = new StoreStatus(() => this.probe());
+  readonly lanes: LaneDirectory;
   private readonly turns = new Turns();
-  private opening: Promise<StoredQueue> | undefined;
+  private readonly queues = new Map<string, Promise<StoredQueue>>();
   private isPrepared = false;
-  private connection: object | undefined;
   private closed = false;
 
   private constructor(
     readonly queueName: string,
     readonly driver: StoreDriver,
-  ) {}
+  ) {
+    this.lanes = new LaneDirectory(driver.notes, queueName);
+  }
 
   static async create({ queue, ...options }: StoreOptions, embedded?: PgliteStore): Promise<StoreConnection> {
     const queueName = escapeName(queue);
@@ -41,32 +45,33 @@ export class StoreConnection {
   }
 
   /** BullMQ remembers a failed first connection for good, so a queue is kept only once it is ready. */
-  async queue(): Promise<StoredQueue> {
+  async queue(lane = DEFAULT_LANE): Promise<StoredQueue> {
     if (this.closed) throw new Error('The app has shut down');
-    this.opening ??= this.open().catch((error: unknown) => {
-      this.opening = undefined;
-      throw error;
-    });
-    return this.opening;
-  }
+    const known = this.queues.get(lane);
+    if (known) return known;
 
-  /** BullMQ's `connection` option, which a worker shares with the queue. */
-  async sharedConnection(): Promise<object> {
-    await this.queue();
-    return this.connection!;
+    const opening = this.open(lane);
+    this.queues.set(lane, opening);
+    opening.catch(() => this.queues.delete(lane));
+    return opening;
   }
 
   /** Fails with a `JobStoreUnavailableError`, within seconds if the store is silent. */
-  async use<T>(work: (queue: StoredQueue) => Promise<T>): Promise<T> {
+  async use<T>(work: (queue: StoredQueue) => Promise<T>, lane?: string): Promise<T> {
     try {
-      return await detached(() => this.turns.take(async () => work(await this.queue())));
+      return await detached(() => this.turns.take(async () => work(await this.queue(lane))));
     } catch (error) {
       throw this.unavailable(error);
     }
   }
 
+  /** As `use`, with the queue of the lane that holds a job. */
+  useLaneOf<T>(id: string | number, work: (queue: StoredQueue) => Promise<T>): Promise<T> {
+    return this.use(async () => work(await this.queue(await this.lanes.laneOf(String(id)))));
+  }
+
   /** As `use`, for storing a job, which is the truest test of the store. */
-  async useToEnqueue<T>(work: (queue: StoredQueue) => Promise<T>): Promise<T> {
+  async useToEnqueue<T>(work: () => Promise<T>): Promise<T> {
     try {
       const result = await this.use(work);
       this.status.enqueueSucceeded();
@@ -106,10 +111,11 @@ export class StoreConnection {
     return new JobStoreUnavailableError(`${UNAVAILABLE} ${describeError(cause)}`, { cause });
   }
 
-  private async open(): Promise<StoredQueue> {
-    this.connection = await this.driver.connect();
-    const options = { connection: this.connection, streams: FEW_EVENTS };
-    const queue: StoredQueue = new bullmq.Queue(this.queueName, options, this.driver.createBackend);
+  private async open(lane: string): Promise<StoredQueue> {
+    await (lane === DEFAULT_LANE ? this.driver.connect() : this.queue());
+    const queueName = queueNameOf(this.queueName, lane);
+    const options = { connection: this.driver.connectionFor(queueName), streams: FEW_EVENTS };
+    const queue: StoredQueue = new bullmq.Queue(queueName, options, this.driver.createBackend);
     queue.on('error', this.report);
     await queue.waitUntilReady();
     this.isPrepared = true;

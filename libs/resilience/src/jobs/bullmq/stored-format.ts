@@ -1,6 +1,7 @@
 import type { Job, JobsOptions, Queue } from 'bullmq';
 import type { JobStatus } from '../api/job-status.js';
 import type { NewJob } from '../base.scheduler.js';
+import type { JobOrigin, StoredStep } from '../job-store.js';
 import type { HistoryEntry } from '../run/history.js';
 import { isRefusal } from './internals/refusal.js';
 
@@ -12,7 +13,7 @@ const ID_PREFIX = 'job-';
 const ENDLESS_ATTEMPTS = 2 ** 31 - 1;
 
 /** `args` is JSON as text: a jsonb column would reorder its keys and refuse a NUL. */
-export type Payload = { version: number; type: string; args: string };
+export type Payload = { version: number; type: string; args: string } & JobOrigin;
 export type StoredJob = Job<Payload, string | undefined>;
 export type StoredQueue = Queue<Payload, string | undefined>;
 
@@ -43,14 +44,22 @@ export function appId({ id }: StoredJob): string {
   return unescapeName(id!.slice(ID_PREFIX.length));
 }
 
-export function toStored({ id, type, args, delay }: NewJob): [Payload, JobsOptions] {
-  const payload = { version: FORMAT_VERSION, type, args };
+export function toStored({ id, type, args, context, trace, delay }: NewJob): [Payload, JobsOptions] {
+  const payload = { version: FORMAT_VERSION, type, args, context, trace };
   const options = { jobId: storedId(id), delay, attempts: ENDLESS_ATTEMPTS, backoff: { type: 'resilience' } };
   return [payload, options];
 }
 
-/** The history is the job's log, which BullMQ keeps through a requeue: one JSON object a row. */
-export async function readHistory(queue: StoredQueue, id: string): Promise<HistoryEntry[]> {
+/** It has the fields of a history entry too, since the first release reads every row as one. */
+export interface StepEntry extends Omit<HistoryEntry, 'outcome'> {
+  readonly outcome: 'step';
+  readonly step: string;
+}
+
+export type LogEntry = HistoryEntry | StepEntry;
+
+/** The history and the steps are the job's log, which BullMQ keeps through a requeue: one JSON object a row. */
+export async function readLog(queue: StoredQueue, id: string): Promise<LogEntry[]> {
   const { logs } = await queue.getJobLogs(id);
   return logs.map((row) => {
     const entry = JSON.parse(row);
@@ -58,8 +67,22 @@ export async function readHistory(queue: StoredQueue, id: string): Promise<Histo
   });
 }
 
-export async function writeHistory(job: StoredJob, entry: HistoryEntry): Promise<void> {
+export async function writeLog(job: StoredJob, entry: LogEntry): Promise<void> {
   await job.log(JSON.stringify(entry));
+}
+
+export async function readHistory(queue: StoredQueue, id: string): Promise<HistoryEntry[]> {
+  const log = await readLog(queue, id);
+  return log.filter((entry) => entry.outcome !== 'step');
+}
+
+export async function readSteps(queue: StoredQueue, id: string): Promise<StoredStep[]> {
+  const log = await readLog(queue, id);
+  return log.filter((entry) => entry.outcome === 'step').map(({ step, result }) => ({ name: step, result }));
+}
+
+export function stepEntry(attempt: number, { name, result }: StoredStep): StepEntry {
+  return { at: new Date(), attempt, outcome: 'step', error: '', step: name, result };
 }
 
 /** False when the job is not failed, or no longer there. */

@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { sqlBackendFactory } from '../bullmq/internals/sql-backend.js';
+import { SqlNotes } from '../bullmq/internals/sql-notes.js';
 import { probeTables, readSqlBacklog } from '../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import type { PgliteStore } from './pglite.store.js';
@@ -27,10 +28,12 @@ export async function embeddedDriver(store: PgliteStore, { schema, queueName }: 
   return {
     schema,
     createBackend: sqlBackendFactory(schema),
+    notes: new SqlNotes({ query }, schema, queueName),
+    connect: async () => {},
     // As much of a pg pool as BullMQ uses.
-    connect: async () => Object.assign(new EventEmitter(), { query, connect: connectListener, end: async () => {} }),
+    connectionFor: () => Object.assign(new EventEmitter(), { query, connect: connectListener, end: async () => {} }),
     probe,
-    readBacklog: () => readSqlBacklog({ query }, queueName),
+    readBacklog: (ofQueue) => readSqlBacklog({ query }, ofQueue),
     // The app's own tables are there too, so the store closes by itself, with the app.
     close: async () => {},
   };

@@ -24,8 +24,8 @@ export class WouldDeadlockError extends Error {
 
 /** PGlite's one connection, shared in turns by the app and BullMQ. After a crash it is opened again. */
 export class PgliteStore extends EmbeddedStore {
-  /** Emits `notification` and `crash`. */
-  readonly events = new EventEmitter();
+  /** Emits `notification` and `crash`, to a listener for each lane. */
+  readonly events = new EventEmitter().setMaxListeners(0);
   readonly folder: DataFolder;
   private readonly jobsSchema: string;
   private readonly currentTransaction = new AsyncLocalStorage<{ isOpen: boolean }>();

@@ -19,6 +19,7 @@ export interface DispatcherParts {
   readonly worker: WorkerControls;
   readonly log: JobLog;
   readonly clock: Clock;
+  readonly onSuccess: ((job: ClaimedJob) => Promise<void>) | undefined;
 }
 
 /** Takes each job that a worker claims, and decides whether it runs here and now. */
@@ -44,7 +45,9 @@ export class JobDispatcher {
     const handler = this.parts.catalog.handlerOf(job.type);
     if (!handler || job.unknownFormat !== undefined) return this.leaveForAnotherWorker(job);
     try {
-      return await (job.interruptions > 0 ? this.resume(job, handler, lease) : this.run(job, handler, lease));
+      const end = await (job.interruptions > 0 ? this.resume(job, handler, lease) : this.run(job, handler, lease));
+      if (end.action === 'complete') await this.parts.onSuccess?.(job);
+      return end;
     } catch (error) {
       if (error !== LEASE_LOST) throw error;
       this.parts.log.lostLease(job);

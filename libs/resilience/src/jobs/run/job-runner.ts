@@ -1,20 +1,25 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { detached } from '../../core/engine/current-scope.js';
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
 import { type NestedEffects, supervise, type Supervised } from '../../core/supervise.js';
 import { JobFailedEvent } from '../../nest/job-failed.event.js';
 import type { JobHandler } from '../job-catalog.js';
 import type { JobDefinition } from '../job-definition.js';
-import type { ClaimedJob, RunEnd } from '../job-store.js';
+import type { JobOrigins } from '../job-origins.js';
+import type { ClaimedJob, InContext, RunEnd } from '../job-store.js';
 import type { EarlyRetries } from './early-retries.js';
 import { attemptEntry, type HistoryEntry, noteEntry, sinceRequeue } from './history.js';
 import type { JobLog } from './job-log.js';
 import { type Lease, LEASE_LOST } from './lease.js';
+import { Steps } from './steps.js';
 import { judge, mustNotRunAgain, type Retry } from './verdict.js';
 
 export interface RunnerOptions {
   readonly classifiers: Classifiers;
   readonly giveUpAfter: number;
   readonly log: JobLog;
+  readonly origins: JobOrigins;
   readonly earlyRetries?: EarlyRetries;
 }
 
@@ -33,7 +38,17 @@ export class JobRunner {
   async run(job: ClaimedJob, handler: JobHandler, lease?: Lease): Promise<RunEnd> {
     const { definition } = handler;
     let working: Promise<string | undefined>;
-    const running = supervise(() => (working = handler.call(job.args)), { attempt: job.attempt });
+    let inRunContext: InContext = (work) => work();
+    const callMethod = (): typeof working => {
+      inRunContext = keepContext();
+      return handler.call(job.args);
+    };
+    const work = (): typeof working => {
+      Steps.open(job);
+      working = this.options.origins.restore(job, callMethod);
+      return working;
+    };
+    const running = supervise(work, { attempt: job.attempt });
     lease?.onEnd((reason) => running.abort(reason));
 
     let result: string | undefined;
@@ -42,7 +57,8 @@ export class JobRunner {
     } catch (error) {
       if (lease?.isLost) void this.keepLateSuccess(job, working!, running);
       const run = { job, definition, error, effects: running.effects };
-      return lease?.endedBy ? this.afterCutShort(run, lease) : this.afterFailure(run);
+      const end = await inRunContext(() => (lease?.endedBy ? this.afterCutShort(run, lease) : this.afterFailure(run)));
+      return end.action === 'fail' ? { ...end, inRunContext } : end;
     }
     if (lease?.isOverdue) await this.noteLateSuccess(job, result);
     return { action: 'complete', result };
@@ -122,6 +138,11 @@ export class JobRunner {
   private warnIfEffectRepeats({ definition, effects }: UnfinishedRun): void {
     if (effects.succeeded !== undefined) this.options.log.repeatsEffect(definition, effects.succeeded);
   }
+}
+
+/** So that the log's lines about a run have its trace and its tenant. They are no part of its attempt. */
+function keepContext(): InContext {
+  return detached(() => AsyncLocalStorage.snapshot());
 }
 
 export async function fail(job: ClaimedJob, error: unknown): Promise<RunEnd> {

@@ -2,10 +2,10 @@ import type { Classifiers } from '../../core/failure/classifier.js';
 import { CircuitStateChangedEvent, type Clock } from '../../core/index.js';
 import type { Metrics } from '../../metrics/metrics.js';
 import type { BoundedLog } from '../../nest/bounded-log.js';
-import type { JobFailedEvent } from '../../nest/job-failed.event.js';
 import type { ResilienceEvents } from '../../nest/resilience-events.js';
 import type { JobCatalog } from '../job-catalog.js';
-import type { ClaimedJob, WorkerControls } from '../job-store.js';
+import type { JobOrigins } from '../job-origins.js';
+import type { ClaimedJob, FailedEnd, WorkerControls } from '../job-store.js';
 import { EarlyRetries } from './early-retries.js';
 import { JobDispatcher } from './job-dispatcher.js';
 import { JobLog } from './job-log.js';
@@ -23,6 +23,9 @@ export interface SupervisorOptions {
   readonly classifiers: Classifiers;
   readonly giveUpAfter: number;
   readonly hungAfter: number;
+  readonly origins: JobOrigins;
+  /** Hears of a success before the store does. It must not throw. */
+  readonly onSuccess?: (job: ClaimedJob) => Promise<void>;
 }
 
 /** Puts together what runs one app's jobs, and tells the app's log, events and metrics how they fare. */
@@ -35,13 +38,13 @@ export class JobSupervisor {
   private watching: NodeJS.Timeout | undefined;
 
   constructor(private readonly options: SupervisorOptions) {
-    const { catalog, worker, events, clock, classifiers, giveUpAfter } = options;
+    const { catalog, worker, events, clock, classifiers, giveUpAfter, origins, onSuccess } = options;
     this.log = new JobLog(options.log);
     this.running = new RunningJobs(clock);
     const { log, running } = this;
     const earlyRetries = new EarlyRetries(worker, clock);
-    const runner = new JobRunner({ classifiers, giveUpAfter, log, earlyRetries });
-    this.dispatcher = new JobDispatcher({ catalog, runner, running, worker, log, clock });
+    const runner = new JobRunner({ classifiers, giveUpAfter, log, origins, earlyRetries });
+    this.dispatcher = new JobDispatcher({ catalog, runner, running, worker, log, clock, onSuccess });
 
     events.events$.subscribe((event) => {
       if (event instanceof CircuitStateChangedEvent && event.to === 'closed') earlyRetries.circuitClosed(event.name);
@@ -49,10 +52,12 @@ export class JobSupervisor {
   }
 
   /** The store has taken a job's failure. */
-  jobFailed(event: JobFailedEvent, uncertain: boolean): void {
-    this.log.failed(event, uncertain);
+  jobFailed({ event, uncertain, inRunContext = (tell) => tell() }: FailedEnd): void {
     this.failuresByType.set(event.jobType, this.failuresOf(event.jobType) + 1);
-    this.options.events.publish(event);
+    inRunContext(() => {
+      this.log.failed(event, uncertain);
+      this.options.events.publish(event);
+    });
   }
 
   /** Looks out for hung jobs and for lazily loaded ones, and calls `startWorker` once the app has any job to run. */

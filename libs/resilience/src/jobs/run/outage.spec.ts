@@ -7,6 +7,7 @@ import { BoundedLog } from '../../nest/bounded-log.js';
 import { ManualClock, setCircuitState } from '../../testing/index.js';
 import { JobCatalog } from '../job-catalog.js';
 import { Job } from '../job.decorator.js';
+import { JobOrigins } from '../job-origins.js';
 import { JobSupervisor } from './job-supervisor.js';
 import { Lease } from './lease.js';
 
@@ -49,7 +50,7 @@ async function simulate({ seed = 1, options = {}, answer }) {
   const worker = { pause() {}, resume() {}, reschedule: async ({ id }, waitMs) => schedule(jobs.get(id), waitMs) };
   const events = app.get(ResilienceEvents);
   const settings = { classifiers: [], giveUpAfter: 24 * HOUR, hungAfter: HOUR };
-  const { dispatcher } = new JobSupervisor({ catalog, worker, events, log: app.get(BoundedLog), clock, ...settings });
+  const { dispatcher } = new JobSupervisor({ catalog, worker, events, log: app.get(BoundedLog), clock, origins: new JobOrigins(), ...settings });
 
   function schedule(job, waitMs) {
     job.timer?.cancel();

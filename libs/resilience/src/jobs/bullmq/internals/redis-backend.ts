@@ -8,8 +8,9 @@ import { keepSavingResults, repeatFailedRenewals } from './saving-results.js';
 import { type StallTiming, stallTiming } from './stall-checks.js';
 
 /** BullMQ's backend for Redis, with our workarounds. */
-export function redisBackendFactory(keys: RedisKeys): BackendFactory<Backend> {
+export function redisBackendFactory(keysOf: (queueName: string) => RedisKeys): BackendFactory<Backend> {
   return (queueName, options, role) => {
+    const keys = keysOf(queueName);
     const backend = bullmq.createRedisBackend(queueName, options, role);
     const timing = stallTiming(options as WorkerOptions);
     putOffChecksAfterAGap(backend, keys, timing);

@@ -49,6 +49,10 @@ const BACKLOG = `
 
 type BacklogReply = [counts: number[], nextWaiting: (string | null)[], firstDelayedDueAt: number[]];
 
+export function prefixOf(queueName: string): string {
+  return `bull:${queueName}:`;
+}
+
 /** One queue's keys in Redis. */
 export class RedisKeys {
   private readonly prefix: string;
@@ -57,7 +61,7 @@ export class RedisKeys {
     private readonly client: () => Redis,
     queueName: string,
   ) {
-    this.prefix = `bull:${queueName}:`;
+    this.prefix = prefixOf(queueName);
   }
 
   async probe(): Promise<number> {

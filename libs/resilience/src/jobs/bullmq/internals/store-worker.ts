@@ -12,14 +12,15 @@ const NO_NEXT_JOB = undefined as never;
 
 export type JobResult = string | undefined;
 
-export interface StoreWorkerOptions extends Pick<WorkerOptions, 'connection' | 'concurrency' | 'settings'> {
+export interface StoreWorkerOptions extends Pick<WorkerOptions, 'concurrency' | 'settings'> {
   readonly leaseMs: number;
 }
 
-function bullmqOptions({ leaseMs, ...own }: StoreWorkerOptions): WorkerOptions {
+function bullmqOptions({ leaseMs, ...own }: StoreWorkerOptions, connection: object): WorkerOptions {
   const lockDuration = Math.ceil(leaseMs);
   return {
     ...own,
+    connection,
     lockDuration,
     lockRenewTime: Math.ceil(leaseMs / 4),
     stalledInterval: stallTiming({ lockDuration }).intervalMs,
@@ -36,7 +37,7 @@ export abstract class StoreWorker extends bullmq.Worker<Payload, JobResult> {
   protected unsavedResults = 0;
 
   constructor(queueName: string, driver: StoreDriver, options: StoreWorkerOptions) {
-    super(queueName, (job) => this.hold(job), bullmqOptions(options), driver.createBackend);
+    super(queueName, (job) => this.hold(job), bullmqOptions(options, driver.connectionFor(queueName)), driver.createBackend);
   }
 
   /** Runs a job that this worker has claimed. */

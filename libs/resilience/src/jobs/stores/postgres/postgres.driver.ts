@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { PATIENCE_MS } from '../../../stores/patience.js';
 import { sqlBackendFactory } from '../../bullmq/internals/sql-backend.js';
+import { SqlNotes } from '../../bullmq/internals/sql-notes.js';
 import { probeTables, readSqlBacklog } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { JobListener } from './job-listener.js';
@@ -11,16 +12,24 @@ import { SessionPool } from './session-pool.js';
 const COUNT_PATIENCE_MS = 3 * PATIENCE_MS;
 
 export function postgresDriver(options: DriverOptions): StoreDriver {
-  const { schema, queueName } = options;
+  const { schema } = options;
   const pool = new SessionPool(options);
   const patientPool = { query: (sql: string, params: unknown[]) => pool.query(sql, params, COUNT_PATIENCE_MS) };
 
-  async function connect(): Promise<object> {
-    await new JobsSchema(pool, schema).prepare(options);
-    // As much of a pg pool as BullMQ uses.
+  const listening = new Set([options.queueName]);
+
+  /** Each lane's worker holds a connection, which must not be one of those for queries. */
+  async function connectListener(queueName: string): Promise<JobListener> {
+    if (!listening.has(queueName)) pool.allowOneMore();
+    listening.add(queueName);
+    return new JobListener(pool, await pool.take(), { schema, queueName });
+  }
+
+  /** As much of a pg pool as BullMQ uses. */
+  function connectionFor(queueName: string): object {
     return Object.assign(new EventEmitter(), {
       query: (sql: string, params?: unknown[]) => pool.query(sql, params),
-      connect: async () => new JobListener(pool, await pool.take(), options),
+      connect: () => connectListener(queueName),
       end: async () => {},
     });
   }
@@ -28,9 +37,11 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
   return {
     schema,
     createBackend: sqlBackendFactory(schema),
-    connect,
-    probe: () => probeTables(pool, queueName),
-    readBacklog: () => readSqlBacklog(patientPool, queueName),
+    notes: new SqlNotes(pool, schema, options.queueName),
+    connect: () => new JobsSchema(pool, schema).prepare(options),
+    connectionFor,
+    probe: () => probeTables(pool, options.queueName),
+    readBacklog: (queueName) => readSqlBacklog(patientPool, queueName),
     close: async () => pool.close(),
   };
 }

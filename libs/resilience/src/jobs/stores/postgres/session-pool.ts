@@ -73,6 +73,10 @@ export class SessionPool {
     }
   }
 
+  allowOneMore(): void {
+    this.pool.options.max++;
+  }
+
   discard({ client }: Session): void {
     (client as unknown as PoolClient).release(true);
   }

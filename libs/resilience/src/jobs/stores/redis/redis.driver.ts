@@ -3,6 +3,7 @@ import { refuseCluster } from '../../../stores/redis-cluster.js';
 import { clientOptions } from '../../../stores/redis-options.js';
 import { redisBackendFactory } from '../../bullmq/internals/redis-backend.js';
 import { RedisKeys } from '../../bullmq/internals/redis-keys.js';
+import { RedisNotes } from '../../bullmq/internals/redis-notes.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { RedisClients } from './redis-clients.js';
 
@@ -12,12 +13,11 @@ const NOT_CONNECTED = /^Stream isn't writeable|^Reached the max retries per requ
 export function redisDriver(options: DriverOptions): StoreDriver {
   const clients = new RedisClients(clientOptions(options.url, options.connection));
   let client: Redis;
-  const keys = new RedisKeys(() => client, options.queueName);
+  const keysOf = (queueName: string): RedisKeys => new RedisKeys(() => client, queueName);
 
-  async function connect(): Promise<Redis> {
+  async function connect(): Promise<void> {
     client = await clients.connect();
     await refuseCluster(client);
-    return client;
   }
 
   function explain(error: unknown): unknown {
@@ -27,10 +27,12 @@ export function redisDriver(options: DriverOptions): StoreDriver {
 
   return {
     schema: undefined,
-    createBackend: redisBackendFactory(keys),
+    createBackend: redisBackendFactory(keysOf),
+    notes: new RedisNotes(() => client, options.queueName),
     connect,
-    probe: () => keys.probe(),
-    readBacklog: () => keys.readBacklog(),
+    connectionFor: () => client,
+    probe: () => keysOf(options.queueName).probe(),
+    readBacklog: (queueName) => keysOf(queueName).readBacklog(),
     explain,
     close: async () => clients.close(),
   };

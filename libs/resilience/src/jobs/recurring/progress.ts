@@ -1,0 +1,102 @@
+import type { Schedule } from './schedule.js';
+import { Timetable, type Timing } from './timetable.js';
+
+/** `run-all` keeps the latest this many. */
+export const MOST_TICKS_DUE = 1000;
+/** A replica confirms its timing at least this often. */
+export const CONFIRM_EVERY_MS = 5000;
+
+const ABANDONED_AFTER_MS = 3 * CONFIRM_EVERY_MS;
+/** A tick that a running replica finds later than this, after an outage of the store, counts as missed. */
+const MISSED_AFTER_MS = 60_000;
+/** A new replica leaves the ticks from before its start to the others for this long. Only then were they missed. */
+const NEWCOMER_MS = 1000;
+
+/** How far a schedule has come. It is stored, and replicas replace it whole. Times are in milliseconds since 1970. */
+export interface Progress {
+  readonly timing: Timing;
+  /** Since when it has had this timing. */
+  readonly since: number;
+  /** When the newest replica with this timing started. */
+  readonly setByReplicaOf: number;
+  /** Each tick up to this time has been made due or been skipped. */
+  readonly decidedUntil: number;
+  /** Ticks to enqueue, oldest first. They are stored before that, so that every replica enqueues the same. */
+  readonly due: readonly number[];
+  readonly lastEnqueued?: number | undefined;
+}
+
+/** What one replica knows when it looks at a schedule. */
+export interface Look {
+  readonly now: number;
+  readonly replicaStartedAt: number;
+  /** Whether the job of `lastEnqueued` is still to end. */
+  readonly isLastUnfinished: boolean;
+}
+
+export interface Decision {
+  readonly progress: Progress;
+  /** Ticks that fell while the job before was unfinished, and will not run. */
+  readonly overlapping: readonly number[];
+  /** The first of the ticks that fell while no replica looked. */
+  readonly firstMissed: number | undefined;
+}
+
+type Rules = Pick<Schedule, 'timetable' | 'missed' | 'overlap'>;
+
+/** Nothing runs for the time before. */
+export function firstProgress({ timetable }: Rules, replicaStartedAt: number): Progress {
+  const since = replicaStartedAt;
+  return { timing: timetable.timing, since, setByReplicaOf: replicaStartedAt, decidedUntil: since, due: [] };
+}
+
+/** During a deploy the newest replica's timing holds. If that replica is gone, as after a rollback, the others' does. */
+export function isOutdated({ timetable }: Rules, stored: Progress, look: Omit<Look, 'isLastUnfinished'>): boolean {
+  if (timetable.is(stored.timing)) return false;
+  return look.replicaStartedAt < stored.setByReplicaOf && look.now - stored.decidedUntil < ABANDONED_AFTER_MS;
+}
+
+/** Decides on the ticks up to now. Undefined when there is nothing to store yet. */
+export function decide(rules: Rules, stored: Progress, look: Look): Decision | undefined {
+  const { now, replicaStartedAt } = look;
+  const isRetimed = !rules.timetable.is(stored.timing);
+  // Up to the change, the ticks are those of the timing before it. A schedule that is turned off runs none of them.
+  const isOff = rules.timetable.after(now) === Infinity;
+  const timetable = isRetimed && !isOff ? new Timetable(stored.timing) : rules.timetable;
+
+  const nextTick = timetable.after(stored.decidedUntil);
+  const isConfirmed = now - stored.decidedUntil < CONFIRM_EVERY_MS && stored.setByReplicaOf >= replicaStartedAt;
+  if (nextTick > now && isConfirmed && !isRetimed) return undefined;
+
+  const missedUntil = Math.max(replicaStartedAt, now - MISSED_AFTER_MS);
+  const firstMissed = nextTick <= missedUntil ? nextTick : undefined;
+  if (firstMissed !== undefined && now - replicaStartedAt < NEWCOMER_MS) return undefined;
+
+  const ticks = [
+    ...missedTicksToRun(rules, timetable, stored.decidedUntil, missedUntil),
+    ...timetable.between(Math.max(stored.decidedUntil, missedUntil), now),
+  ];
+  const overlaps = overlapsLastJob(rules, stored, look.isLastUnfinished, firstMissed !== undefined);
+  const due = overlaps ? stored.due : [...stored.due, ...ticks].slice(-MOST_TICKS_DUE);
+  const progress: Progress = {
+    ...stored,
+    timing: rules.timetable.timing,
+    since: isRetimed ? now : stored.since,
+    setByReplicaOf: isRetimed ? replicaStartedAt : Math.max(stored.setByReplicaOf, replicaStartedAt),
+    decidedUntil: Math.max(stored.decidedUntil, now),
+    due: isOff ? [] : due,
+  };
+  return { progress, overlapping: overlaps ? ticks : [], firstMissed };
+}
+
+function missedTicksToRun({ missed }: Rules, timetable: Timetable, from: number, to: number): number[] {
+  if (missed === 'skip') return [];
+  return timetable.latestBetween(from, to, missed === 'run-all' ? MOST_TICKS_DUE : 1);
+}
+
+/** A `run-all` schedule that is catching up skips nothing: its ticks wait their turn. */
+function overlapsLastJob(rules: Rules, stored: Progress, isLastUnfinished: boolean, hasMissed: boolean): boolean {
+  if (rules.overlap === 'allow') return false;
+  const isCatchingUp = rules.missed === 'run-all' && (hasMissed || stored.due.length > 0);
+  return isLastUnfinished && !isCatchingUp;
+}
