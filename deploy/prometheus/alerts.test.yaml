@@ -477,3 +477,51 @@ tests:
       - alertname: ResilienceFallbackInUse
         eval_time: 25m
         exp_alerts: []
+
+  - name: a lane that is left paused fires
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_paused{service="clinic", instance="a", name="clinic/reports"}
+        values: 0 1x30
+    alert_rule_test:
+      - alertname: ResilienceJobsPaused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic/reports, severity: warning }
+            exp_annotations:
+              summary: 'clinic: queue clinic/reports is paused'
+              runbook_url: docs/runbook.md#resiliencejobspaused
+
+  - name: a pause of ten minutes stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_paused{service="clinic", instance="a", name="clinic/reports"}
+        values: 0 1x9 0x20
+    alert_rule_test:
+      - alertname: ResilienceJobsPaused
+        eval_time: 20m
+        exp_alerts: []
+
+  - name: a tick that no success follows fires
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_schedule_late_seconds{service="clinic", instance="a", name="settlement"}
+        values: 0+60x100
+    alert_rule_test:
+      - alertname: ResilienceScheduleLate
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: settlement, severity: warning }
+            exp_annotations:
+              summary: 'clinic: schedule settlement has had no success for a tick of 1h 10m 0s ago'
+              runbook_url: docs/runbook.md#resilienceschedulelate
+
+  - name: a run of 50 minutes stays quiet
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_schedule_late_seconds{service="clinic", instance="a", name="settlement"}
+        values: 0+60x50 0x50
+    alert_rule_test:
+      - alertname: ResilienceScheduleLate
+        eval_time: 70m
+        exp_alerts: []

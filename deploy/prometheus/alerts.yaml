@@ -190,3 +190,23 @@ groups:
         annotations:
           summary: '{{ $labels.service }}: a fallback answers {{ $value | humanizePercentage }} of calls to {{ $labels.name }}'
           runbook_url: docs/runbook.md#resiliencefallbackinuse
+
+      # A pause is stored, and outlasts restarts and deploys.
+      - alert: ResilienceJobsPaused
+        expr: max by (service, name) (resilience_jobs_paused) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: queue {{ $labels.name }} is paused'
+          runbook_url: docs/runbook.md#resiliencejobspaused
+
+      # It counts from the tick, so it suits a schedule of any period.
+      - alert: ResilienceScheduleLate
+        expr: max by (service, name) (resilience_jobs_schedule_late_seconds) > 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: schedule {{ $labels.name }} has had no success for a tick of {{ $value | humanizeDuration }} ago'
+          runbook_url: docs/runbook.md#resilienceschedulelate

@@ -33,10 +33,11 @@ export async function createScheduler(
   const { StoreConnection } = await import('./bullmq/store-connection.js');
   const store = await StoreConnection.create({ ...settings, connection: jobConnection }, embedded);
   const { AppScheduler } = await import('./bullmq/app.scheduler.js');
-  const scheduler = new AppScheduler(new JobCatalog(app, config), origins, store, settings, app);
+  const catalog = new JobCatalog(app, config);
+  const scheduler = new AppScheduler(catalog, origins, store, settings, app);
   if (settings.dashboard.enabled) {
     const { mountDashboard } = await import('./dashboard/dashboard.js');
-    mountDashboard(app, { store, settings, schedules: () => scheduler.reportOnSchedules() });
+    mountDashboard(app, { store, settings, catalog, schedules: () => scheduler.reportOnSchedules() });
   }
   return { scheduler, storeStatus: store.status };
 }

@@ -5,11 +5,16 @@ import { describeError } from '../core/failure/describe-error.js';
 
 const SCOPE = 'nestjs-resilience-starter';
 
+type Api = Pick<
+  typeof OpenTelemetry,
+  'trace' | 'context' | 'propagation' | 'ROOT_CONTEXT' | 'SpanKind' | 'SpanStatusCode'
+>;
+
 /** Makes each call a span of whichever SDK the app has registered. With none, the API does nothing. */
 export class OpenTelemetryTracer implements Tracer {
   private readonly tracer: OpenTelemetry.Tracer;
 
-  constructor(private readonly api: typeof OpenTelemetry) {
+  constructor(private readonly api: Api) {
     this.tracer = api.trace.getTracer(SCOPE);
   }
 

@@ -1,31 +1,30 @@
-import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Logger } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
 import { OpenRoutes } from '../../nest/open-routes.js';
 import { RESILIENCE_OPTIONS } from '../../nest/tokens.js';
 import { JobStoreUnavailableError } from '../base.scheduler.js';
-import type { StoreConnection } from '../bullmq/store-connection.js';
-import type { JobsSettings } from '../jobs-settings.js';
 import { describeError } from '../storable.js';
-import { createBoard } from './board.js';
+import { Board } from './board.js';
 import { dashboardGuard, type Refusal } from './dashboard.guard.js';
+import type { DashboardSource } from './source.js';
 
 /** No other site may frame the page to steal a click, and it loads nothing from elsewhere, not even its fonts. */
 const CONTENT_POLICY =
   "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'";
 
 /** Mounts bull-board behind the guard, as a handler that Express and Fastify both take. */
-export function mountDashboard(app: ModuleRef, store: StoreConnection, settings: JobsSettings): void {
+export function mountDashboard(app: ModuleRef, source: DashboardSource): void {
+  const { settings } = source;
   const guard = dashboardGuard(settings.dashboard, app.get(RESILIENCE_OPTIONS).authorize);
-  let board: RequestListener | undefined;
+  const board = new Board(source);
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     response.setHeader('Content-Security-Policy', CONTENT_POLICY);
     response.setHeader('Cache-Control', 'no-store');
     const refusal = await guard(request);
     if (refusal) return refuse(response, refusal);
-    board ??= await store.use(async (queue) => createBoard(store, queue, settings));
-    board(request, response);
+    await board.serve(request, response);
   }
 
   app.get(OpenRoutes).use('jobs.dashboard.path', settings.dashboard.path, (request, response) => {

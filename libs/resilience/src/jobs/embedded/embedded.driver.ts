@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { sqlBackendFactory } from '../bullmq/internals/sql-backend.js';
 import { SqlNotes } from '../bullmq/internals/sql-notes.js';
-import { probeTables, readSqlBacklog } from '../bullmq/internals/sql-tables.js';
+import { probeTables, readSqlBacklog, readSqlDueTime } from '../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import type { PgliteStore } from './pglite.store.js';
 
@@ -34,6 +34,7 @@ export async function embeddedDriver(store: PgliteStore, { schema, queueName }: 
     connectionFor: () => Object.assign(new EventEmitter(), { query, connect: connectListener, end: async () => {} }),
     probe,
     readBacklog: (ofQueue) => readSqlBacklog({ query }, ofQueue),
+    readDueTime: (ofQueue, id) => readSqlDueTime({ query }, ofQueue, id),
     // The app's own tables are there too, so the store closes by itself, with the app.
     close: async () => {},
   };

@@ -43,6 +43,8 @@ export interface StoreDriver {
   /** Writes something, since a store may answer and yet store nothing. Resolves with the time on the store's clock. */
   probe(): Promise<number>;
   readBacklog(queueName: string): Promise<Backlog>;
+  /** Of a job that is delayed, by its stored id. */
+  readDueTime(queueName: string, id: string): Promise<number | undefined>;
   /** The real cause, where the client's own error says only that it is not connected. */
   explain?(error: unknown): unknown;
   close(): Promise<void>;

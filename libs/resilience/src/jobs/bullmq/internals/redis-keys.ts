@@ -35,7 +35,9 @@ const NOTE_DUE = `
     redis.call('HSET', KEYS[1] .. id, 'resilienceDueAt', dueAt)
   end`;
 
-// A delayed job's score is its due time, shifted by 12 bits.
+/** A delayed job's score is its due time, shifted by 12 bits. */
+const SCORES_PER_MS = 4096;
+
 const BACKLOG = `
   local prefix = KEYS[1]
   local nextId = redis.call('LINDEX', prefix .. 'wait', -1)
@@ -44,7 +46,7 @@ const BACKLOG = `
     { redis.call('LLEN', prefix .. 'wait'), redis.call('ZCARD', prefix .. 'delayed'), redis.call('LLEN', prefix .. 'active'),
       redis.call('ZCARD', prefix .. 'completed'), redis.call('ZCARD', prefix .. 'failed') },
     nextId and redis.call('HMGET', prefix .. nextId, 'timestamp', 'opts', 'processedOn', 'resilienceDueAt') or {},
-    firstDelayed[2] and { math.floor(firstDelayed[2] / 4096) } or {},
+    firstDelayed[2] and { math.floor(firstDelayed[2] / ${SCORES_PER_MS}) } or {},
   }`;
 
 type BacklogReply = [counts: number[], nextWaiting: (string | null)[], firstDelayedDueAt: number[]];
@@ -76,6 +78,11 @@ export class RedisKeys {
       counts: { waiting, delayed, active, completed, failed },
       earliestDueAt: dueTimes.length > 0 ? Math.min(...dueTimes) : undefined,
     };
+  }
+
+  async readDueTime(id: string): Promise<number | undefined> {
+    const score = await this.client().zscore(`${this.prefix}delayed`, id);
+    return score === null ? undefined : Math.floor(Number(score) / SCORES_PER_MS);
   }
 
   putOffChecksAfterAGap({ gapMs, graceMs }: StallTiming): Promise<unknown> {

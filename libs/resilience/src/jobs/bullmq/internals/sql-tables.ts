@@ -19,6 +19,8 @@ const BACKLOG = `
   SELECT state::text, count(*) AS count, min(coalesce(process_at_ms, added_at_ms)) AS due_at
   FROM job WHERE queue = $1 GROUP BY state`;
 
+const DUE_TIME = `SELECT process_at_ms AS due_at FROM job WHERE queue = $1 AND id = $2 AND state = 'delayed'`;
+
 /** What the role may not do that BullMQ's functions need. Takes the schema. */
 export const MISSING_RIGHTS = `
   SELECT format('%s on %s', privilege, relname) AS missing
@@ -48,6 +50,11 @@ export async function readSqlBacklog(store: SqlRunner, queueName: string): Promi
     counts: Object.fromEntries(states.map(({ state, count }) => [state, Number(count)])),
     earliestDueAt: dueTimes.length > 0 ? Math.min(...dueTimes) : undefined,
   };
+}
+
+export async function readSqlDueTime(store: SqlRunner, queueName: string, id: string): Promise<number | undefined> {
+  const { rows } = await store.query(DUE_TIME, [queueName, id]);
+  return rows.length > 0 ? Number((rows[0] as { due_at: unknown }).due_at) : undefined;
 }
 
 /** Takes the queue and the time. */

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { PATIENCE_MS } from '../../../stores/patience.js';
 import { sqlBackendFactory } from '../../bullmq/internals/sql-backend.js';
 import { SqlNotes } from '../../bullmq/internals/sql-notes.js';
-import { probeTables, readSqlBacklog } from '../../bullmq/internals/sql-tables.js';
+import { probeTables, readSqlBacklog, readSqlDueTime } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { JobListener } from './job-listener.js';
 import { JobsSchema } from './schema.js';
@@ -42,6 +42,7 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
     connectionFor,
     probe: () => probeTables(pool, options.queueName),
     readBacklog: (queueName) => readSqlBacklog(patientPool, queueName),
+    readDueTime: (queueName, id) => readSqlDueTime(pool, queueName, id),
     close: async () => pool.close(),
   };
 }

@@ -33,6 +33,7 @@ export function redisDriver(options: DriverOptions): StoreDriver {
     connectionFor: () => client,
     probe: () => keysOf(options.queueName).probe(),
     readBacklog: (queueName) => keysOf(queueName).readBacklog(),
+    readDueTime: (queueName, id) => keysOf(queueName).readDueTime(id),
     explain,
     close: async () => clients.close(),
   };
