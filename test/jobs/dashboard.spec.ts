@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { Job, Recurring } from 'nestjs-resilience-starter/jobs';
 import { chromium } from 'playwright-core';
 import { describeWith } from '../support/needs.js';
 import { eventually, findProgram, freePort, startPostgres } from '../support/servers.mjs';
@@ -175,6 +176,54 @@ describeWith('postgres', 'the dashboard', () => {
       expect([job.attempts, job.history.length, booted.work.runs.length]).toEqual([1, 3, 4]);
       expect(await page.evaluate('window.ran')).toBeUndefined();
       expect([...hosts]).toEqual([booted.url]);
+    });
+
+    it('offers only what works, says why a value is refused, and shows lanes and schedules', async () => {
+      class Ledger {
+        @Recurring({ id: 'settlement', cron: '30 2 1 1 *', timeZone: 'Europe/London' })
+        @Job({ queue: 'ledger' })
+        async settle() {}
+      }
+      const booted = await boot({ access: 'local' }, { providers: [Work, Ledger] });
+      await booted.jobs.of(Work, { id: 'done' }).quick();
+      await booted.reaches('done', 'succeeded');
+      await failOne(booted);
+      await booted.jobs.of(Work, { id: 'later', at: new Date('2999-06-01T12:00Z') }).quick();
+      const page = await browser.newPage({ locale: 'de-DE' });
+      const shows = (text) => eventually(async () => expect(await page.innerText('body')).toContain(text));
+
+      async function actionsOn(status, id) {
+        await page.goto(`${booted.url}/jobs/queue/${booted.queue}?status=${status}`);
+        await shows(id);
+        const names: string[] = [];
+        for (const button of await page.locator('[class^=jobActions] button:visible').all()) {
+          await button.hover();
+          const tip = page.getByText(/^(Promote|Reschedule|Retry|Clean|Duplicate|Update Data)$/);
+          names.push(await eventually(async () => (await tip.allInnerTexts()).find((name) => !names.includes(name)) ?? false));
+        }
+        return names;
+      }
+
+      expect(await actionsOn('completed', 'job-done')).toEqual(['Clean']);
+      expect(await actionsOn('failed', 'job-a~002f1')).toEqual(['Retry', 'Clean']);
+      expect(await actionsOn('delayed', 'job-later')).toEqual(['Promote', 'Reschedule', 'Clean']);
+      await shows('for the time that it was scheduled for');
+      await shows('2999');
+      if (process.env.SHOT) await page.screenshot({ path: '/tmp/shot1.png' });
+
+      await page.locator('main [class*=trigger-]').first().click();
+      await page.getByRole('menuitem', { name: 'Empty' }).waitFor();
+      expect(await page.getByRole('menuitem').allInnerTexts()).not.toContain('Add job');
+      await page.getByRole('menuitem', { name: 'Set concurrency' }).click();
+      await page.getByRole('spinbutton').fill('9999999999');
+      await page.getByRole('button', { name: 'Save' }).click();
+      await shows('The concurrency can be 1,000,000 at most.');
+      if (process.env.SHOT) await page.screenshot({ path: '/tmp/shot2.png' });
+
+      await page.goto(`${booted.url}/jobs/job-schedulers`);
+      for (const text of ['settlement', `${booted.queue}/ledger`, '30 2 1 1 *', 'Europe/London']) await shows(text);
+      expect(await page.locator('tbody button[aria-label]:visible').count()).toBe(0);
+      if (process.env.SHOT) await page.screenshot({ path: '/tmp/shot3.png' });
     });
 
     it('cannot be used or framed by a page of another site', async () => {

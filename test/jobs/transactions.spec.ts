@@ -10,6 +10,7 @@ import { DataSource } from 'typeorm';
 import ts from 'typescript';
 import { describeWith } from '../support/needs.js';
 import { startPostgres, startRedis } from '../support/servers.mjs';
+import { officeWith } from './contract-lanes.js';
 import { bootJobs, tempFolder, Work } from './harness.js';
 
 /** The adapter exactly as the manual gives it. */
@@ -109,6 +110,18 @@ describeWith('postgres', "a job in the app's PostgreSQL transaction", () => {
 
     await reaches('one', 'succeeded');
     expect(work.runs).toHaveLength(1);
+  });
+
+  it.each(Object.keys(DRIVERS))('goes to its lane through %s', async (driver) => {
+    const Office = officeWith('reports');
+    const { jobs, metric, queue } = await bootJobs({ url, worker: { enabled: false } }, { providers: [Office] });
+    const inTransaction = await DRIVERS[driver]();
+
+    await inTransaction((transaction) => jobs.of(Office, { id: 'r1', transaction }).report('r1'));
+
+    expect(await metric('resilience_jobs', `name="${queue}/reports"`, 'state="waiting"')).toBe(1);
+    const otherLane = inTransaction((transaction) => jobs.of(Office, { id: 'r1', transaction }).remind());
+    await expect(otherLane).rejects.toThrow('belongs to a Office.report job');
   });
 
   it('is stored in the documented format, as a job outside one is', async () => {

@@ -1,9 +1,9 @@
-// Pins a release: writes its API and samples of what it stores into test/release/<version>/, which then never changes.
+// Pins a release: writes its API, its build and samples of what it stores into test/release/<version>/, which then never changes.
 //
 //   git clone --branch <tag> . ../release && npm run --prefix ../release setup
 //   node test/release/pin.mjs ../release
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { Redis } from 'ioredis';
 import ts from 'typescript';
@@ -30,6 +30,12 @@ function pinApi() {
     .map(({ fileName }) => relative(release, fileName))
     .filter((file) => file.startsWith('dist/'));
   pack(pinned('declarations.tar.xz'), release, ['package.json', ...declarations]);
+}
+
+/** So that tests can run it beside today's build. */
+function pinBuild() {
+  const scripts = readdirSync(join(release, 'dist/esm'), { recursive: true }).filter((file) => /\.c?js$/.test(file));
+  pack(pinned('build.tar.xz'), release, ['package.json', ...scripts.map((file) => `dist/esm/${file}`)]);
 }
 
 /** Gives the jobs as the release's `get` shows them. */
@@ -104,6 +110,7 @@ async function pinEmbedded() {
 await runScript(async () => {
   mkdirSync(pinned(''), { recursive: true });
   pinApi();
+  pinBuild();
   try {
     const contents = { postgres: await pinPostgres(), redis: await pinRedis(), embedded: await pinEmbedded() };
     writeFileSync(pinned('contents.json'), `${JSON.stringify(contents, null, 2)}\n`);
