@@ -2,9 +2,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 
-const { HOST = '127.0.0.1', PORT = '3000', SMS_PORT = '0', SMS_BASE_URL } = process.env;
+const { HOST = '127.0.0.1', PORT = '3000', SMS_PORT = '0', SMS_BASE_URL, DATA_DIR = '.data/clinic' } = process.env;
 const children = [];
 let stopping = false;
 
@@ -55,7 +56,9 @@ async function start() {
   await requireFreePort('SMS_PORT', SMS_PORT, '127.0.0.1');
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, stop);
 
-  const provider = SMS_BASE_URL ?? (await run('sms-provider', { PORT: SMS_PORT }));
+  // Beside the clinic's data, so that deleting the folder empties both.
+  const JOURNAL_FILE = join(DATA_DIR, 'simulated-phones.jsonl');
+  const provider = SMS_BASE_URL ?? (await run('sms-provider', { PORT: SMS_PORT, JOURNAL_FILE }));
   if (stopping) return;
   console.log('Starting the clinic. Its first start takes longer, since it makes the database.');
   const clinic = await run('clinic', { SMS_BASE_URL: provider, SMS_SIMULATOR: String(!SMS_BASE_URL) });

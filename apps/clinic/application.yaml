@@ -4,6 +4,8 @@ app:
   port: ${PORT:3000}
   # One database holds the reminders and their jobs, so that one transaction can commit both.
   database-url: ${DATABASE_URL:embedded}
+  country: ${CLINIC_COUNTRY:GB}
+  time-zone: ${CLINIC_TIME_ZONE:UTC}
   sms:
     concurrency: 10
   reminders:

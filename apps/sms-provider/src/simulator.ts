@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as v from 'valibot';
 import { type Fault, FaultSchema } from './fault.js';
+import type { Delivery, Journal } from './journal.js';
 
 /** Well formed, but nobody has it. */
 const UNKNOWN_NUMBER = '+15550000000';
@@ -20,6 +21,10 @@ export class Simulator {
   private readonly keys = new Set<string>();
   private callsUnderFault = 0;
   private passedAt: number[] = [];
+
+  constructor(private readonly journal?: Journal) {
+    for (const delivery of journal?.read() ?? []) this.remember(delivery);
+  }
 
   switchTo(fault: unknown): void {
     this.fault = v.parse(FaultSchema, fault);
@@ -44,9 +49,14 @@ export class Simulator {
       return { status: 400, body: { error: 'No such number.' } };
     }
     if (key && this.fault.honoursKey && this.keys.has(key)) return { status: 200, body: { duplicate: true } };
+    this.journal?.append({ to, text, key });
+    this.remember({ to, text, key });
+    return { status: 201, body: { duplicate: false } };
+  }
+
+  private remember({ to, text, key }: Delivery): void {
     if (key) this.keys.add(key);
     (this.phones[to] ??= []).push(text);
-    return { status: 201, body: { duplicate: false } };
   }
 
   /** Counted, not drawn, so that a run can be repeated. */

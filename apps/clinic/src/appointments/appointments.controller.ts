@@ -1,41 +1,52 @@
-import { Body, Controller, Get, HttpStatus, Param, Post, Query, Res, UseFilters } from '@nestjs/common';
+import {
+  Body,
+  Controller,
+  Get,
+  Headers,
+  HttpCode,
+  HttpStatus,
+  Param,
+  Patch,
+  Post,
+  Query,
+  Res,
+  UseFilters,
+} from '@nestjs/common';
 import type { Response } from 'express';
 import * as v from 'valibot';
 import { idPipe } from '../id.pipe.js';
-import { ReminderService, type ReminderStatus } from '../reminders/reminder.service.js';
+import type { ReminderStatus, Standing } from '../reminders/progress.js';
+import { ReminderService } from '../reminders/reminder.service.js';
 import { InvalidRecipientFilter } from '../sms/invalid-recipient.filter.js';
 import { type Appointment, AppointmentsRepository } from './appointments.repository.js';
-import { type Booking, BookingSchema } from './booking.schema.js';
+import { AppointmentsService } from './appointments.service.js';
+import { BookingPipe, ChangePipe } from './booking.pipes.js';
+import type { Booking, Change } from './booking.schema.js';
+import { type ListQuery, ListSchema } from './list.schema.js';
 
 const MODES = ['direct', 'retry', 'durable'] as const;
 const ModeSchema = v.optional(v.picklist(MODES, 'mode: expected direct, retry or durable'), 'durable');
-const LimitSchema = v.optional(
-  v.message(v.pipe(v.string(), v.regex(/^\d{1,9}$/), v.toNumber()), 'limit: expected a whole number'),
-);
 
-interface ReminderView {
-  reminderId: string;
-  status: ReminderStatus;
-}
-type AppointmentView = Omit<Appointment, 'reminder'> & ReminderView;
+type AppointmentView = Omit<Appointment, 'reminder'> & Standing & { reminderId: string };
 
 @Controller('appointments')
 export class AppointmentsController {
   constructor(
+    private readonly service: AppointmentsService,
     private readonly appointments: AppointmentsRepository,
     private readonly reminders: ReminderService,
   ) {}
 
   @Post()
-  book(@Body({ schema: BookingSchema }) booking: Booking): Promise<{ id: string }> {
-    return this.appointments.book(booking);
+  book(@Body(BookingPipe) booking: Booking, @Headers('idempotency-key') key?: string): Promise<{ id: string }> {
+    return this.service.book(booking, key);
   }
 
   @Get()
-  async list(@Query('limit', { schema: LimitSchema }) limit?: number): Promise<AppointmentView[]> {
+  async list(@Query({ schema: ListSchema }) query: ListQuery): Promise<AppointmentView[]> {
     const views = [];
     // One at a time, so that a long list does not take every database connection.
-    for (const appointment of await this.appointments.latest(limit)) views.push(await this.view(appointment));
+    for (const appointment of await this.appointments.latest(query)) views.push(await this.view(appointment));
     return views;
   }
 
@@ -44,25 +55,37 @@ export class AppointmentsController {
     return this.view(await this.appointments.get(id));
   }
 
+  @Patch(':id')
+  async change(@Param('id', idPipe) id: string, @Body(ChangePipe) change: Change): Promise<AppointmentView> {
+    await this.service.change(id, change);
+    return this.get(id);
+  }
+
+  @Post(':id/cancel')
+  @HttpCode(HttpStatus.OK)
+  async cancel(@Param('id', idPipe) id: string): Promise<AppointmentView> {
+    await this.service.cancel(id);
+    return this.get(id);
+  }
+
   @Post(':id/reminder')
   @UseFilters(InvalidRecipientFilter)
   async remind(
     @Param('id', idPipe) id: string,
     @Query('mode', { schema: ModeSchema }) mode: (typeof MODES)[number],
     @Res({ passthrough: true }) response: Response,
-  ): Promise<ReminderView> {
+  ): Promise<{ reminderId: string; status: ReminderStatus }> {
     const { reminder } = await this.appointments.get(id);
-    if (mode === 'durable') {
-      await this.reminders.enqueue(reminder.id);
-      response.status(HttpStatus.ACCEPTED);
-      return { reminderId: reminder.id, status: reminder.state === 'sent' ? 'sent' : 'pending' };
-    }
-    await (mode === 'retry' ? this.reminders.sendNow(reminder.id) : this.reminders.sendOnce(reminder.id));
-    response.status(HttpStatus.OK);
-    return { reminderId: reminder.id, status: 'sent' };
+    response.status(mode === 'durable' ? HttpStatus.ACCEPTED : HttpStatus.OK);
+    if (reminder.state === 'sent') return { reminderId: reminder.id, status: 'sent' };
+
+    if (mode === 'direct') await this.reminders.sendOnce(reminder.id);
+    if (mode === 'retry') await this.reminders.sendNow(reminder.id);
+    if (mode === 'durable') await this.reminders.enqueue(reminder);
+    return { reminderId: reminder.id, status: mode === 'durable' ? 'pending' : 'sent' };
   }
 
   private async view({ reminder, ...appointment }: Appointment): Promise<AppointmentView> {
-    return { ...appointment, reminderId: reminder.id, status: await this.reminders.statusOf(reminder) };
+    return { ...appointment, reminderId: reminder.id, ...(await this.reminders.standingOf(reminder)) };
   }
 }

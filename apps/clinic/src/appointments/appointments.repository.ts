@@ -1,42 +1,111 @@
 import { Injectable, NotFoundException } from '@nestjs/common';
 import { Database } from '../database/database.js';
-import type { Reminder } from '../reminders/reminders.repository.js';
-import type { Booking } from './booking.schema.js';
+import type { Queryable } from '../database/store.js';
+import { type Reminder, REMINDER_COLUMNS } from '../reminders/reminders.repository.js';
+import type { Booking, Change } from './booking.schema.js';
+import type { ListQuery } from './list.schema.js';
 
-export interface Appointment extends Booking {
+export interface Appointment {
   id: string;
-  reminder: Pick<Reminder, 'id' | 'state'>;
+  patientName: string;
+  patientPhone: string;
+  startsAt: Date;
+  /** In milliseconds. */
+  remindBefore: number | null;
+  cancelledAt: Date | null;
+  reminder: Reminder;
 }
 
+type Row = Omit<Appointment, 'id' | 'reminder'> & Reminder & { appointmentId: string };
+
 const SELECT = `
-  SELECT a.id, patient_name AS "patientName", patient_phone AS "patientPhone", starts_at AS "startsAt",
-         json_build_object('id', r.id, 'state', r.state) AS reminder
+  SELECT a.id AS "appointmentId", patient_name AS "patientName", patient_phone AS "patientPhone",
+         starts_at AS "startsAt", remind_before_ms AS "remindBefore", cancelled_at AS "cancelledAt", ${REMINDER_COLUMNS}
   FROM appointments a JOIN reminders r ON r.appointment_id = a.id`;
 
 @Injectable()
 export class AppointmentsRepository {
   constructor(private readonly database: Database) {}
 
-  /** The reminder gets its id here, so every later try at sending it has the same idempotency key. */
-  async book({ patientName, patientPhone, startsAt }: Booking): Promise<{ id: string }> {
-    const { rows } = await this.database.query<{ id: string }>(
-      `WITH booked AS (
-         INSERT INTO appointments (patient_name, patient_phone, starts_at) VALUES ($1, $2, $3) RETURNING id
-       )
-       INSERT INTO reminders (appointment_id) SELECT id FROM booked RETURNING appointment_id AS id`,
-      [patientName, patientPhone, startsAt],
-    );
-    return rows[0]!;
-  }
-
   async get(id: string): Promise<Appointment> {
-    const { rows } = await this.database.query<Appointment>(`${SELECT} WHERE a.id = $1`, [id]);
-    if (!rows[0]) throw new NotFoundException('No appointment has this id.');
-    return rows[0];
+    return theOne(await this.database.query<Row>(`${SELECT} WHERE a.id = $1`, [id]));
   }
 
-  async latest(limit?: number): Promise<Appointment[]> {
-    const sql = `${SELECT} ORDER BY booked_at DESC LIMIT $1`;
-    return (await this.database.query<Appointment>(sql, [limit ?? null])).rows;
+  /** Makes other changes, and tries at sending, wait for the transaction. */
+  async lock(transaction: Queryable, id: string): Promise<Appointment> {
+    return theOne(await transaction.query<Row>(`${SELECT} WHERE a.id = $1 FOR UPDATE`, [id]));
   }
+
+  async latest({ limit, after, search = '' }: ListQuery): Promise<Appointment[]> {
+    const { namePatterns, phonePattern } = patternsFor(search);
+    const { rows } = await this.database.query<Row>(
+      `${SELECT}
+       WHERE ($2::uuid IS NULL OR (booked_at, a.id) < (SELECT booked_at, id FROM appointments WHERE id = $2))
+         AND (patient_name ILIKE ALL ($3) OR patient_phone LIKE $4)
+       ORDER BY booked_at DESC, a.id DESC LIMIT $1`,
+      [limit ?? null, after ?? null, namePatterns, phonePattern],
+    );
+    return rows.map(toAppointment);
+  }
+
+  /** With a key that has booked before, it books nothing and gives that appointment. */
+  async insert(transaction: Queryable, booking: Booking, key?: string): Promise<{ id: string; reminderId?: string }> {
+    const { patientName, patientPhone, startsAt, remindBefore } = booking;
+    const { rows: booked } = await transaction.query<{ id: string; reminderId: string }>(
+      `WITH booked AS (
+         INSERT INTO appointments (patient_name, patient_phone, starts_at, remind_before_ms, booking_key)
+         VALUES ($1, $2, $3, $4, md5($5)) ON CONFLICT (booking_key) DO NOTHING RETURNING id
+       )
+       INSERT INTO reminders (appointment_id) SELECT id FROM booked RETURNING appointment_id AS id, id AS "reminderId"`,
+      [patientName, patientPhone, startsAt, remindBefore ?? null, key || null],
+    );
+    if (booked[0]) return booked[0];
+
+    const sql = 'SELECT id FROM appointments WHERE booking_key = md5($1)';
+    return (await transaction.query<{ id: string }>(sql, [key])).rows[0]!;
+  }
+
+  async update(transaction: Queryable, id: string, details: Required<Change>): Promise<void> {
+    await transaction.query(
+      `UPDATE appointments SET patient_name = $2, patient_phone = $3, starts_at = $4, moved = moved OR starts_at <> $4
+       WHERE id = $1`,
+      [id, details.patientName, details.patientPhone, details.startsAt],
+    );
+  }
+
+  /** Gives the new reminder's id. Whatever still holds the old one, a job or a try, now finds no row. */
+  async replaceReminder(transaction: Queryable, id: string): Promise<string> {
+    const { rows } = await transaction.query<{ id: string }>(
+      `UPDATE reminders SET id = DEFAULT, state = DEFAULT, send_at = NULL, tried_at = NULL, unanswered_tries = 0,
+         problem = NULL
+       WHERE appointment_id = $1 RETURNING id`,
+      [id],
+    );
+    return rows[0]!.id;
+  }
+
+  async cancel(id: string): Promise<void> {
+    const sql = 'UPDATE appointments SET cancelled_at = now() WHERE id = $1 AND cancelled_at IS NULL';
+    await this.database.query(sql, [id]);
+  }
+}
+
+/** Words match in any order. Digits match however they are spaced, and without the 0 that the stored number lacks. */
+function patternsFor(search: string): { namePatterns: string[]; phonePattern: string | null } {
+  const words = search.match(/\S+/g) ?? [];
+  const digits = search.replace(/\(0\)|\D/g, '').replace(/^0+(?=\d{4})/, '');
+  return {
+    namePatterns: words.map((word) => `%${word.replace(/[\\%_]/g, '\\$&')}%`),
+    phonePattern: digits && !/\p{L}/u.test(search) ? `%${digits}%` : null,
+  };
+}
+
+function theOne({ rows: [row] }: { rows: Row[] }): Appointment {
+  if (!row) throw new NotFoundException('No appointment has this id.');
+  return toAppointment(row);
+}
+
+function toAppointment(row: Row): Appointment {
+  const { appointmentId, patientName, patientPhone, startsAt, remindBefore, cancelledAt, ...reminder } = row;
+  return { id: appointmentId, patientName, patientPhone, startsAt, remindBefore, cancelledAt, reminder };
 }

@@ -1,32 +1,58 @@
+import { parseDuration } from 'nestjs-resilience-starter';
 import * as v from 'valibot';
+import type { Locale } from '../locale/locale.js';
 
-const NAME = 'expected a name of 1 to 200 characters, on one line';
-const PHONE = 'expected a phone number such as +15550100001';
+// The page shows these beside their fields.
+const NAME = 'Enter the patient’s name, on one line of up to 200 characters.';
+const PHONE = 'That is not a phone number. Check its digits, and start a foreign one with + and its country code.';
+const PAST = 'That time has passed. Choose a later one.';
+// Only a program can get these wrong.
 const TIME = 'expected a date and time with its zone, such as 2030-01-15T09:30:00Z';
+const DURATION = 'expected a duration such as 24h, 90m or 2d';
 
-export const BookingSchema = v.object(
-  {
-    patientName: v.message(v.pipe(v.string(), v.trim(), v.regex(/^\P{Cc}{1,200}$/u)), NAME),
-    patientPhone: v.message(
-      v.pipe(
-        v.string(),
-        v.transform((phone) => phone.replace(/[\s().-]/g, '')),
-        v.regex(/^\+?\d{7,15}$/),
-      ),
-      PHONE,
-    ),
-    startsAt: v.config(v.pipe(v.string(), v.isoTimestamp(), v.check(isRealDay), v.toDate()), {
-      message: TIME,
-      abortPipeEarly: true,
-    }),
-  },
-  (issue) => (issue.path ? 'is missing' : 'expected JSON with patientName, patientPhone and startsAt'),
+const NameSchema = v.message(v.pipe(v.string(), v.trim(), v.regex(/^\P{Cc}{1,200}$/u)), NAME);
+
+const StartSchema = v.config(
+  v.pipe(
+    v.string(),
+    v.isoTimestamp(),
+    v.check(isRealDay),
+    v.toDate(),
+    v.check((time) => time > new Date(), PAST),
+  ),
+  { message: TIME, abortPipeEarly: true },
 );
 
-export type Booking = v.InferOutput<typeof BookingSchema>;
+const DurationSchema = v.pipe(v.unknown(), v.transform(parseDuration), v.number(DURATION));
+
+function detailsIn(locale: Locale) {
+  const readPhone = v.transform((typed: string) => locale.readPhone(typed));
+  return {
+    patientName: NameSchema,
+    patientPhone: v.pipe(v.string(PHONE), readPhone, v.string(PHONE)),
+    startsAt: StartSchema,
+  };
+}
+
+export function bookingSchema(locale: Locale) {
+  return v.object({ ...detailsIn(locale), remindBefore: v.nullish(DurationSchema) }, (issue) =>
+    issue.path ? 'is missing' : 'expected JSON with patientName, patientPhone and startsAt',
+  );
+}
+
+export function changeSchema(locale: Locale) {
+  return v.partial(
+    v.strictObject(detailsIn(locale), (issue) =>
+      issue.path ? 'cannot be changed' : 'expected JSON with patientName, patientPhone or startsAt',
+    ),
+  );
+}
+
+export type Booking = v.InferOutput<ReturnType<typeof bookingSchema>>;
+export type Change = v.InferOutput<ReturnType<typeof changeSchema>>;
 
 /** `Date` would take 30 February as a day in March. */
 function isRealDay(timestamp: string): boolean {
   const day = timestamp.slice(0, 10);
-  return day >= '1970' && new Date(day).toJSON() === `${day}T00:00:00.000Z`;
+  return new Date(day).toJSON() === `${day}T00:00:00.000Z`;
 }

@@ -15,6 +15,19 @@ const MIGRATIONS = [
      appointment_id uuid NOT NULL UNIQUE REFERENCES appointments,
      state text NOT NULL DEFAULT 'new' CHECK (state IN ('new', 'queued', 'refused', 'sent'))
    )`,
+  `ALTER TABLE appointments
+     ADD booking_key text UNIQUE,
+     ADD remind_before_ms double precision,
+     ADD moved boolean NOT NULL DEFAULT false,
+     ADD cancelled_at timestamptz`,
+  `ALTER TABLE reminders
+     ADD send_at timestamptz,
+     ADD tried_at timestamptz,
+     ADD unanswered_tries integer NOT NULL DEFAULT 0,
+     ADD problem text`,
+  `UPDATE reminders SET problem = 'number-refused' WHERE state = 'refused'`,
+  `CREATE INDEX ON appointments (booked_at, id)`,
+  `DROP INDEX appointments_booked_at_idx`,
 ];
 
 export function migrate(store: Store): Promise<void> {

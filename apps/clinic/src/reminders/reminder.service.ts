@@ -1,34 +1,40 @@
-import { Injectable } from '@nestjs/common';
-import { Retryable, TimeLimit, TimeLimitExceededError } from 'nestjs-resilience-starter';
+import { Injectable, Logger } from '@nestjs/common';
+import {
+  ConcurrencyLimit,
+  ConcurrencyLimitExceededError,
+  Retryable,
+  TimeLimit,
+  TimeLimitExceededError,
+} from 'nestjs-resilience-starter';
 import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
+import { Database } from '../database/database.js';
+import type { Queryable } from '../database/store.js';
+import { Locale } from '../locale/locale.js';
 import { SmsClient } from '../sms/sms.client.js';
-import { InvalidRecipientException, SmsUnavailableException } from '../sms/sms.exceptions.js';
-import { type Reminder, RemindersRepository } from './reminders.repository.js';
-
-export type ReminderStatus = 'pending' | 'sent' | 'failed';
-
-const STATUS_WITHOUT_JOB = { new: 'pending', refused: 'failed', sent: 'sent' } as const;
-const TIME = new Intl.DateTimeFormat('en-GB', { dateStyle: 'medium', timeStyle: 'short' });
+import { SmsUnavailableException } from '../sms/sms.exceptions.js';
+import { problemOf } from '../sms/sms.problem.js';
+import { type Standing, standingOf } from './progress.js';
+import { ReminderWithdrawnException } from './reminder-withdrawn.exception.js';
+import { type QueuedReminder, type Recipient, type Reminder, RemindersRepository } from './reminders.repository.js';
 
 @Injectable()
 export class ReminderService {
   constructor(
+    private readonly database: Database,
     private readonly reminders: RemindersRepository,
     private readonly sms: SmsClient,
     private readonly jobs: JobScheduler,
+    private readonly locale: Locale,
   ) {}
 
   /** One try, and safe to repeat: the check stops most repeats, and the idempotency key the rest. */
   async sendOnce(id: string): Promise<void> {
-    const { state, patientName, patientPhone, startsAt } = await this.reminders.get(id);
-    if (state === 'sent') return;
     try {
-      await this.sms.send(patientPhone, `${patientName}, your appointment is on ${TIME.format(startsAt)}.`, id);
+      await this.checkAndSend(id);
     } catch (error) {
-      if (error instanceof InvalidRecipientException) await this.reminders.markRefused(id);
+      if (error instanceof ConcurrencyLimitExceededError) await this.reminders.markFailed(id, 'busy');
       throw error instanceof TimeLimitExceededError ? new SmsUnavailableException(error) : error;
     }
-    await this.reminders.markSent(id);
   }
 
   /** Someone is waiting: this covers seconds. */
@@ -41,22 +47,67 @@ export class ReminderService {
   /** It must not be lost: this covers hours, deploys and crashes. */
   @Job({ name: 'Send appointment reminder %0', retries: '${app.reminders.retries:10}' })
   async sendReminder(id: string): Promise<void> {
-    await this.sendOnce(id);
+    try {
+      await this.sendOnce(id);
+    } catch (error) {
+      if (!(error instanceof ReminderWithdrawnException)) throw error;
+    }
   }
 
-  /** Requeues the reminder's job if it has failed. Else stores it: the same id is the same job. */
-  async enqueue(id: string): Promise<void> {
-    if (await this.jobs.requeue(id)) return;
-    await this.reminders.markQueued(id, (transaction) =>
-      this.jobs.of(ReminderService, { id, transaction }).sendReminder(id),
-    );
+  /** Has a job send it now: the one that has failed, or a new one. The same id is the same job. */
+  async enqueue(reminder: Reminder): Promise<void> {
+    if (reminder.isCancelled || reminder.isOver) throw new ReminderWithdrawnException();
+    if (await this.jobs.requeue(jobIdOf(reminder))) return;
+
+    const queued = await this.database.transaction((transaction) => this.schedule(transaction, reminder.id, null));
+    if (!queued) return this.requireSent(reminder.id);
+    if (jobIdOf(queued) !== jobIdOf(reminder)) await this.removeJob(reminder);
+  }
+
+  /** The reminder's new state and its job commit with the caller's transaction, or neither does. */
+  async schedule(transaction: Queryable, id: string, sendAt: Date | null): Promise<QueuedReminder | undefined> {
+    const queued = await this.reminders.markQueued(transaction, id, sendAt);
+    if (!queued) return undefined;
+    await this.jobs.of(ReminderService, { id: jobIdOf(queued), at: sendAt ?? undefined, transaction }).sendReminder(id);
+    return queued;
+  }
+
+  /** Only tidies up: a job that stays finds nothing to send. */
+  async removeJob(reminder: Reminder): Promise<void> {
+    const id = jobIdOf(reminder);
+    await this.jobs.cancel(id).catch(() => Logger.warn(`Could not remove the job ${id}`, 'ReminderService'));
   }
 
   /** Asks the job instead of copying its fate, so neither a crash nor a requeue can leave this stale. */
-  async statusOf({ id, state }: Pick<Reminder, 'id' | 'state'>): Promise<ReminderStatus> {
-    if (state !== 'queued') return STATUS_WITHOUT_JOB[state];
-    const job = await this.jobs.get(id);
-    // A job that someone removed will not send it either.
-    return !job || job.state === 'failed' ? 'failed' : 'pending';
+  async standingOf(reminder: Reminder): Promise<Standing> {
+    return standingOf(reminder, reminder.state === 'queued' ? await this.jobs.get(jobIdOf(reminder)) : undefined);
   }
+
+  /** The limit is here, not on the client, so that a change made during the wait for a slot stops the text. */
+  @ConcurrencyLimit({ name: 'sms', limit: '${app.sms.concurrency:10}' })
+  private async checkAndSend(id: string): Promise<void> {
+    const recipient = await this.reminders.beginTry(id);
+    if (!recipient) return this.requireSent(id);
+    try {
+      await this.sms.send(recipient.patientPhone, this.textFor(recipient), id);
+    } catch (error) {
+      await this.reminders.markFailed(id, problemOf(error));
+      throw error;
+    }
+    await this.reminders.markSent(id);
+  }
+
+  private async requireSent(id: string): Promise<void> {
+    const reminder = await this.reminders.find(id);
+    if (reminder?.state !== 'sent') throw new ReminderWithdrawnException();
+  }
+
+  private textFor({ patientName, startsAt, moved }: Recipient): string {
+    return `${patientName}, your appointment ${moved ? 'has moved to' : 'is on'} ${this.locale.formatTime(startsAt)}.`;
+  }
+}
+
+/** A job cannot be brought forward, so one for later has an id of its own, and leaves the reminder's free. */
+function jobIdOf({ id, sendAt }: QueuedReminder): string {
+  return sendAt ? `${id}-scheduled` : id;
 }

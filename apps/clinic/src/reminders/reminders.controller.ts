@@ -1,6 +1,7 @@
 import { Controller, Get, Param } from '@nestjs/common';
 import { idPipe } from '../id.pipe.js';
-import { ReminderService, type ReminderStatus } from './reminder.service.js';
+import type { ReminderStatus } from './progress.js';
+import { ReminderService } from './reminder.service.js';
 import { RemindersRepository } from './reminders.repository.js';
 
 @Controller('reminders')
@@ -12,6 +13,7 @@ export class RemindersController {
 
   @Get(':id')
   async get(@Param('id', idPipe) id: string): Promise<{ status: ReminderStatus }> {
-    return { status: await this.service.statusOf(await this.reminders.get(id)) };
+    const { status } = await this.service.standingOf(await this.reminders.get(id));
+    return { status };
   }
 }

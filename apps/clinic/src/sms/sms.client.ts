@@ -1,7 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import {
   CircuitBreaker,
-  ConcurrencyLimit,
   type HttpClient,
   HttpStatusError,
   InjectHttpClient,
@@ -14,7 +13,6 @@ export class SmsClient {
   constructor(@InjectHttpClient('sms') private readonly http: HttpClient) {}
 
   @CircuitBreaker('sms')
-  @ConcurrencyLimit({ name: 'sms', limit: '${app.sms.concurrency:10}' })
   @TimeLimit({ name: 'sms', duration: '3s' })
   async send(to: string, text: string, idempotencyKey: string): Promise<void> {
     try {

@@ -1,0 +1,83 @@
+import { formatTime, fromField, toField, tomorrowMorning } from './clinic-time.js';
+import { $, call, isAvailable, setAvailable } from './page.js';
+
+const booking = $('#booking');
+const change = $('#change');
+const dialog = $('dialog');
+
+// `crypto.randomUUID` is missing on a page that is served over plain HTTP.
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join('-');
+
+export function setUpBooking(onBooked) {
+  // Pressing Book again after a lost reply repeats the key, and so books nothing new.
+  let key = newKey();
+  booking.oninput = () => (key = newKey());
+  booking.elements.startsAt.value ||= tomorrowMorning();
+  // The first click of a double click may already have emptied the form.
+  $('button', booking).onclick = (event) => event.detail < 2;
+
+  onSubmit(booking, async ({ remindBefore, ...details }) => {
+    $('#booked').textContent = '';
+    const body = { ...details, remindBefore: remindBefore || undefined };
+    const answer = await call('POST', 'appointments', body, { 'idempotency-key': key });
+    if (!answer.ok) return answer;
+
+    $('#booked').textContent = `Booked ${details.patientName} for ${formatTime(details.startsAt)}.`;
+    booking.reset();
+    booking.elements.startsAt.value = tomorrowMorning();
+    booking.elements.patientName.focus();
+    onBooked();
+    return answer;
+  });
+}
+
+export function openChange({ id, patientName, patientPhone, startsAt }, onChanged) {
+  const before = { patientName, patientPhone, startsAt: toField(startsAt) };
+  for (const [name, value] of Object.entries(before)) change.elements[name].value = value;
+  showErrors(change, []);
+  $('#close').onclick = () => dialog.close();
+  dialog.showModal();
+
+  onSubmit(change, async (details) => {
+    // Only what was edited, so as not to undo what a colleague has changed meanwhile.
+    const edited = Object.entries(details).filter(([name]) => change.elements[name].value !== before[name]);
+    const answer = await call('PATCH', `appointments/${id}`, Object.fromEntries(edited));
+    if (!answer.ok) return answer;
+
+    dialog.close();
+    onChanged();
+    return answer;
+  });
+}
+
+function onSubmit(form, send) {
+  const button = $('button', form);
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (!isAvailable(button)) return;
+
+    const fields = Object.fromEntries(new FormData(form));
+    if (!fields.startsAt) return showErrors(form, ['startsAt: Enter a full date and time.']);
+    const startsAt = fromField(fields.startsAt);
+    if (!startsAt) return showErrors(form, ['startsAt: The clocks go forward then, so there is no such time.']);
+
+    setAvailable(button, false);
+    const { ok, body } = await send({ ...fields, startsAt });
+    setAvailable(button, true);
+    showErrors(form, ok ? [] : [body.message].flat());
+  };
+}
+
+/** A message that starts with a field's name goes beside that field. */
+function showErrors(form, messages) {
+  for (const alert of form.querySelectorAll('[role=alert]')) alert.textContent = '';
+  for (const input of form.querySelectorAll('input')) input.removeAttribute('aria-invalid');
+  for (const message of messages) {
+    const [, name, text] = /^(\w+): (.*)/.exec(message) ?? [];
+    const input = form.elements[name];
+    input?.setAttribute('aria-invalid', 'true');
+    const alert = $('[role=alert]', input?.closest('div') ?? $('footer', form));
+    alert.textContent = input ? text : message;
+  }
+  $('[aria-invalid]', form)?.focus();
+}
