@@ -35,6 +35,9 @@ describe('appointments', () => {
       startsAt: '2030-01-15T09:30:00.000Z',
       reminderId: expect.any(String),
       status: 'pending',
+      remindBefore: null,
+      cancelledAt: null,
+      reminder: { progress: 'not-asked', sendAt: null, problem: null, mayHaveArrived: false },
     });
     expect((await clinic.get('/appointments')).body).toContainEqual(appointment);
     expect((await clinic.get(`/reminders/${appointment.reminderId}`)).body).toEqual({ status: 'pending' });
@@ -54,6 +57,14 @@ describe('appointments', () => {
     });
   });
 
+  it.each(['020 7946 0958', '+44 (0)20 7946 0958', '0044 20-7946-0958', '(020)\u00a07946 0958 '])(
+    "reads %j as a number of the clinic's country",
+    async (patientPhone) => {
+      const { id } = await clinic.book({ patientPhone });
+      expect((await clinic.get(`/appointments/${id}`)).body.patientPhone).toBe('+442079460958');
+    },
+  );
+
   it.each([
     ['patientName', undefined],
     ['patientName', '  '],
@@ -61,6 +72,11 @@ describe('appointments', () => {
     ['patientName', 'a'.repeat(201)],
     ['patientPhone', 15550109999],
     ['patientPhone', 'call me'],
+    ['patientPhone', '020 7946'],
+    ['patientPhone', '020 7946 0958 ext 12'],
+    ['remindBefore', 'a day'],
+    ['remindBefore', -1],
+    ['startsAt', '2020-01-15T09:30:00Z'],
     ['startsAt', 'tomorrow'],
     ['startsAt', '2030-01-15T09:30:00'],
     ['startsAt', '2030-02-30T09:30:00Z'],
@@ -242,6 +258,11 @@ describe('a start that cannot work', () => {
 
   it('names SMS_BASE_URL when it is not set', async () => {
     expect(await failedStart({ SMS_BASE_URL: undefined })).toContain('SMS_BASE_URL');
+  });
+
+  it.each(['CLINIC_COUNTRY', 'CLINIC_TIME_ZONE'])('names %s when it is wrong', async (variable) => {
+    const env = { [variable]: 'Britain', DATABASE_URL: 'postgres://127.0.0.1:1/clinic' };
+    expect(await failedStart(env)).toContain(`${variable}: expected`);
   });
 
   it('does not take an empty DATABASE_URL to mean the embedded store', async () => {

@@ -2,9 +2,10 @@ import { refreshAppointments, setUpList, showLatest } from './appointments.js';
 import { useTimeZone } from './clinic-time.js';
 import { setUpBooking } from './forms.js';
 import { $, call, setText } from './page.js';
-import { showBreaker, showSimulator } from './panels.js';
+import { showBreaker, showCallList, showSimulator } from './panels.js';
 
 const panels = new Map([
+  ['call-list', showCallList],
   ['front-desk/breaker', showBreaker],
   ['front-desk/simulator', showSimulator],
 ]);

@@ -4,6 +4,7 @@ import { ConfigModule } from '@nestjs/config';
 import { APP_PIPE } from '@nestjs/core';
 import { applicationYaml, ResilienceModule } from 'nestjs-resilience-starter';
 import { AppointmentsModule } from './appointments/appointments.module.js';
+import { CallListModule } from './call-list/call-list.module.js';
 import { FrontDeskModule } from './front-desk/front-desk.module.js';
 import { LocaleModule } from './locale/locale.module.js';
 import { classifySmsError } from './sms/sms.exceptions.js';
@@ -20,6 +21,7 @@ process.env.CLINIC_TIME_ZONE ??= Intl.DateTimeFormat().resolvedOptions().timeZon
     ResilienceModule.forRoot({ file, classifiers: [classifySmsError] }),
     LocaleModule,
     AppointmentsModule,
+    CallListModule,
     FrontDeskModule,
   ],
   providers: [{ provide: APP_PIPE, useClass: StandardSchemaValidationPipe }],

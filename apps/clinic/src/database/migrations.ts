@@ -28,6 +28,8 @@ const MIGRATIONS = [
   `UPDATE reminders SET problem = 'number-refused' WHERE state = 'refused'`,
   `CREATE INDEX ON appointments (booked_at, id)`,
   `DROP INDEX appointments_booked_at_idx`,
+  `CREATE INDEX ON appointments (starts_at)`,
+  `CREATE TABLE calls (appointment_id uuid PRIMARY KEY REFERENCES appointments)`,
 ];
 
 export function migrate(store: Store): Promise<void> {

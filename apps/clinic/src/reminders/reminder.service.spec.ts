@@ -3,6 +3,8 @@ import { Test, type TestingModule } from '@nestjs/testing';
 import { CircuitOpenError, getHttpClientToken, HttpStatusError, ResilienceModule } from 'nestjs-resilience-starter';
 import { JobScheduler } from 'nestjs-resilience-starter/jobs';
 import { setCircuitState, skipRetryWaits, TestJobScheduler } from 'nestjs-resilience-starter/testing';
+import { Database } from '../database/database.js';
+import { Locale } from '../locale/locale.js';
 import { SmsClient } from '../sms/sms.client.js';
 import { classifySmsError, InvalidRecipientException, SmsUnavailableException } from '../sms/sms.exceptions.js';
 import { ReminderService } from './reminder.service.js';
@@ -16,21 +18,23 @@ describe('ReminderService', () => {
   let jobs: TestJobScheduler;
 
   const repository = {
-    get: async () => reminder,
-    markSent: async () => void (reminder.state = 'sent'),
-    markRefused: async () => void (reminder.state = 'refused'),
-    async markQueued(_id, storeJob) {
-      reminder.state = 'queued';
-      await storeJob();
+    find: async () => reminder,
+    async beginTry() {
+      const shouldGo = reminder.state !== 'sent' && !reminder.isCancelled;
+      return shouldGo ? { patientName: 'Patient 1', patientPhone: '+15550100001', startsAt: new Date() } : undefined;
     },
+    markSent: async () => void (reminder.state = 'sent'),
+    markFailed: async (_id, problem) => void (reminder.problem = problem),
+    markQueued: async () => Object.assign(reminder, { state: 'queued' }),
   };
+  const statusNow = async () => (await service.standingOf(reminder)).status;
 
   beforeEach(async () => {
-    reminder = { id: 'r1', state: 'new', patientName: 'Patient 1', patientPhone: '+15550100001', startsAt: new Date() };
+    reminder = { id: 'r1', state: 'new', sendAt: null, problem: null } as Reminder;
     fetch.mockReset().mockResolvedValue(new Response());
     moduleRef = await Test.createTestingModule({
       imports: [ResilienceModule.forRoot({ classifiers: [classifySmsError] })],
-      providers: [ReminderService, SmsClient, { provide: RemindersRepository, useValue: repository }],
+      providers: [ReminderService, SmsClient, { provide: RemindersRepository, useValue: repository }, { provide: Database, useValue: { transaction: (work) => jobs.transaction(work) } }, { provide: Locale, useValue: { formatTime: String } }],
     })
       .overrideProvider(getHttpClientToken('sms'))
       .useValue({ fetch })
@@ -67,29 +71,29 @@ describe('ReminderService', () => {
 
   describe('as a job', () => {
     it('stores one job however often it is asked, and sends when that runs', async () => {
-      await service.enqueue('r1');
-      await service.enqueue('r1');
+      await service.enqueue(reminder);
+      await service.enqueue(reminder);
       expect(jobs.enqueued).toMatchObject([{ name: 'Send appointment reminder r1', args: ['r1'] }]);
-      expect(await service.statusOf(reminder)).toBe('pending');
+      expect(await statusNow()).toBe('pending');
 
       await jobs.runAll();
-      expect(await service.statusOf(reminder)).toBe('sent');
+      expect(await statusNow()).toBe('sent');
     });
 
     it('fails after eleven attempts, and is requeued by asking again', async () => {
       fetch.mockRejectedValue(new HttpStatusError(503));
-      await service.enqueue('r1');
+      await service.enqueue(reminder);
       await jobs.runAll();
       expect(fetch).toHaveBeenCalledTimes(11);
-      expect(await service.statusOf(reminder)).toBe('failed');
+      expect(await statusNow()).toBe('failed');
 
-      await service.enqueue('r1');
-      expect(await service.statusOf(reminder)).toBe('pending');
+      await service.enqueue(reminder);
+      expect(await statusNow()).toBe('pending');
     });
 
     it('spends no attempt behind an open circuit', async () => {
       setCircuitState(moduleRef, 'sms', 'open');
-      await service.enqueue('r1');
+      await service.enqueue(reminder);
       expect(await jobs.runAll()).toMatchObject([{ state: 'delayed', attempts: 0 }]);
 
       setCircuitState(moduleRef, 'sms', 'closed');
@@ -98,16 +102,23 @@ describe('ReminderService', () => {
 
     it('spends no attempt on a provider that asks it to slow down', async () => {
       fetch.mockRejectedValue(new HttpStatusError(429, { headers: { 'retry-after': '1' } }));
-      await service.enqueue('r1');
+      await service.enqueue(reminder);
       expect(await jobs.runAll()).toMatchObject([{ state: 'delayed', attempts: 0 }]);
     });
 
-    it('reads failed once its job is removed, and gets a new one by asking again', async () => {
-      await service.enqueue('r1');
-      await jobs.cancel('r1');
-      expect(await service.statusOf(reminder)).toBe('failed');
+    it('ends without a text when the appointment was cancelled meanwhile', async () => {
+      await service.enqueue(reminder);
+      reminder.isCancelled = true;
+      expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded' }]);
+      expect(fetch).not.toHaveBeenCalled();
+    });
 
-      await service.enqueue('r1');
+    it('reads failed once its job is removed, and gets a new one by asking again', async () => {
+      await service.enqueue(reminder);
+      await jobs.cancel('r1');
+      expect(await statusNow()).toBe('failed');
+
+      await service.enqueue(reminder);
       expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded' }]);
     });
   });

@@ -67,7 +67,7 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
     const parts = policies.map((policy) => policy.partsFor(this));
     const guards = guardsOf(parts);
     const strategies = parts.flatMap(({ strategy }) => strategy ?? []);
-    const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards, call.request!.work);
+    const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards);
     this.createRun = strategies.reduceRight((inner, strategy) => strategy(inner), attempt);
   }
 
@@ -83,8 +83,9 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
   private startCall<T>(work: Work<T>, options: ExecuteOptions | undefined, trace: Trace | undefined): Promise<T> {
     return new Promise((resolve, reject) => {
       this.checkArguments(work, options?.signal);
-      const keys = this.keyedPolicies.length > 0 ? this.keysOf(options) : undefined;
-      const call = new Call(this, { work, options, trace, keys, resolve, reject });
+      const request = { work, options, trace, resolve, reject };
+      const isKeyed = this.keyedPolicies.length > 0;
+      const call = new Call(this, isKeyed ? { ...request, keys: this.keysOf(options) } : request);
       call.start(this.createRun(call, call, call.inheritedAttempt));
     });
   }

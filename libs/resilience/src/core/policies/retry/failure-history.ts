@@ -6,6 +6,8 @@ import { markUncertain } from '../../failure/uncertain-errors.js';
 
 /** What the attempts that were retried add to the error that ends their call. */
 export class FailureHistory {
+  /** A nested call that is not idempotent had succeeded in an attempt that was retried. */
+  hasRepeatedEffect = false;
   private isUncertain = false;
   private lastRealFailure: unknown = undefined;
 

@@ -37,7 +37,6 @@ export class RetryRun extends SequentialRun {
   /** Set while a call that is not idempotent runs. */
   private effect: Effect | undefined = undefined;
   private history: FailureHistory | undefined = undefined;
-  private hasToldOfRepeat = false;
 
   constructor(
     private readonly layer: RetryLayer,
@@ -120,8 +119,8 @@ export class RetryRun extends SequentialRun {
     this.history.add(failed);
 
     const repeated = failed.scope?.effects?.succeeded;
-    if (repeated !== undefined && !this.hasToldOfRepeat) {
-      this.hasToldOfRepeat = true;
+    if (repeated !== undefined && !this.history.hasRepeatedEffect) {
+      this.history.hasRepeatedEffect = true;
       this.tellOfEffect({ name: repeated, effect: 'succeeded' }, true);
     }
     this.tellOfFailure(failed, waitMs);
