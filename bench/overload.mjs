@@ -99,7 +99,9 @@ async function measureAdapter(adapter) {
     const capacity = await measureCapacity(await services[UNPROTECTED].start());
     console.log(`\n${ADAPTERS[adapter]} has a capacity of ${Math.round(capacity)} requests a second.`);
     for (const row of rows.map((name) => ROWS[name])) {
-      const results = await (row.measure ? measureRow(row, services, names, capacity) : measureTrivial(services, names));
+      const results = await (row.measure
+        ? measureRow(row, services, names, capacity)
+        : measureTrivial(services, names));
       report(adapter, row, results);
       addPoints(adapter, row, results);
     }

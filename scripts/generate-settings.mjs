@@ -87,9 +87,10 @@ function rowsOf(section, above = '') {
 function rowOf(path, setting) {
   const value = defaultOf(setting);
   const shown = setting.required ? 'required' : value === undefined ? '' : `\`${value}\``;
-  const takes = isList(setting) && !setting.each
-    ? '[errors](configuration.md#error-lists)'
-    : setting.rule.expected.replace(/,? such as 500ms.*/, '').replace(' that is not empty', '');
+  const takes =
+    isList(setting) && !setting.each
+      ? '[errors](configuration.md#error-lists)'
+      : setting.rule.expected.replace(/,? such as 500ms.*/, '').replace(' that is not empty', '');
   const fallback = setting.fallback ? ` Falls back on \`${setting.fallback}\`.` : '';
   return [path, takes, shown, setting.description + fallback];
 }

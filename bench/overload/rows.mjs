@@ -90,7 +90,13 @@ async function recovery({ service, capacity }) {
 
 /** The services take many short turns, so that drift meets all alike. The first is the one to compare with. */
 export async function trivialRoute(services, durationMs) {
-  const runs = services.map((service) => ({ service, client: new Client(service.port), served: 0, seconds: 0, cpu: 0 }));
+  const runs = services.map((service) => ({
+    service,
+    client: new Client(service.port),
+    served: 0,
+    seconds: 0,
+    cpu: 0,
+  }));
   const [warmUpRounds, rounds] = [10, Math.ceil(durationMs / 200)];
   for (let round = -warmUpRounds; round < rounds; round++) {
     for (const run of round % 2 ? runs : runs.toReversed()) {

@@ -18,7 +18,9 @@ async function startPeer(url) {
   }
   const storeClient = new pg.Pool({ connectionString: url });
   const limiter = await new Promise((resolve, reject) => {
-    const made = new RateLimiterPostgres({ ...options, storeClient }, (error) => (error ? reject(error) : resolve(made)));
+    const made = new RateLimiterPostgres({ ...options, storeClient }, (error) =>
+      error ? reject(error) : resolve(made),
+    );
   });
   return { limiter, close: () => storeClient.end() };
 }

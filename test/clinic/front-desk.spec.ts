@@ -6,7 +6,9 @@ import { eventually, findProgram, startPostgres } from '../support/servers.mjs';
 
 describeWith('chromium', 'the front desk', () => {
   describe('on the embedded store', () => describeFrontDesk(async () => ({})));
-  describeWith('postgres', 'on PostgreSQL', () => describeFrontDesk(async () => ({ DATABASE_URL: (await startPostgres()).url })));
+  describeWith('postgres', 'on PostgreSQL', () =>
+    describeFrontDesk(async () => ({ DATABASE_URL: (await startPostgres()).url })),
+  );
 });
 
 function describeFrontDesk(storeSettings) {
@@ -20,7 +22,12 @@ function describeFrontDesk(storeSettings) {
   beforeAll(async () => {
     provider = await startProvider();
     [clinic, browser] = await Promise.all([
-      startClinic(provider, { ...(await storeSettings()), SMS_SIMULATOR: 'true', REMINDER_RETRIES: '1', CLINIC_TIME_ZONE: 'Europe/London' }),
+      startClinic(provider, {
+        ...(await storeSettings()),
+        SMS_SIMULATOR: 'true',
+        REMINDER_RETRIES: '1',
+        CLINIC_TIME_ZONE: 'Europe/London',
+      }),
       chromium.launch({ executablePath: findProgram('chromium'), args: ['--disable-gpu', '--disable-quic'] }),
     ]);
   }, 180_000);
@@ -90,8 +97,13 @@ function describeFrontDesk(storeSettings) {
 
     await shows(rowOf('Patient Twice'), '+442079460958 · 15 Jul 2030, 09:30');
     await shows(rowOf('Patient Twice'), 'It goes out on 14 Jul 2030, 09:30.');
-    expect((await clinic.get('/appointments?search=Twice')).body).toMatchObject([{ startsAt: '2030-07-15T08:30:00.000Z' }]);
-    expect([await page.getByLabel('Phone').inputValue(), await page.locator('#name-error').innerText()]).toEqual(['', '']);
+    expect((await clinic.get('/appointments?search=Twice')).body).toMatchObject([
+      { startsAt: '2030-07-15T08:30:00.000Z' },
+    ]);
+    expect([await page.getByLabel('Phone').inputValue(), await page.locator('#name-error').innerText()]).toEqual([
+      '',
+      '',
+    ]);
   });
 
   it('says after a reload why a number was refused, and lets it be corrected and cancelled by keyboard alone', async () => {
@@ -191,7 +203,9 @@ function describeFrontDesk(storeSettings) {
 
     await shows(row.locator('output'), '503');
     await eventually(async () => expect(await page.locator('#breaker').innerText()).toBe('open'));
-    expect(await page.locator('#breaker-meaning').innerText()).toMatch(/none goes to the provider.* tries again in \d+ s/);
+    expect(await page.locator('#breaker-meaning').innerText()).toMatch(
+      /none goes to the provider.* tries again in \d+ s/,
+    );
   });
 
   it('has no fault switch without the simulator', async () => {

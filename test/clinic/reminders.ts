@@ -50,7 +50,11 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     await becomes(ahead, { progress: 'sent' });
 
     expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(sendAt));
-    const time = new Date(startsAt).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'short', timeZone: NOON_ZONE });
+    const time = new Date(startsAt).toLocaleString('en-GB', {
+      dateStyle: 'medium',
+      timeStyle: 'short',
+      timeZone: NOON_ZONE,
+    });
     expect(textsOf(ahead)).toEqual([expect.stringContaining(`is on ${time} (${NOON_ZONE} time).`)]);
     expect([(await view(unasked)).reminder.progress, textsOf(unasked)]).toEqual(['not-asked', []]);
   });
@@ -72,7 +76,10 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     await change(appointment, { startsAt: fromNow(2 * HOUR) });
     await allJobsEnd();
 
-    expect(textsOf(appointment)).toEqual([expect.stringContaining('has moved to'), expect.stringContaining('Patient B')]);
+    expect(textsOf(appointment)).toEqual([
+      expect.stringContaining('has moved to'),
+      expect.stringContaining('Patient B'),
+    ]);
   });
 
   it('keeps why a number was refused, and reaches the patient once it is corrected', async () => {
@@ -163,7 +170,10 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     const [reached, cancelled] = [await clinic.book(today), await clinic.book(today)];
     await clinic.remind(reached, 'direct');
     await cancel(cancelled);
-    const others = [await clinic.book({ ...today, remindBefore: '1h' }), await clinic.book({ startsAt: fromNow(13 * HOUR) })];
+    const others = [
+      await clinic.book({ ...today, remindBefore: '1h' }),
+      await clinic.book({ startsAt: fromNow(13 * HOUR) }),
+    ];
     const unreached = await clinic.book(today);
     const listed = async () => (await clinic.get('/call-list')).body.map(({ id }) => id);
 

@@ -2,7 +2,15 @@ import { spawnSync } from 'node:child_process';
 import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from '@jest/globals';
-import { CircuitBreaker, ConcurrencyLimit, loadResilienceConfig, RateLimit, ResilienceRegistry, Retryable, TimeLimit } from 'nestjs-resilience-starter';
+import {
+  CircuitBreaker,
+  ConcurrencyLimit,
+  loadResilienceConfig,
+  RateLimit,
+  ResilienceRegistry,
+  Retryable,
+  TimeLimit,
+} from 'nestjs-resilience-starter';
 import { parse, parseAllDocuments } from 'yaml';
 import { tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
 import { bootApp } from '../support/boot.js';

@@ -86,7 +86,10 @@ export function describeDashboard(boot) {
       ['rate-limit', { max: 9_999_999_999, duration: 1000 }],
       ['rate-limit', { max: 1, duration: 9_999_999_999 }],
     ]) {
-      expect(await api('PUT', path, body)).toMatchObject({ status: 400, body: { message: expect.stringContaining('at most') } });
+      expect(await api('PUT', path, body)).toMatchObject({
+        status: 400,
+        body: { message: expect.stringContaining('at most') },
+      });
     }
     expect((await api('PUT', 'concurrency', { concurrency: 1_000_000 })).status).toBe(200);
     expect((await api('PUT', 'rate-limit', { max: 1_000_000, duration: 86_400_000 })).status).toBe(200);

@@ -199,7 +199,9 @@ describeWith('postgres', 'the dashboard', () => {
         for (const button of await page.locator('[class^=jobActions] button:visible').all()) {
           await button.hover();
           const tip = page.getByText(/^(Promote|Reschedule|Retry|Clean|Duplicate|Update Data)$/);
-          names.push(await eventually(async () => (await tip.allInnerTexts()).find((name) => !names.includes(name)) ?? false));
+          names.push(
+            await eventually(async () => (await tip.allInnerTexts()).find((name) => !names.includes(name)) ?? false),
+          );
         }
         return names;
       }

@@ -35,7 +35,8 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       for (const id of ids) await Promise.all(apps.map(({ jobs, Office }) => jobs.of(Office, { id }).report(id)));
 
       const count = (lane, state) => apps[0].metric('resilience_jobs', `name="${queue}${lane}"`, `state="${state}"`);
-      const total = async (state) => (await count('', state)) + (await count('/reports', state)) + (await count('/exports', state));
+      const total = async (state) =>
+        (await count('', state)) + (await count('/reports', state)) + (await count('/exports', state));
       await eventually(async () => (await total('waiting')) + (await total('running')) === 0);
       expect(runs.sort()).toEqual(ids.sort());
     });

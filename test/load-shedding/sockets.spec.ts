@@ -145,7 +145,9 @@ describe.each(['express', 'fastify'])('load shedding on %s', (adapter) => {
     afterTest(() => (unsubscribe('http.server.request.start', enter), storage.disable()));
     const contexts: unknown[] = [];
     const { port, seen } = await bootBusyApp({ adapter, onWork: () => contexts.push(storage.getStore()) });
-    await (await prepareFlood(port))();
+    await (
+      await prepareFlood(port)
+    )();
 
     expect(contexts).toEqual(seen.map((id) => `/work?ms=20&id=${id}`));
   });

@@ -34,7 +34,9 @@ describe.each(RELEASES)("release %s beside today's build", (version) => {
         await ticking.ask('enqueue', 'order', 'with-steps');
         await eventually(() => old.runs.some((ran) => ran.endsWith('Z')));
 
-        const views = await Promise.all(ids.map((id) => Promise.all([old, ticking].map((one) => one.reaches(id, 'succeeded')))));
+        const views = await Promise.all(
+          ids.map((id) => Promise.all([old, ticking].map((one) => one.reaches(id, 'succeeded')))),
+        );
         for (const [asOld, asNew] of views) expect(asOld).toEqual(asNew);
         const transfers = [old, ticking].map(({ runs }) => runs.filter((ran) => ids.includes(ran)));
         expect(transfers.flat().sort()).toEqual([...ids, ...ids].sort());

@@ -137,7 +137,10 @@ describe('at start', () => {
   it('a store that no limit uses is not opened, and has no series', async () => {
     const config = { sharedLimits: { url: 'redis://127.0.0.1:1' }, rateLimit: { instances: { sms: { limit: 1 } } } };
     const { app, url, logs } = await bootApp({ config });
-    await app.get(ResilienceRegistry).pipeline('sms').execute(() => {});
+    await app
+      .get(ResilienceRegistry)
+      .pipeline('sms')
+      .execute(() => {});
     expect((await scrapeMetrics(url)).value('resilience_shared_limits_store_up')).toBeUndefined();
     expect(logs.join()).not.toContain('shared rate limits');
   });

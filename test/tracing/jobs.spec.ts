@@ -28,6 +28,8 @@ describeWith('redis', 'a job that a request enqueued', () => {
 
   it("has the request's trace and tenant in its own log lines and in ours", () => {
     const texts = ['sending', 'attempt 1 failed', 'sending', 'failed on attempt 2'];
-    expect(log).toEqual(texts.map((text) => ({ text: expect.stringContaining(text), tenant: 'acme', traceId: spans[0].traceId })));
+    expect(log).toEqual(
+      texts.map((text) => ({ text: expect.stringContaining(text), tenant: 'acme', traceId: spans[0].traceId })),
+    );
   });
 });

@@ -34,7 +34,13 @@ describe('ReminderService', () => {
     fetch.mockReset().mockResolvedValue(new Response());
     moduleRef = await Test.createTestingModule({
       imports: [ResilienceModule.forRoot({ classifiers: [classifySmsError] })],
-      providers: [ReminderService, SmsClient, { provide: RemindersRepository, useValue: repository }, { provide: Database, useValue: { transaction: (work) => jobs.transaction(work) } }, { provide: Locale, useValue: { formatTime: String } }],
+      providers: [
+        ReminderService,
+        SmsClient,
+        { provide: RemindersRepository, useValue: repository },
+        { provide: Database, useValue: { transaction: (work) => jobs.transaction(work) } },
+        { provide: Locale, useValue: { formatTime: String } },
+      ],
     })
       .overrideProvider(getHttpClientToken('sms'))
       .useValue({ fetch })

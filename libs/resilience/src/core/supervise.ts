@@ -37,7 +37,7 @@ export function supervise<T>(work: Work<T>, options: { attempt: number }): Super
       if (ending.outcome !== 'succeeded') ending.scope?.markRepeated();
       call.conclude(ending);
     };
-    attempt = new Attempt(call, { conclude }, options.attempt, []);
+    attempt = new Attempt(call, { conclude }, options.attempt, [], work);
     call.start(attempt);
     context = attempt.scope?.context;
   });

@@ -3,11 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Priority, WaitingRequest } from './request-queue.js';
 
 const BODY = JSON.stringify({ statusCode: 503, message: 'Service Unavailable' });
-const HEADERS = {
-  'Content-Type': 'application/json; charset=utf-8',
-  'Content-Length': BODY.length,
-  'Retry-After': 1,
-};
+const HEADERS = { 'Content-Type': 'application/json; charset=utf-8', 'Content-Length': BODY.length, 'Retry-After': 1 };
 
 /** Where a request goes when its wait is over. */
 export interface Destination {

@@ -31,7 +31,14 @@ export function policiesFeature({ configFirst }: StartOrder): Feature {
     provideClass(CircuitBreakerRegistry, PipelineCatalog),
     {
       provide: PolicyCatalog,
-      inject: [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, ResilienceEvents, AppProviders, RESILIENCE_TRACER, RESILIENCE_SHARED_TOKENS],
+      inject: [
+        RESILIENCE_CONFIG,
+        RESILIENCE_OPTIONS,
+        ResilienceEvents,
+        AppProviders,
+        RESILIENCE_TRACER,
+        RESILIENCE_SHARED_TOKENS,
+      ],
       useFactory: createPolicies,
     },
     // The log is injected so that it listens before the first call.

@@ -73,9 +73,11 @@ export class TestJobScheduler extends BaseScheduler {
     this.catalog.discover();
     const { all } = this.catalog.schedules;
     const schedule = all.find((one) => one.id === id);
-    if (!schedule) throw new Error(`No @Recurring has the id "${id}". The ids are: ${all.map((one) => one.id).join(', ')}.`);
+    if (!schedule)
+      throw new Error(`No @Recurring has the id "${id}". The ids are: ${all.map((one) => one.id).join(', ')}.`);
 
-    const tick = at === undefined ? schedule.timetable.after(this.lastTicks.get(id) ?? Date.now()) : new Date(at).getTime();
+    const tick =
+      at === undefined ? schedule.timetable.after(this.lastTicks.get(id) ?? Date.now()) : new Date(at).getTime();
     if (Number.isNaN(tick)) throw new TypeError(`The time of a tick must be a Date or ISO text, not "${String(at)}".`);
     if (tick === Infinity) throw new Error(`The schedule "${id}" is turned off, so it has no next tick. Give a time.`);
     this.lastTicks.set(id, tick);

@@ -61,21 +61,27 @@ describe('a step', () => {
 
   it('lets a job that is not idempotent be retried after its charge, once that is stored', async () => {
     const gateway = new Gateway();
-    const job = await runAsJob(async () => {
-      const id = await step('charge', () => gateway.charge());
-      if (currentAttempt()!.attempt === 1) throw refused();
-      return id;
-    }, { idempotent: false });
+    const job = await runAsJob(
+      async () => {
+        const id = await step('charge', () => gateway.charge());
+        if (currentAttempt()!.attempt === 1) throw refused();
+        return id;
+      },
+      { idempotent: false },
+    );
     expect([job.state, job.result, gateway.charges]).toEqual(['succeeded', 'ch_1', 1]);
   });
 
   it('does not excuse a second charge outside it', async () => {
     const gateway = new Gateway();
-    const job = await runAsJob(async () => {
-      await gateway.charge();
-      await step('charge', () => gateway.charge());
-      throw refused();
-    }, { idempotent: false });
+    const job = await runAsJob(
+      async () => {
+        await gateway.charge();
+        await step('charge', () => gateway.charge());
+        throw refused();
+      },
+      { idempotent: false },
+    );
     expect([outcomesOf(job), gateway.charges]).toEqual([['uncertain'], 2]);
   });
 
@@ -100,7 +106,12 @@ describe('a step', () => {
   });
 
   it.each([
-    ['has two steps named "send"', async () => { for (const to of ['a', 'b']) await step('send', () => to); }],
+    [
+      'has two steps named "send"',
+      async () => {
+        for (const to of ['a', 'b']) await step('send', () => to);
+      },
+    ],
     ['"when" has run, but cannot be stored: its result has a value of type Date', () => step('when', () => new Date())],
     ['needs a function', () => step('early', Promise.resolve() as any)],
     ["A step's name must be", () => step('', () => 1)],
@@ -112,10 +123,13 @@ describe('a step', () => {
   it('does not begin once its run has failed', async () => {
     let late;
     let goOn;
-    await runAsJob(() => {
-      late = new Promise((resolve) => (goOn = resolve)).then(() => step('late', () => 'ran'));
-      throw refused();
-    }, { retries: 0 });
+    await runAsJob(
+      () => {
+        late = new Promise((resolve) => (goOn = resolve)).then(() => step('late', () => 'ran'));
+        throw refused();
+      },
+      { retries: 0 },
+    );
     goOn();
     await expect(late).rejects.toThrow('came after its run was over');
   });
@@ -181,7 +195,9 @@ describe('a tick in a test', () => {
   });
 
   it("is the schedule's next one, and then the one after", async () => {
-    const { jobs } = await compile([Ledger], { config: { jobs: { url: 'embedded', recurring: { hourly: { every: '2h' } } } } });
+    const { jobs } = await compile([Ledger], {
+      config: { jobs: { url: 'embedded', recurring: { hourly: { every: '2h' } } } },
+    });
     await jobs.tick('hourly');
     await jobs.tick('hourly');
     const [first, second] = jobs.enqueued.map(({ args }) => Date.parse(args[0] as string));

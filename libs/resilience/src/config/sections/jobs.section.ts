@@ -39,7 +39,10 @@ const schedule = section(
     every: setting(positiveDuration, 'The time between ticks.'),
     enabled: setting(flag, 'False stops the schedule.'),
   },
-  { check: ({ cron, every }) => (cron !== undefined && every !== undefined ? 'takes cron or every, not both.' : undefined) },
+  {
+    check: ({ cron, every }) =>
+      cron !== undefined && every !== undefined ? 'takes cron or every, not both.' : undefined,
+  },
 );
 
 export const jobsSection = optionalSection(

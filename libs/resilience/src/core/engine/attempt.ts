@@ -22,10 +22,11 @@ export class Attempt implements Run, GuardedAttempt {
 
   constructor(
     readonly call: Call,
-    /** Undefined once the attempt has its result. */
+    /** Undefined once the attempt has its result, like `work`. */
     private owner: Owner | undefined,
     private readonly number: number,
     private readonly guards: readonly Guard[],
+    private work: Work<unknown> | undefined,
   ) {}
 
   start(): void {
@@ -74,7 +75,7 @@ export class Attempt implements Run, GuardedAttempt {
     call.hasBegunWork = true;
     this.scope = new Scope(this.number, call, this.newestPass, call.origin, call.site.clock);
     this.callerContext = captureContext();
-    const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, call.request!.work);
+    const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, this.work!);
     working.then(
       (result) => this.endWork('succeeded', result),
       (error: unknown) => this.endWork('failed', error),
@@ -103,6 +104,7 @@ export class Attempt implements Run, GuardedAttempt {
   private answer(outcome: Outcome, value: unknown, isAbandoned: boolean): void {
     const { owner, scope } = this;
     this.owner = undefined;
+    this.work = undefined;
     this.call.forgetTime();
 
     if (isAbandoned) scope!.interrupt(value);

@@ -67,7 +67,7 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
     const parts = policies.map((policy) => policy.partsFor(this));
     const guards = guardsOf(parts);
     const strategies = parts.flatMap(({ strategy }) => strategy ?? []);
-    const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards);
+    const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards, call.request!.work);
     this.createRun = strategies.reduceRight((inner, strategy) => strategy(inner), attempt);
   }
 

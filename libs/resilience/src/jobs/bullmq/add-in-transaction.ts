@@ -26,7 +26,14 @@ export async function addInTransaction(
   const checked = { query: (sql: string, params: unknown[]) => query(transaction, job, sql, params) };
   const lanes = new LaneDirectory(new SqlNotes(checked, schema, store.queueName), store.queueName);
   const [payload, options] = toStored(job);
-  const contents = [job.name, JSON.stringify(payload), JSON.stringify(options), job.delay, Date.now(), options.attempts];
+  const contents = [
+    job.name,
+    JSON.stringify(payload),
+    JSON.stringify(options),
+    job.delay,
+    Date.now(),
+    options.attempts,
+  ];
 
   async function add(lane: string): Promise<string | undefined> {
     const key = [queueNameOf(store.queueName, lane), options.jobId];
@@ -46,7 +53,12 @@ export async function addInTransaction(
   }
 }
 
-async function query(transaction: JobTransaction, job: NewJob, sql: string, params: unknown[]): Promise<{ rows: unknown[] }> {
+async function query(
+  transaction: JobTransaction,
+  job: NewJob,
+  sql: string,
+  params: unknown[],
+): Promise<{ rows: unknown[] }> {
   const result = await transaction.query(sql, params);
   if (!result?.rows) throw new TypeError(`${job.type}: transaction.query must resolve to { rows }.`);
   return result;

@@ -7,7 +7,16 @@ import { type Lease, LEASE_LOST } from '../run/lease.js';
 import { describeError, storableText } from '../storable.js';
 import { bullmq } from './bullmq.js';
 import type { StoreConnection } from './store-connection.js';
-import { appId, FORMAT_VERSION, type LogEntry, readHistory, readSteps, stepEntry, type StoredJob, writeLog } from './stored-format.js';
+import {
+  appId,
+  FORMAT_VERSION,
+  type LogEntry,
+  readHistory,
+  readSteps,
+  stepEntry,
+  type StoredJob,
+  writeLog,
+} from './stored-format.js';
 
 const LONGEST_STACK = 4000;
 const WRITE_AGAIN_MS = 500;

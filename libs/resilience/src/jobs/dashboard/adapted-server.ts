@@ -16,10 +16,12 @@ const HIDE_WHAT_IS_REFUSED = `
 const OWN_MESSAGES = {
   'QUEUE.ACTIONS.CONFIRM.EMPTY_QUEUE': 'Remove every waiting and delayed job of this lane? They will never run.',
   'QUEUE.ACTIONS.CONFIRM.CLEAN_ALL': 'Remove all {{status}} jobs of this lane? Their ids can then be enqueued again.',
-  'QUEUE.ACTIONS.CONFIRM.OBLITERATE_QUEUE': 'Remove every job of this lane, whatever its state? It must be paused first.',
+  'QUEUE.ACTIONS.CONFIRM.OBLITERATE_QUEUE':
+    'Remove every job of this lane, whatever its state? It must be paused first.',
   'QUEUE.ACTIONS.TOAST.RETRY_DONE': 'The {{status}} jobs were requeued',
   'QUEUE.ACTIONS.TOAST.RETRY_QUEUES_DONE': 'The failed jobs were requeued, other than the uncertain ones',
-  'QUEUE.ACTIONS.TOAST.RETRY_SKIPPED': 'Left {{count}} that may have had their effect. Check each, and retry it by itself.',
+  'QUEUE.ACTIONS.TOAST.RETRY_SKIPPED':
+    'Left {{count}} that may have had their effect. Check each, and retry it by itself.',
   'SCHEDULERS.COLUMNS.LAST_RUN': 'Last success',
   'ERRORS.FORBIDDEN': 'Nothing was changed',
 };
@@ -37,7 +39,9 @@ export class AdaptedServer extends ExpressAdapter {
   private adapt(route: RegExp, folder: string, type: string, change: (text: string) => string): void {
     this.getRouter().get(route, ({ params }: FileRequest, response: ServerResponse, next: () => void) => {
       const send = (text: string): unknown => response.setHeader('Content-Type', `${type}; charset=utf-8`).end(text);
-      readFile(join(folder, params[0]), 'utf8').then(change).then(send, () => next());
+      readFile(join(folder, params[0]), 'utf8')
+        .then(change)
+        .then(send, () => next());
     });
   }
 }

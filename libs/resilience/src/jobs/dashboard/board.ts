@@ -19,7 +19,9 @@ export class Board {
   constructor(private readonly source: DashboardSource) {
     this.server = new AdaptedServer().setBasePath(source.settings.dashboard.path) as AdaptedServer;
     // Ahead of bull-board's own route, which would run the uncertain jobs again.
-    this.server.getRouter().put(RETRY_ALL, (request: RetryAllRequest, response: ServerResponse) => this.retryAll(request, response));
+    this.server
+      .getRouter()
+      .put(RETRY_ALL, (request: RetryAllRequest, response: ServerResponse) => this.retryAll(request, response));
     this.board = createBullBoard({
       // The server adapter may bring its own copy of the API package, whose types then count as different.
       serverAdapter: this.server as never,
@@ -49,7 +51,8 @@ export class Board {
 
   private async retryAll({ params }: RetryAllRequest, response: ServerResponse): Promise<void> {
     const view = [...this.views.values()].find((one) => one.getName() === params.queueName);
-    if (!view || params.queueStatus !== 'failed') return answer(response, 400, { error: 'Only failed jobs can be retried.' });
+    if (!view || params.queueStatus !== 'failed')
+      return answer(response, 400, { error: 'Only failed jobs can be retried.' });
     try {
       const { requeued, left } = await requeueFailed(this.source.store, view.lane);
       answer(response, 200, { retried: requeued, skipped: left });

@@ -15,7 +15,8 @@ type Verdict = { allow: true } | { allow: false; status: 400 | 403; message: str
 
 /** Whether the dashboard's API may carry out a request. */
 export function checkAction(route: string, body: unknown): Verdict {
-  if (WRITES_A_JOB.test(route)) return { allow: false, status: 403, message: 'Only the app adds or changes a job or a schedule.' };
+  if (WRITES_A_JOB.test(route))
+    return { allow: false, status: 403, message: 'Only the app adds or changes a job or a schedule.' };
 
   for (const [field, { most, message }] of Object.entries(LIMITS)) {
     if (Number(propertyOf(body, field)) > most) return { allow: false, status: 400, message };

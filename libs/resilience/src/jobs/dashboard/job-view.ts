@@ -1,6 +1,13 @@
 import type { Job } from 'bullmq';
 import type { JobAttempt } from '../api/job-status.js';
-import { FORMAT_VERSION, type Payload, readHistory, requeue, type StoredJob, type StoredQueue } from '../bullmq/stored-format.js';
+import {
+  FORMAT_VERSION,
+  type Payload,
+  readHistory,
+  requeue,
+  type StoredJob,
+  type StoredQueue,
+} from '../bullmq/stored-format.js';
 import { attemptsIn } from '../run/history.js';
 import type { DashboardSource } from './source.js';
 

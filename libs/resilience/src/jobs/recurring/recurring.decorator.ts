@@ -22,7 +22,11 @@ export interface RecurringOptions {
 }
 
 type TickMethod = (tick: string) => PromiseLike<unknown>;
-type RecurringDecorator = <M extends TickMethod>(target: object, key: string, method: TypedPropertyDescriptor<M>) => void;
+type RecurringDecorator = <M extends TickMethod>(
+  target: object,
+  key: string,
+  method: TypedPropertyDescriptor<M>,
+) => void;
 
 /** Runs the method as a job once for each tick, across all replicas, with the tick's time as ISO text. */
 export function Recurring(options: RecurringOptions): RecurringDecorator {

@@ -56,7 +56,7 @@ export function publishScheduleGauges(metrics: Metrics, read: () => Promise<Sche
 
   gauge(
     'resilience_jobs_schedule_last_success_timestamp_seconds',
-    "When a job of the schedule last succeeded; 0 if none has.",
+    'When a job of the schedule last succeeded; 0 if none has.',
     ({ lastSuccess }) => lastSuccess?.at ?? 0,
   );
   gauge('resilience_jobs_schedule_next_due_timestamp_seconds', "The schedule's next tick.", ({ nextTick }) => nextTick);

@@ -26,9 +26,12 @@ describe('a schedule', () => {
     expect(ticks).toEqual(['2027-10-31T00:30', '2027-10-31T13:30']);
   });
 
-  it.each(['2027-10-31T00:45Z', '2027-10-31T01:00Z', '2027-10-31T01:15Z'])('does not repeat it when asked at %s', (time) => {
-    expect(iso([scheduleOf(london('30 1 * * *')).timetable.after(at(time))])).toEqual(['2027-11-01T01:30']);
-  });
+  it.each(['2027-10-31T00:45Z', '2027-10-31T01:00Z', '2027-10-31T01:15Z'])(
+    'does not repeat it when asked at %s',
+    (time) => {
+      expect(iso([scheduleOf(london('30 1 * * *')).timetable.after(at(time))])).toEqual(['2027-11-01T01:30']);
+    },
+  );
 
   it('runs an hourly one in each hour of that day', () => {
     expect(ticksOf(london('0 * * * *'), '2027-10-30T23:00Z', '2027-11-01T00:00Z')).toHaveLength(25);
@@ -91,12 +94,19 @@ describe("a schedule's progress", () => {
   it('runs every tick of a short outage of the store, and counts those of a long one as missed', () => {
     const schedule = scheduleOf({ every: '10s', missed: 'skip' });
     const dueAfter = (outage) =>
-      decide(schedule, firstProgress(schedule, START), { now: START + outage, replicaStartedAt: START, isLastUnfinished: false })!.progress.due;
+      decide(schedule, firstProgress(schedule, START), {
+        now: START + outage,
+        replicaStartedAt: START,
+        isLastUnfinished: false,
+      })!.progress.due;
     expect([dueAfter(30 * SECOND).length, dueAfter(HOUR).length]).toEqual([3, 6]);
   });
 
   it('skips a tick behind an unfinished job, unless run-all is catching up', () => {
-    expect(afterDowntime(hourly(), 3 * HOUR, true)).toMatchObject({ progress: { due: [] }, overlapping: [START + 2.5 * HOUR] });
+    expect(afterDowntime(hourly(), 3 * HOUR, true)).toMatchObject({
+      progress: { due: [] },
+      overlapping: [START + 2.5 * HOUR],
+    });
     expect(afterDowntime(hourly({ missed: 'run-all' }), 3 * HOUR, true).progress.due).toHaveLength(3);
   });
 
@@ -114,7 +124,8 @@ describe("a schedule's progress", () => {
 
   it("goes back to an older replica's timing only when the newer one has been gone for 15 s", () => {
     const stored = firstProgress(scheduleOf({ every: '2h' }), START);
-    const outdatedAfter = (silence) => isOutdated(hourly(), stored, { now: START + silence, replicaStartedAt: START - DAY });
+    const outdatedAfter = (silence) =>
+      isOutdated(hourly(), stored, { now: START + silence, replicaStartedAt: START - DAY });
     expect([outdatedAfter(14 * SECOND), outdatedAfter(15 * SECOND)]).toEqual([true, false]);
   });
 

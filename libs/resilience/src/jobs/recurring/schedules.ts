@@ -41,7 +41,8 @@ export class Schedules {
 
   /** One object may stand for two classes, and its method must not tick for each. */
   private has({ provider, method }: JobMethod, type: string): boolean {
-    const isSame = (known: JobMethod): boolean => known.provider.instance === provider.instance && known.method === method;
+    const isSame = (known: JobMethod): boolean =>
+      known.provider.instance === provider.instance && known.method === method;
     return this.methods.some((known) => known.type === type || isSame(known));
   }
 

@@ -1,7 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BoundedLog } from '../../nest/bounded-log.js';
 import type { ClaimedJob } from '../job-store.js';
-import { CONFIRM_EVERY_MS, decide, type Decision, firstProgress, isOutdated, MOST_TICKS_DUE, type Progress } from './progress.js';
+import {
+  CONFIRM_EVERY_MS,
+  decide,
+  type Decision,
+  firstProgress,
+  isOutdated,
+  MOST_TICKS_DUE,
+  type Progress,
+} from './progress.js';
 import type { ScheduleNotes, StoredProgress } from './schedule-notes.js';
 import type { Schedule } from './schedule.js';
 
@@ -70,7 +78,11 @@ export class Ticker {
 
   private async decideOnTicks(schedule: Schedule, stored: StoredProgress): Promise<StoredProgress | undefined> {
     const isLastUnfinished = await this.mustWaitForLast(schedule, stored.progress);
-    const decision = decide(schedule, stored.progress, { now: Date.now(), replicaStartedAt: this.startedAt, isLastUnfinished });
+    const decision = decide(schedule, stored.progress, {
+      now: Date.now(),
+      replicaStartedAt: this.startedAt,
+      isLastUnfinished,
+    });
     if (!decision) return stored;
 
     const replaced = await this.parts.notes.replace(schedule.id, stored, decision.progress);

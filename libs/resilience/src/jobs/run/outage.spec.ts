@@ -50,7 +50,15 @@ async function simulate({ seed = 1, options = {}, answer }) {
   const worker = { pause() {}, resume() {}, reschedule: async ({ id }, waitMs) => schedule(jobs.get(id), waitMs) };
   const events = app.get(ResilienceEvents);
   const settings = { classifiers: [], giveUpAfter: 24 * HOUR, hungAfter: HOUR };
-  const { dispatcher } = new JobSupervisor({ catalog, worker, events, log: app.get(BoundedLog), clock, origins: new JobOrigins(), ...settings });
+  const { dispatcher } = new JobSupervisor({
+    catalog,
+    worker,
+    events,
+    log: app.get(BoundedLog),
+    clock,
+    origins: new JobOrigins(),
+    ...settings,
+  });
 
   function schedule(job, waitMs) {
     job.timer?.cancel();

@@ -21,7 +21,9 @@ const stepsByRun = new WeakMap<Scope, Steps>();
  */
 export async function step<T>(name: string, work: () => T | PromiseLike<T>): Promise<T> {
   if (typeof name !== 'string' || name === '' || name.length > LONGEST_NAME) {
-    throw new PermanentError(`A step's name must be 1 to ${LONGEST_NAME} characters, not ${inspect(name, { depth: -1 })}.`);
+    throw new PermanentError(
+      `A step's name must be 1 to ${LONGEST_NAME} characters, not ${inspect(name, { depth: -1 })}.`,
+    );
   }
   if (typeof work !== 'function') throw new PermanentError(`The step "${name}" needs a function, not its result.`);
 

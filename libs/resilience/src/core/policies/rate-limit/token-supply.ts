@@ -77,7 +77,15 @@ export class TokenSupply {
     // The store knows nothing of what was spent without it.
     const earliestMs = this.isOnShare ? Math.max(this.nextAt - now, -toleranceMs) : -toleranceMs;
     const latestMs = Math.max(latestAt - now, 0);
-    return { bucket, wanted, intervalMs: this.intervalMs * slowdown, toleranceMs, earliestMs, latestMs, turnMs: TURN_MS };
+    return {
+      bucket,
+      wanted,
+      intervalMs: this.intervalMs * slowdown,
+      toleranceMs,
+      earliestMs,
+      latestMs,
+      turnMs: TURN_MS,
+    };
   }
 
   private accept({ firstMs, count }: TokenGrant, { intervalMs }: TokenRequest): TokenRun {

@@ -37,7 +37,12 @@ export abstract class StoreWorker extends bullmq.Worker<Payload, JobResult> {
   protected unsavedResults = 0;
 
   constructor(queueName: string, driver: StoreDriver, options: StoreWorkerOptions) {
-    super(queueName, (job) => this.hold(job), bullmqOptions(options, driver.connectionFor(queueName)), driver.createBackend);
+    super(
+      queueName,
+      (job) => this.hold(job),
+      bullmqOptions(options, driver.connectionFor(queueName)),
+      driver.createBackend,
+    );
   }
 
   /** Runs a job that this worker has claimed. */
