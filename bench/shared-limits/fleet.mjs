@@ -12,7 +12,13 @@ async function startProvider() {
   const calls = [];
   const server = createServer((socket) => {
     socket.on('error', () => {});
-    socket.on('data', (bytes) => calls.push(...[...String(bytes)].map((rank) => ({ rank, at: performance.now() }))));
+    socket.on('data', (bytes) =>
+      calls.push(
+        ...String(bytes)
+          .split('')
+          .map((rank) => ({ rank, at: performance.now() })),
+      ),
+    );
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return { calls, port: server.address().port, close: () => server.close() };

@@ -72,7 +72,10 @@ export class TypeComparison {
     if (released.flags & (ts.TypeFlags.Unknown | ts.TypeFlags.Any)) {
       return this.#compareByAssignment(released, current, madeBy);
     }
-    const lost = choicesOf(released).flatMap((choice) => this.#findChoice(choice, current, madeBy));
+    // `Extract` leaves such a choice beside a class. Users can read nothing through it that the class lacks.
+    const isRemnant = (choice) => madeBy === MADE_BY.library && choice.isIntersection() && choice.types.some(isClass);
+    const choices = choicesOf(released).filter((choice) => !isRemnant(choice));
+    const lost = choices.flatMap((choice) => this.#findChoice(choice, current, madeBy));
     if (madeBy !== MADE_BY.library) return lost;
 
     const releasedKinds = new Set(choicesOf(released).map((choice) => this.#kindOf(choice)));

@@ -5,7 +5,9 @@ import { describeWith } from '../support/needs.js';
 import { eventually, findProgram, startPostgres } from '../support/servers.mjs';
 
 describeWith('chromium', 'the front desk', () => {
-  describe('on the embedded store', () => describeFrontDesk(async () => ({})));
+  describe('on the embedded store', () => {
+    describeFrontDesk(async () => ({}));
+  });
   describeWith('postgres', 'on PostgreSQL', () =>
     describeFrontDesk(async () => ({ DATABASE_URL: (await startPostgres()).url })),
   );

@@ -104,7 +104,7 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     await becomes(lost, { progress: 'gave-up', problem: 'no-reply', mayHaveArrived: true });
     await becomes(direct, { progress: 'gave-up', problem: 'provider-down', mayHaveArrived: false });
     await becomes(durable, { progress: 'waiting', problem: 'provider-down', mayHaveArrived: false });
-    await cancel(durable);
+    expect((await cancel(durable)).body.reminder.progress).toBe('cancelled');
   });
 
   it('sends nothing after an outage for what was cancelled or is over, and only the new time for what moved', async () => {

@@ -211,7 +211,6 @@ describeWith('postgres', 'the dashboard', () => {
       expect(await actionsOn('delayed', 'job-later')).toEqual(['Promote', 'Reschedule', 'Clean']);
       await shows('for the time that it was scheduled for');
       await shows('2999');
-      if (process.env.SHOT) await page.screenshot({ path: '/tmp/shot1.png' });
 
       await page.locator('main [class*=trigger-]').first().click();
       await page.getByRole('menuitem', { name: 'Empty' }).waitFor();
@@ -220,12 +219,10 @@ describeWith('postgres', 'the dashboard', () => {
       await page.getByRole('spinbutton').fill('9999999999');
       await page.getByRole('button', { name: 'Save' }).click();
       await shows('The concurrency can be 1,000,000 at most.');
-      if (process.env.SHOT) await page.screenshot({ path: '/tmp/shot2.png' });
 
       await page.goto(`${booted.url}/jobs/job-schedulers`);
       for (const text of ['settlement', `${booted.queue}/ledger`, '30 2 1 1 *', 'Europe/London']) await shows(text);
       expect(await page.locator('tbody button[aria-label]:visible').count()).toBe(0);
-      if (process.env.SHOT) await page.screenshot({ path: '/tmp/shot3.png' });
     });
 
     it('cannot be used or framed by a page of another site', async () => {

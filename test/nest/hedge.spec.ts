@@ -30,13 +30,18 @@ it('a loser frees its socket and its slot', async () => {
   expect(metrics).toMatch(/^resilience_hedge_won_total\{.*\} 1$/m);
 });
 
-@Injectable()
-class Streams {
-  @Hedge({ delay: 20 })
-  prices(): Observable<number> {
-    return of(1);
-  }
-}
+it('refuses a method that returns an Observable', () => {
+  const define = () => {
+    class Streams {
+      @Hedge({ delay: 20 })
+      prices(): Observable<number> {
+        return of(1);
+      }
+    }
+    return Streams;
+  };
+  expect(define).toThrow('Streams.prices returns an Observable');
+});
 
 @Injectable()
 class Payments {
@@ -53,7 +58,6 @@ class Payouts {
 }
 
 it.each([
-  [Streams, 'returns an Observable'],
   [Payments, 'Payments.charge is not idempotent, so it cannot be hedged'],
   [Payouts, 'Payouts.pay is not idempotent, so it cannot be hedged'],
 ])('stops the start on %p', async (provider, message) => {

@@ -6,7 +6,7 @@ import { eventually } from '../support/servers.mjs';
 import { unpack } from './archives.mjs';
 import { RELEASES } from './releases.mjs';
 
-describe.each(RELEASES)("release %s beside today's build", (version) => {
+describe.each<string>(RELEASES)("release %s beside today's build", (version) => {
   let build;
   beforeAll(() => {
     // Inside the project, where it finds its packages.

@@ -246,7 +246,7 @@ describeWith('redis', 'a Redis URL', () => {
     );
 
     await eventually(() => jobs.of(Work, { id: 'after' }).quick());
-    await reaches('after', 'succeeded');
+    expect(await reaches('after', 'succeeded')).toMatchObject({ attempts: 1 });
   });
 });
 

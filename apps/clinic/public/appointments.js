@@ -60,7 +60,7 @@ function createRow({ id }) {
   const row = $('#appointment').content.firstElementChild.cloneNode(true);
   const output = $('output', row);
   const current = () => shown.find((appointment) => appointment.id === id);
-  const onPress = (button, act) => (button.onclick = () => void (isAvailable(button) && act()));
+  const onPress = (button, act) => button.addEventListener('click', () => isAvailable(button) && act());
 
   for (const button of row.querySelectorAll('.send button')) {
     onPress(button, async () => {

@@ -2,7 +2,7 @@ import { Injectable, NotFoundException } from '@nestjs/common';
 import { Database } from '../database/database.js';
 import type { Queryable } from '../database/store.js';
 import { type Reminder, REMINDER_COLUMNS } from '../reminders/reminders.repository.js';
-import type { Booking, Change } from './booking.schema.js';
+import type { Booking, Details } from './booking.schema.js';
 import type { ListQuery } from './list.schema.js';
 
 export interface Appointment {
@@ -65,7 +65,7 @@ export class AppointmentsRepository {
     return (await transaction.query<{ id: string }>(sql, [key])).rows[0]!;
   }
 
-  async update(transaction: Queryable, id: string, details: Required<Change>): Promise<void> {
+  async update(transaction: Queryable, id: string, details: Details): Promise<void> {
     await transaction.query(
       `UPDATE appointments SET patient_name = $2, patient_phone = $3, starts_at = $4, moved = moved OR starts_at <> $4
        WHERE id = $1`,

@@ -25,7 +25,20 @@ const StartSchema = v.config(
 
 const DurationSchema = v.pipe(v.unknown(), v.transform(parseDuration), v.number(DURATION));
 
-function detailsIn(locale: Locale) {
+export interface Details {
+  patientName: string;
+  patientPhone: string;
+  startsAt: Date;
+}
+
+export interface Booking extends Details {
+  /** In milliseconds. */
+  remindBefore?: number | null | undefined;
+}
+
+export type Change = Partial<Details>;
+
+function detailsIn(locale: Locale): { [Field in keyof Details]: v.GenericSchema<string, Details[Field]> } {
   const readPhone = v.transform((typed: string) => locale.readPhone(typed));
   return {
     patientName: NameSchema,
@@ -34,22 +47,19 @@ function detailsIn(locale: Locale) {
   };
 }
 
-export function bookingSchema(locale: Locale) {
+export function bookingSchema(locale: Locale): v.GenericSchema<unknown, Booking> {
   return v.object({ ...detailsIn(locale), remindBefore: v.nullish(DurationSchema) }, (issue) =>
     issue.path ? 'is missing' : 'expected JSON with patientName, patientPhone and startsAt',
   );
 }
 
-export function changeSchema(locale: Locale) {
+export function changeSchema(locale: Locale): v.GenericSchema<unknown, Change> {
   return v.partial(
     v.strictObject(detailsIn(locale), (issue) =>
       issue.path ? 'cannot be changed' : 'expected JSON with patientName, patientPhone or startsAt',
     ),
   );
 }
-
-export type Booking = v.InferOutput<ReturnType<typeof bookingSchema>>;
-export type Change = v.InferOutput<ReturnType<typeof changeSchema>>;
 
 /** `Date` would take 30 February as a day in March. */
 function isRealDay(timestamp: string): boolean {

@@ -11,7 +11,7 @@ describe('supervised work that is aborted', () => {
   /** Aborts the work between its two steps. */
   async function mayKnowOfAbort(before, after) {
     let goOn;
-    let working;
+    let working: any;
     const work = async () => {
       before();
       await new Promise((resolve) => (goOn = resolve));

@@ -28,7 +28,7 @@ it('a socket that a timed-out call opened does not abort the calls of its later 
 
 it('nor does a timer that it set', async () => {
   const { hold } = harness();
-  let fired;
+  let fired: any;
   const call = hold(() => (fired = new Promise((resolve) => setTimeout(() => resolve(unrelatedCall()), 5))));
   await call.abort();
   const seen = await fired;

@@ -8,6 +8,7 @@ export abstract class PolicyError extends Error {
   readonly policy: string;
   /** On a refusal that ends a retried call: the last real failure. */
   declare cause?: unknown;
+  declare stack: string;
 
   constructor(name: string, policy: string, message: string) {
     const { stackTraceLimit } = Error;

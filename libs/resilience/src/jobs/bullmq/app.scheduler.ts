@@ -46,7 +46,7 @@ export class AppScheduler extends BullmqScheduler {
 
     const metrics = this.app.get(Metrics);
     publishJobGauges(metrics, this.store, this.settings.queue);
-    publishScheduleGauges(metrics, () => this.reportOnSchedules().catch((error) => void this.store.report(error)));
+    publishScheduleGauges(metrics, () => this.reportOnSchedules(), this.store.report);
     supervisor.publishMetrics(metrics);
 
     const shutdown = this.app.get(Shutdown);

@@ -3,6 +3,14 @@ import { DEFAULT_LANE } from '../lanes.js';
 import type { Notes } from '../stores/store-driver.js';
 import { escapeName, storedId } from './stored-format.js';
 
+type Placement = Pick<NewJob, 'type' | 'lane'>;
+
+/** A lane that a type of job has left. */
+interface Move {
+  readonly lane: string;
+  readonly movedTo: string;
+}
+
 /** Each lane is a queue of its own to BullMQ. This knows which lanes a service has ever had, and which holds an id. */
 export class LaneDirectory {
   constructor(
@@ -16,15 +24,14 @@ export class LaneDirectory {
   }
 
   /** Notes the lane that each type has now, and gives the other lanes that it has been in. */
-  async register(jobs: readonly Pick<NewJob, 'type' | 'lane'>[]): Promise<{ lane: string; movedTo: string }[]> {
+  async register(jobs: readonly Placement[]): Promise<Move[]> {
     const known = await this.notes.read('lanes');
     for (const job of jobs) await this.note(job, known);
 
-    const pastLanesOf = ({ type, lane: movedTo }: (typeof jobs)[number]) =>
-      lanesIn(known)
-        .filter((lane) => lane !== movedTo && known.has(keyOf({ type, lane })))
-        .map((lane) => ({ lane, movedTo }));
-    return jobs.flatMap(pastLanesOf);
+    return jobs.flatMap(({ type, lane: movedTo }) => {
+      const pastLanes = lanesIn(known).filter((lane) => lane !== movedTo && known.has(keyOf({ type, lane })));
+      return pastLanes.map((lane) => ({ lane, movedTo }));
+    });
   }
 
   /** The default lane, if no other holds the job. */
@@ -49,7 +56,7 @@ export class LaneDirectory {
     return added;
   }
 
-  private async note(job: Pick<NewJob, 'type' | 'lane'>, known: Map<string, string>): Promise<void> {
+  private async note(job: Placement, known: Map<string, string>): Promise<void> {
     if (job.lane === DEFAULT_LANE || known.has(keyOf(job))) return;
     known.set(keyOf(job), await this.notes.add('lanes', keyOf(job), job.lane));
   }
@@ -66,7 +73,7 @@ export function queueNameOf(queueName: string, lane: string): string {
   return lane === DEFAULT_LANE ? queueName : `${queueName}~lane-${lane}`;
 }
 
-function keyOf({ type, lane }: Pick<NewJob, 'type' | 'lane'>): string {
+function keyOf({ type, lane }: Placement): string {
   return `${lane}/${escapeName(type)}`;
 }
 

@@ -36,12 +36,20 @@ function reportOf(schedule: Schedule, { timing, since }: Progress, lastSuccess: 
 }
 
 /** With the store down, the gauges go on from its last answer. */
-export function publishScheduleGauges(metrics: Metrics, read: () => Promise<ScheduleReport[] | undefined>): void {
+export function publishScheduleGauges(
+  metrics: Metrics,
+  read: () => Promise<ScheduleReport[]>,
+  report: (error: unknown) => void,
+): void {
   let last: ScheduleReport[] = [];
   let reading: Promise<void> | undefined;
 
   async function refresh(): Promise<void> {
-    last = (await read()) ?? last;
+    try {
+      last = await read();
+    } catch (error) {
+      report(error);
+    }
     reading = undefined;
   }
 
@@ -49,7 +57,7 @@ export function publishScheduleGauges(metrics: Metrics, read: () => Promise<Sche
     async function bySchedule(): Promise<[Record<string, string>, number][]> {
       reading ??= refresh();
       await waitAtMost(reading, SCRAPE_WAIT_MS);
-      return last.map((report) => [{ name: report.schedule.id }, millisecondsOf(report) / 1000]);
+      return last.map((one) => [{ name: one.schedule.id }, millisecondsOf(one) / 1000]);
     }
     metrics.gauge(series, help, ['name'], bySchedule, 'max');
   }

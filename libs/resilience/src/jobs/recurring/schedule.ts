@@ -8,13 +8,7 @@ const LONGEST_ID = 200;
 
 const timeZone: Rule<string> = {
   expected: 'an IANA time zone, such as Europe/London',
-  read(value) {
-    try {
-      return typeof value === 'string' ? new Intl.DateTimeFormat('en', { timeZone: value }) && value : undefined;
-    } catch {
-      return undefined;
-    }
-  },
+  read: (value) => (typeof value === 'string' && isTimeZone(value) ? value : undefined),
 };
 
 const scheduleId: Rule<string> = {
@@ -88,5 +82,14 @@ function readTimetable(source: string, { cron, every, timeZone }: Timing): Timet
   } catch (cause) {
     const why = (cause as Error).message.replace(/^CronPattern: |\.$/g, '');
     throw new TypeError(`${source}: cannot use the cron expression ${JSON.stringify(cron)}: ${why}.`, { cause });
+  }
+}
+
+function isTimeZone(name: string): boolean {
+  try {
+    new Date().toLocaleString('en', { timeZone: name });
+    return true;
+  } catch {
+    return false;
   }
 }

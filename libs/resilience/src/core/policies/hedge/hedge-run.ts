@@ -74,7 +74,10 @@ export class HedgeRun implements Run {
     const isQueued = !result && !newest.scope;
     if (isQueued) return this.awaitNextHedge();
     if (newest.scope?.effects?.any || this.call.site.forbidsRepeats) return;
-    if (!budget.trySpend()) return void counts.denied++;
+    if (!budget.trySpend()) {
+      counts.denied++;
+      return;
+    }
 
     // Only the newest runner may begin a call that is not idempotent.
     newest.scope?.markRepeated();
