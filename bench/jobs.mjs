@@ -1,5 +1,5 @@
 // What durable jobs cost: beside bare BullMQ, with a full store, and over a long backlog.
-// Usage: node bench/jobs.mjs [drain] [stored] [embedded] [backlog]     (default: all but embedded)
+// Usage: node bench/jobs.mjs [drain] [stored] [embedded] [backlog] [lanes]     (default: all but embedded)
 import 'reflect-metadata';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -12,12 +12,13 @@ import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { createPostgresBackend, Worker } from 'bullmq';
 import pg from 'pg';
-import { closeServers, eventually, startPostgres } from '../test/support/servers.mjs';
+import { closeServers, eventually, startPostgres, startRedis } from '../test/support/servers.mjs';
 import { median } from './median.mjs';
 
 const CONCURRENCY = 25;
 const DRAIN = { jobs: 6000, warmUp: 2000, rounds: 5 };
 const [FEW, MANY] = [1000, 100_000];
+const SLOW_JOBS = 10_000;
 const BACKLOG = { first: 5000, last: Number(process.env.BACKLOG_JOBS ?? 25_000) };
 
 const round = (value) => Number(value.toFixed(2));
@@ -29,8 +30,13 @@ async function startApp(jobs, onJob) {
     async run() {
       onJob();
     }
+
+    async slow() {
+      await sleep(1000);
+    }
   }
   Job()(Work.prototype, 'run');
+  if (jobs.queues) Job({ queue: 'slow' })(Work.prototype, 'slow');
   const config = { jobs: { queue: 'bench', worker: { concurrency: CONCURRENCY }, ...jobs } };
   class AppModule {}
   Module({ imports: [ResilienceModule.forRoot({ config })], providers: [Work] })(AppModule);
@@ -38,7 +44,7 @@ async function startApp(jobs, onJob) {
   await app.listen(0, '127.0.0.1');
   const scheduler = app.get(JobScheduler);
   await scheduler.get('ready');
-  return { app, store: app.get(EmbeddedStore), enqueue: () => scheduler.of(Work).run() };
+  return { app, store: app.get(EmbeddedStore), enqueue: (method = 'run') => scheduler.of(Work)[method]() };
 }
 
 /** Rows as an enqueue writes them, `states` in turn, without the minutes that enqueueing so many would take. */
@@ -147,6 +153,32 @@ async function embedded() {
   await stored('The embedded store', { url: 'embedded', dataDir }).finally(() => rmSync(dataDir, { recursive: true }));
 }
 
+async function lanes(url) {
+  const dataDir = mkdtempSync(join(tmpdir(), 'jobs-bench-'));
+  const stores = { PostgreSQL: { url }, Redis: { url: (await startRedis()).url }, embedded: { url: 'embedded', dataDir } };
+  const table = {};
+  for (const [name, store] of Object.entries(stores)) {
+    let started;
+    const jobs = { ...store, queue: 'lanes', queues: { slow: { concurrency: 10 } } };
+    const { app, enqueue } = await startApp(jobs, () => started(performance.now()));
+    await Promise.all(Array.from({ length: SLOW_JOBS }, () => enqueue('slow')));
+
+    const waits = [];
+    while (waits.length < 150) {
+      const pickedUp = new Promise((resolve) => (started = resolve));
+      const start = performance.now();
+      await enqueue();
+      waits.push((await pickedUp) - start);
+      await sleep(20);
+    }
+    table[name] = { median: round(median(waits)), longest: round(Math.max(...waits)) };
+    await app.close();
+  }
+  rmSync(dataDir, { recursive: true });
+  console.log(`\nEnqueue to start, behind ${SLOW_JOBS} slow jobs in another lane, ms (target: 100 at most)`);
+  console.table(table);
+}
+
 async function backlog(url, database) {
   const count = async (rows) => (await database.query(`SELECT count(*)::int FROM bullmq.${rows}`)).rows[0].count;
   const succeeded = () => count("job WHERE state = 'completed'");
@@ -169,8 +201,8 @@ async function backlog(url, database) {
 if (process.argv[2] === 'worker') {
   await worker(JSON.parse(process.argv[3]));
 } else {
-  const parts = { drain, stored: (url, database) => stored('PostgreSQL', { url }, database), embedded, backlog };
-  const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog'];
+  const parts = { drain, stored: (url, database) => stored('PostgreSQL', { url }, database), embedded, backlog, lanes };
+  const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog', 'lanes'];
   if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}`);
   const { url } = await startPostgres();
   const database = new pg.Pool({ connectionString: url, max: 1 }).on('error', () => {});

@@ -1,5 +1,7 @@
+import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
-import { ClinicApi, startProvider, tearDown } from '../../scripts/clinic/rig.mjs';
+import { ClinicApi, launch, startProvider, tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
 
 const PHONE = '+15550100001';
 
@@ -21,6 +23,24 @@ describe('the simulated SMS provider', () => {
     for (const key of keys) statuses.push((await send(key)).status);
     return statuses;
   }
+
+  it('keeps its phones and its keys through a kill in the middle of a write', async () => {
+    const JOURNAL_FILE = join(tempFolder(), 'phones.jsonl');
+    async function start() {
+      const run = launch(process.execPath, ['apps/sms-provider/dist/main.js'], { env: { PORT: '0', JOURNAL_FILE } });
+      api = new ClinicApi(await run.until(() => /http:\S+/.exec(run.log)?.[0] ?? false));
+      return run;
+    }
+    const first = await start();
+    await send('a');
+    await first.end('SIGKILL');
+    appendFileSync(JOURNAL_FILE, '\n{"to":"+1555');
+
+    await start();
+
+    expect(await statusesOf('a', 'b')).toEqual([200, 201]);
+    expect(await received()).toEqual({ [PHONE]: ['text a', 'text b'] });
+  });
 
   it('delivers a repeated key once, or twice when it ignores keys', async () => {
     await statusesOf('a', 'a');
