@@ -155,7 +155,11 @@ async function embedded() {
 
 async function lanes(url) {
   const dataDir = mkdtempSync(join(tmpdir(), 'jobs-bench-'));
-  const stores = { PostgreSQL: { url }, Redis: { url: (await startRedis()).url }, embedded: { url: 'embedded', dataDir } };
+  const stores = {
+    PostgreSQL: { url },
+    Redis: { url: (await startRedis()).url },
+    embedded: { url: 'embedded', dataDir },
+  };
   const table = {};
   for (const [name, store] of Object.entries(stores)) {
     let started;

@@ -31,6 +31,14 @@ const flapping = createPipeline({
 const paced = createPipeline({ rateLimit: { limit: 2, period: 10, maxWait: 10 } });
 const lock = createPipeline({ concurrencyLimit: { limit: 1, maxQueue: 2, maxWait: 2 } });
 
+// Each key is new. A counted window is never dropped, so that breaker's keys stay at their bound.
+let keys = 0;
+const keyed = createPipeline({
+  rateLimit: { limit: 1_000_000, period: 1, perKey: true },
+  concurrencyLimit: { limit: 1000, perKey: true },
+  circuitBreaker: { slidingWindowType: 'COUNT_BASED', slidingWindowSize: 5, perKey: true },
+});
+
 const storage = new AsyncLocalStorage();
 const { signal: longLived } = new AbortController();
 const reset = () => Promise.reject(Object.assign(new Error('reset'), { code: 'ECONNRESET' }));
@@ -45,7 +53,8 @@ function abortSoon() {
 
 /** In each thousand calls. */
 const MIX = [
-  [600, () => main.execute(() => 1)],
+  [400, () => main.execute(() => 1)],
+  [200, () => keyed.execute(() => 1, { key: `tenant-${keys++}` })],
   [200, () => main.execute(() => nextTurn(), { signal: longLived })],
   [30, () => main.execute(() => main.execute(() => 1))],
   [30, () => flapping.execute(() => 1)],

@@ -173,7 +173,7 @@ function describeFrontDesk(storeSettings) {
     const phone = '+15550200006';
     await page.getByLabel('Honours the idempotency key').uncheck();
     await switchFault('down');
-    const row = await book('Patient 6', phone);
+    const row = await book('Patient Exhausted', phone);
     await row.getByRole('button', { name: 'Durable' }).click();
     await shows(row, 'Gave up');
     // The status is the store's, so a crash changes nothing.
@@ -198,7 +198,7 @@ function describeFrontDesk(storeSettings) {
   it('shows the breaker opening, what that means, and when it will try again', async () => {
     await shows(page.locator('#breaker'), 'closed');
     await switchFault('down');
-    const row = await book('Patient 7', '+15550200007');
+    const row = await book('Patient Breaker', '+15550200007');
     const [{ id }] = (await clinic.get('/appointments?limit=1')).body;
     for (let call = 0; call < 20; call++) await clinic.remind({ id }, 'direct');
     await row.getByRole('button', { name: 'Direct' }).click();
@@ -217,7 +217,7 @@ function describeFrontDesk(storeSettings) {
     await clinic.start();
 
     await Promise.all([page.waitForResponse('**/front-desk/simulator'), page.reload()]);
-    await shows(page.locator('#appointments'), 'Patient 7');
+    await shows(page.locator('#appointments'), 'Patient Breaker');
     expect(await page.getByLabel('Fault').isVisible()).toBe(false);
   });
 }

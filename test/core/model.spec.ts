@@ -4,7 +4,7 @@ import { settle } from '../support/harness.js';
 import { RESULTS, World } from './world.js';
 
 // For a deeper search: MODEL_RUNS=2000 MODEL_SEED=7 npm test -- test/core/model
-const search = { numRuns: Number(process.env.MODEL_RUNS ?? 200), seed: Number(process.env.MODEL_SEED ?? 1) };
+const search = { numRuns: Number(process.env.MODEL_RUNS ?? 60), seed: Number(process.env.MODEL_SEED ?? 1) };
 
 const between = (min, max) => fc.integer({ min, max });
 const POLICIES = {

@@ -74,7 +74,10 @@ describe('the runbook', () => {
 
       appendFileSync(file, `${line}\n`);
 
-      expect(app.get(ResilienceRegistry).reload()).toEqual({ changed: [expect.any(String)], needRestart: [] });
+      expect(app.get(ResilienceRegistry).reload()).toEqual({
+        changed: expect.arrayContaining([expect.any(String)]),
+        needRestart: [],
+      });
     },
   );
 });

@@ -58,13 +58,13 @@ export function describeRecurringAndSteps(boot) {
     let release;
     const released = new Promise((resolve) => (release = resolve));
     class Ledger {
-      @Recurring({ every: 100 })
+      @Recurring({ every: EVERY })
       async careful() {
         started.push('careful');
         await released;
       }
 
-      @Recurring({ every: 100, overlap: 'allow' })
+      @Recurring({ every: EVERY, overlap: 'allow' })
       async eager() {
         started.push('eager');
         await released;
@@ -74,12 +74,12 @@ export function describeRecurringAndSteps(boot) {
     const count = (name) => started.filter((one) => one === name).length;
     const lateSeconds = () => metric('resilience_jobs_schedule_late_seconds', 'name="Ledger.careful"');
 
-    await eventually(async () => count('eager') >= 5 && (await lateSeconds()) > 1);
+    await eventually(async () => count('eager') >= 4 && (await lateSeconds()) > 2);
     expect(count('careful')).toBe(1);
     expect(logs.join()).toMatch(/Schedule Ledger.careful skips its tick of \S+ the job before it is unfinished/);
 
     release();
-    await eventually(async () => count('careful') > 1 && (await lateSeconds()) < 1);
+    await eventually(async () => count('careful') > 1 && (await lateSeconds()) < 2);
   });
 
   it('keeps a finished step through a retry and a requeue, and out of the history', async () => {

@@ -48,7 +48,7 @@ export class SharedLimits implements SharedTokens {
     if (enabled && name !== undefined) this.require(name);
 
     const link = await this.opening;
-    await waitAtMost(link?.firstContact, START_PATIENCE_MS);
+    if (link) await waitAtMost(link.firstContact, START_PATIENCE_MS);
   }
 
   async onApplicationShutdown(): Promise<void> {

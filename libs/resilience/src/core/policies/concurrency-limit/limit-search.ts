@@ -1,8 +1,8 @@
 import type { LatencyRound } from './latency-round.js';
 
 /** Latency as a multiple of its base: under the first the limit may rise, and over the second it falls. */
-const HOLDS = Math.log(1.25);
-const GROWN = Math.log(1.5);
+const HOLDS = Math.log(1.15);
+const GROWN = Math.log(1.3);
 
 const RISE = 1.1;
 const FALL_ON_OVERLOAD = 0.8;
@@ -23,8 +23,8 @@ const PROBE = 0.6;
 interface Fall {
   readonly limit: number;
   readonly level: number;
-  /** The fall before this one did not lower the latency. */
-  readonly isSecondTry: boolean;
+  /** Set if the fall before this one did not lower the latency: the limit before that. */
+  readonly limitBeforeVainFall: number | undefined;
 }
 
 /** Looks for the highest limit at which the dependency's latency stays near its base. */
@@ -48,28 +48,26 @@ export class LimitSearch {
     if (round.usage < BUSY) return round.limit;
 
     const growth = level - this.base;
-    if (growth - margin > GROWN) {
-      // One fall in vain proves little: calls that were admitted before it may still queue at the dependency.
-      const wasInVain = lastFall !== undefined && !hasHelped(lastFall, round);
-      const isSlowerAnyway = isAtMin || (wasInVain && lastFall.isSecondTry);
-      return isSlowerAnyway ? this.acceptAsBase(round) : this.fall(round, growth, wasInVain);
-    }
+    if (growth - margin > GROWN) return this.afterGrowth(round, growth, lastFall, isAtMin);
     if (growth - margin > HOLDS) return this.stayOrProbe(round);
 
     const mayRise = round.usage >= FULL && round.overloads === 0;
     return mayRise ? Math.ceil(round.limit * RISE) : round.limit;
   }
 
-  /** Past its capacity, a dependency's latency grows in step with the calls that it is given. */
-  private fall({ limit, latency }: LatencyRound, growth: number, isSecondTry: boolean): number {
-    this.lastFall = { limit, level: latency.level, isSecondTry };
-    return Math.floor(limit * Math.max(Math.exp(HOLDS - growth), DEEPEST_FALL));
-  }
+  /** One fall in vain proves little: calls that were admitted before it may still queue at the dependency. */
+  private afterGrowth(round: LatencyRound, growth: number, lastFall: Fall | undefined, isAtMin: boolean): number {
+    const { limit, latency } = round;
+    const vainFall = lastFall && !hasHelped(lastFall, round) ? lastFall : undefined;
+    const isSlowerWhateverItsLoad = isAtMin || vainFall?.limitBeforeVainFall !== undefined;
+    if (isSlowerWhateverItsLoad) {
+      this.base = latency.level + latency.margin;
+      return vainFall?.limitBeforeVainFall ?? limit;
+    }
 
-  /** The dependency has become slower, whatever its load. */
-  private acceptAsBase({ limit, latency }: LatencyRound): number {
-    this.base = latency.level + latency.margin;
-    return limit;
+    this.lastFall = { limit, level: latency.level, limitBeforeVainFall: vainFall?.limit };
+    // Past its capacity, a dependency's latency grows in step with the calls that it is given.
+    return Math.floor(limit * Math.max(Math.exp(HOLDS - growth), DEEPEST_FALL));
   }
 
   private stayOrProbe({ limit }: LatencyRound): number {

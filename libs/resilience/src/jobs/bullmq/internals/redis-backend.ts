@@ -7,6 +7,9 @@ import type { RedisKeys } from './redis-keys.js';
 import { keepSavingResults, repeatFailedRenewals } from './saving-results.js';
 import { type StallTiming, stallTiming } from './stall-checks.js';
 
+/** An old primary breaks each new wait at once. */
+const LOG_EVERY_MS = 30_000;
+
 /** BullMQ's backend for Redis, with our workarounds. */
 export function redisBackendFactory(keysOf: (queueName: string) => RedisKeys): BackendFactory<Backend> {
   return (queueName, options, role) => {
@@ -45,8 +48,11 @@ function noteEndOfDelays(backend: Backend, keys: RedisKeys): void {
 /** BullMQ replaces a connection on which a wait for jobs has failed or gone unanswered, and tells nobody. */
 function logReplacedWaits(backend: Backend): void {
   const reconnect = backend.reconnectBlocking.bind(backend);
+  let quietUntil = 0;
   backend.reconnectBlocking = async () => {
     await reconnect();
+    if (performance.now() < quietUntil) return;
+    quietUntil = performance.now() + LOG_EVERY_MS;
     logger.warn('The connection that waits for new jobs broke or gave no answer, and was replaced');
   };
 }
