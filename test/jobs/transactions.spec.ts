@@ -4,7 +4,7 @@ import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
 import { CompiledQuery, Kysely, PostgresDialect } from 'kysely';
-import { EmbeddedStore } from 'nestjs-resilience-starter/jobs';
+import { EmbeddedStore, step } from 'nestjs-resilience-starter/jobs';
 import pg from 'pg';
 import { DataSource } from 'typeorm';
 import ts from 'typescript';
@@ -183,6 +183,10 @@ describe('a job in an embedded transaction', () => {
       leftRunning = new Promise((resolve) => setTimeout(resolve, 200)).then(() => store.query('SELECT 1 AS one'));
     });
     expect((await leftRunning).rows).toEqual([{ one: 1 }]);
+
+    booted.work.behave = () => step('first', () => 1).then(() => store.transaction(() => step('inside', () => 2)));
+    await booted.jobs.of(Work, { id: 'steps' }).guarded();
+    expect((await booted.reaches('steps', 'failed')).history[0].error).toContain('would wait for the transaction');
   });
 });
 

@@ -66,12 +66,20 @@ const instances = {
 };
 const failWith = (error) => () => Promise.reject(error);
 
-describe.each(['express', 'fastify'])('on %s', (adapter) => {
+// Ours take a shorter way on a route that has no other interceptor.
+const passOn = { intercept: (_context, next) => next.handle() };
+
+describe.each([
+  ['Express', 'express', []],
+  ['Fastify', 'fastify', []],
+  ["Express, with an interceptor of the app's", 'express', [passOn]],
+])('on %s', (_, adapter, interceptors) => {
   async function boot(routes, given: any = {}) {
     const booted = await bootApp({
       adapter,
       controllers: [Reports],
       ...given,
+      setup: (app) => (app.useGlobalInterceptors(...interceptors), given.setup?.(app)),
       config: { ...instances, routes, ...given.config },
     });
     const limit = booted.app.get(ResilienceRegistry).policy('concurrencyLimit', 'reports');
@@ -93,6 +101,16 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       const { value } = await scrapeMetrics(url);
       expect(value('resilience_retry_attempts_total', { method: 'GET /reports/:id', outcome: 'retried' })).toBe(4);
       expect(value('resilience_call_duration_seconds_count')).toBe(2);
+    });
+
+    it('takes the Observable that a handler returns as part of its attempt', async () => {
+      const { url, reports } = await boot([{ match: 'GET /reports/:id', retry: 'reports' }]);
+      reports.work = () => (currentAttempt()!.attempt < 2 ? throwError(() => new Error()) : of('a', 'b').pipe(delay(1)));
+      expect(await (await fetch(`${url}/reports/7`)).text()).toBe('b');
+
+      reports.work = () => of();
+      expect((await fetch(`${url}/reports/8`)).status).toBe(500);
+      expect(reports.calls).toEqual(['7', '7', '8']);
     });
 
     it('does not run again after a 404, once its response has begun, or for another route', async () => {

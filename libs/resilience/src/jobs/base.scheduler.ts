@@ -55,10 +55,11 @@ export abstract class BaseScheduler extends JobScheduler {
     });
   }
 
-  /** @internal A tick has no enqueuer, and so no trace or context. */
-  protected enqueueTick(schedule: Schedule, tick: number): Promise<JobHandle> {
-    const args = [new Date(tick).toISOString()];
-    return this.submit(newJob(schedule.job, args, schedule.jobIdOf(tick), 0), schedule.job);
+  /** @internal A tick has no enqueuer. During a deploy its job may exist already with another type, and then stands. */
+  protected async enqueueTick(schedule: Schedule, tick: number): Promise<JobHandle> {
+    const job = newJob(schedule.job, [new Date(tick).toISOString()], schedule.jobIdOf(tick), 0);
+    await this.add(job);
+    return this.handleOf(job);
   }
 
   private enqueue(definition: JobDefinition, args: unknown[], options: EnqueueOptions): Promise<JobHandle> {
@@ -72,7 +73,11 @@ export abstract class BaseScheduler extends JobScheduler {
     if (storedType !== job.type) {
       throw new Error(`${label} was not enqueued: the id "${job.id}" belongs to a ${storedType} job.`);
     }
-    return { id: job.id, wait: (limit) => this.wait(job.id, limit) };
+    return this.handleOf(job);
+  }
+
+  private handleOf({ id }: NewJob): JobHandle {
+    return { id, wait: (limit) => this.wait(id, limit) };
   }
 
   private async wait(id: string, limit: unknown): Promise<JobStatus | undefined> {

@@ -120,6 +120,14 @@ describe('a step', () => {
     expect(history).toMatchObject([{ outcome: 'failed', error: expect.stringContaining(message) }]);
   });
 
+  it('is an ordinary call in what a run that succeeded has left behind', async () => {
+    let late;
+    let goOn;
+    await runAsJob(() => void (late = new Promise((resolve) => (goOn = resolve)).then(() => step('late', () => 'ran'))));
+    goOn();
+    expect(await late).toBe('ran');
+  });
+
   it('does not begin once its run has failed', async () => {
     let late;
     let goOn;
@@ -202,6 +210,17 @@ describe('a tick in a test', () => {
     await jobs.tick('hourly');
     const [first, second] = jobs.enqueued.map(({ args }) => Date.parse(args[0] as string));
     expect([first % 7_200_000, second - first]).toEqual([0, 7_200_000]);
+  });
+
+  it('stands when a replica whose method has another name has enqueued it', async () => {
+    class Renamed {
+      @Job()
+      async close() {}
+    }
+    const { jobs } = await compile([Ledger, Renamed]);
+    await jobs.of(Renamed, { id: 'hourly@2027-01-01T02:00:00.000Z' }).close();
+    await jobs.tick('hourly', '2027-01-01T02:00Z');
+    expect(jobs.enqueued).toMatchObject([{ type: 'Renamed.close' }]);
   });
 
   it('names the schedules when its id is wrong', async () => {

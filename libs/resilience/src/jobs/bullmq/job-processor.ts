@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { propertyOf } from '../../core/failure/causes.js';
+import { WouldDeadlockError } from '../embedded/pglite.store.js';
 import type { ClaimedJob, RunEnd } from '../job-store.js';
 import { type HistoryEntry, noteEntry } from '../run/history.js';
 import type { JobDispatcher } from '../run/job-dispatcher.js';
@@ -98,6 +99,7 @@ export class JobProcessor {
       try {
         return await writeLog(job, entry);
       } catch (error) {
+        if (error instanceof WouldDeadlockError) throw error;
         if (await wasRemoved(job)) return;
         this.store.report(error);
       }

@@ -38,13 +38,14 @@ export class JobRunner {
   async run(job: ClaimedJob, handler: JobHandler, lease?: Lease): Promise<RunEnd> {
     const { definition } = handler;
     let working: Promise<string | undefined>;
+    let steps: Steps | undefined;
     let inRunContext: InContext = (work) => work();
     const callMethod = (): typeof working => {
       inRunContext = keepContext();
       return handler.call(job.args);
     };
     const work = (): typeof working => {
-      Steps.open(job);
+      steps = Steps.open(job);
       working = this.options.origins.restore(job, callMethod);
       return working;
     };
@@ -53,7 +54,7 @@ export class JobRunner {
 
     let result: string | undefined;
     try {
-      result = await running.result;
+      result = await running.result.finally(() => steps?.close());
     } catch (error) {
       if (lease?.isLost) void this.keepLateSuccess(job, working!, running);
       const run = { job, definition, error, effects: running.effects };

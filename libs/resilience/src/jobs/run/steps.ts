@@ -13,7 +13,7 @@ type StepWork<T> = () => T | PromiseLike<T>;
 /** The attempts that some code runs under, each by its call. */
 type Attempts = ReadonlyMap<object | undefined, Scope>;
 
-const stepsByRun = new WeakMap<Scope, Steps>();
+const stepsByRun = new WeakMap<Scope, Steps | 'over'>();
 
 /**
  * Inside a job, runs `work` and stores its JSON result. A later run of that job gets the result without calling `work`.
@@ -29,7 +29,8 @@ export async function step<T>(name: string, work: () => T | PromiseLike<T>): Pro
 
   for (let scope = scopeStorage.getStore(); scope; scope = scope.outer) {
     const steps = stepsByRun.get(scope);
-    if (steps) return steps.run(name, work);
+    if (steps instanceof Steps) return steps.run(name, work);
+    if (steps && scope.refusesEffects) throw tooLate(name);
   }
   return work();
 }
@@ -45,9 +46,15 @@ export class Steps {
   ) {}
 
   /** Call it from the run's work, before the job's method. */
-  static open(job: ClaimedJob): void {
-    const scope = scopeStorage.getStore()!;
-    stepsByRun.set(scope, new Steps(job, scope));
+  static open(job: ClaimedJob): Steps {
+    const steps = new Steps(job, scopeStorage.getStore()!);
+    stepsByRun.set(steps.scope, steps);
+    return steps;
+  }
+
+  /** A socket that the run opened keeps its scope alive, which must not keep the job too. */
+  close(): void {
+    stepsByRun.set(this.scope, 'over');
   }
 
   async run<T>(name: string, work: StepWork<T>): Promise<T> {
@@ -56,7 +63,7 @@ export class Steps {
       const finished = (await this.finished()).get(name);
       if (finished) return finished.result === undefined ? (undefined as T) : JSON.parse(finished.result);
 
-      if (!this.scope.isAwaited) throw new PermanentError(`The step "${name}" came after its run was over.`);
+      if (!this.scope.isAwaited) throw tooLate(name);
       return await runRecorded(work, (result) => this.save(name, result));
     } catch (error) {
       this.usedIn.delete(name);
@@ -91,6 +98,10 @@ export class Steps {
     await this.job.saveStep(finished);
     (await this.finished()).set(name, finished);
   }
+}
+
+function tooLate(name: string): PermanentError {
+  return new PermanentError(`The step "${name}" came after its run was over.`);
 }
 
 /** Whether a retry or a hedge inside the job is going through the same code again. */

@@ -1,8 +1,7 @@
-import type { NestInterceptor } from '@nestjs/common';
 import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
 import { type AppRoute, isEventStream } from './app-routes.js';
 import { EventStreamErrorInterceptor, toHttpError } from './http-errors.js';
-import { interceptRoutes, translateErrors } from './nest-hooks.js';
+import { interceptRoutes, type RouteInterceptor, translateErrors } from './nest-hooks.js';
 import type { ProtectedRoutes } from './protected-routes.js';
 import { ConcurrencyLimitInterceptor, RetryInterceptor } from './route.interceptors.js';
 
@@ -21,7 +20,7 @@ export class HttpRoutes {
     if (this.mapErrors) translateErrors(adapter, toHttpError);
   }
 
-  private *interceptorsFor(controller: object, handler: object): Iterable<NestInterceptor> {
+  private *interceptorsFor(controller: object, handler: object): Iterable<RouteInterceptor> {
     const routes = this.protectedRoutes;
     if (this.mapErrors && isEventStream(handler)) yield new EventStreamErrorInterceptor();
     if (routes.gives('retry', controller, handler)) yield new RetryInterceptor(routes);

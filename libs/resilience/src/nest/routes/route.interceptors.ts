@@ -1,9 +1,10 @@
-import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
-import { from, ignoreElements, Observable } from 'rxjs';
+import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import { EMPTY, from, ignoreElements, isObservable, lastValueFrom, Observable } from 'rxjs';
 import type { Pipeline } from '../../core/index.js';
 import { guardStream } from '../decorators/guard-stream.js';
 import { isEventStream } from './app-routes.js';
-import { rawResponse } from './http-errors.js';
+import { guardRequest } from './guard-request.js';
+import type { Handle } from './nest-hooks.js';
 import type { ProtectedRoutes } from './protected-routes.js';
 
 /** Retries the GET and HEAD routes that `resilience.routes` gives a `retry`, each attempt under its limit. */
@@ -14,6 +15,12 @@ export class RetryInterceptor implements NestInterceptor {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const pipeline = this.routes.find(context, 'retry');
     return pipeline ? guardHandler(pipeline, context, next) : next.handle();
+  }
+
+  /** @internal */
+  interceptAlone(context: ExecutionContext, handle: Handle): Promise<unknown> | undefined {
+    const pipeline = this.routes.find(context, 'retry');
+    return pipeline && guardRequest(pipeline, context, () => lastResultOf(handle));
   }
 }
 
@@ -29,41 +36,25 @@ export class ConcurrencyLimitInterceptor implements NestInterceptor {
     if (isEventStream(context.getHandler())) return guardStream(pipeline, () => next.handle());
     return guardHandler(pipeline, context, next);
   }
+
+  /** @internal */
+  interceptAlone(context: ExecutionContext, handle: Handle): Promise<unknown> | undefined {
+    if (isEventStream(context.getHandler())) return undefined;
+    const pipeline = this.routes.find(context, 'concurrencyLimit');
+    return pipeline && guardRequest(pipeline, context, () => lastResultOf(handle));
+  }
 }
 
-/** A client that disconnects ends a wait, but never a running handler, which may be halfway through a write. */
 function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallHandler): Observable<unknown> {
   return new Observable((subscriber) => {
-    const response = rawResponse(context);
-    const stop = new AbortController();
-    let isRunning = false;
-    let isClientGone = false;
-
-    const onClose = (): void => {
-      isClientGone = true;
-      if (!isRunning) stop.abort(CLIENT_GONE);
-    };
-
-    const runHandler = (): Promise<void> =>
-      new Promise((resolve, reject) => {
-        isRunning = true;
-        next.handle().subscribe({
-          next: (value) => subscriber.next(value),
-          complete: resolve,
-          error(error: unknown) {
-            isRunning = false;
-            if (isClientGone || response.headersSent) stop.abort(error);
-            reject(error);
-          },
-        });
-      });
-
-    if (response.destroyed) onClose();
-    else response.once('close', onClose);
-    const call = pipeline.execute(runHandler, { signal: stop.signal }).finally(() => response.off('close', onClose));
-    return from(call).pipe(ignoreElements()).subscribe(subscriber);
+    const handle = (): Promise<void> =>
+      new Promise((complete, error) => next.handle().subscribe({ next: (value) => subscriber.next(value), complete, error }));
+    return from(guardRequest(pipeline, context, handle)).pipe(ignoreElements()).subscribe(subscriber);
   });
 }
 
-/** Nobody will read this answer. As an `HttpException` it stays out of the error log; 499 is nginx's code for it. */
-const CLIENT_GONE = new HttpException('The client closed the request.', 499);
+/** An Observable's work is part of the attempt. Nest answers with its last value, or fails if it has none. */
+async function lastResultOf(handle: Handle): Promise<unknown> {
+  const result = await handle();
+  return isObservable(result) ? lastValueFrom(result, { defaultValue: EMPTY }) : result;
+}
