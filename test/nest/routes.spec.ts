@@ -105,7 +105,8 @@ describe.each([
 
     it('takes the Observable that a handler returns as part of its attempt', async () => {
       const { url, reports } = await boot([{ match: 'GET /reports/:id', retry: 'reports' }]);
-      reports.work = () => (currentAttempt()!.attempt < 2 ? throwError(() => new Error()) : of('a', 'b').pipe(delay(1)));
+      reports.work = () =>
+        currentAttempt()!.attempt < 2 ? throwError(() => new Error()) : of('a', 'b').pipe(delay(1));
       expect(await (await fetch(`${url}/reports/7`)).text()).toBe('b');
 
       reports.work = () => of();

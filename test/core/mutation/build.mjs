@@ -8,7 +8,12 @@ if (!basename(process.cwd()).startsWith('sandbox')) throw new Error('Run this th
 
 const CORE = 'libs/resilience/src/core';
 const core = readdirSync(CORE, { recursive: true, encoding: 'utf8' }).map((file) => `${CORE}/${file}`);
-const files = [...core, 'libs/resilience/src/testing/manual-clock.ts', 'test/support/harness.ts'];
+const files = [
+  ...core,
+  'libs/resilience/src/testing/manual-clock.ts',
+  'test/support/harness.ts',
+  'test/support/simulated-dependency.ts',
+];
 const { options } = ts.convertCompilerOptionsFromJson(
   JSON.parse(readFileSync('tsconfig.json', 'utf8')).compilerOptions,
   '.',

@@ -123,7 +123,9 @@ describe('a step', () => {
   it('is an ordinary call in what a run that succeeded has left behind', async () => {
     let late;
     let goOn;
-    await runAsJob(() => void (late = new Promise((resolve) => (goOn = resolve)).then(() => step('late', () => 'ran'))));
+    await runAsJob(
+      () => void (late = new Promise((resolve) => (goOn = resolve)).then(() => step('late', () => 'ran'))),
+    );
     goOn();
     expect(await late).toBe('ran');
   });

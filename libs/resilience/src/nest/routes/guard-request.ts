@@ -6,7 +6,11 @@ import { rawResponse } from './http-errors.js';
 const CLIENT_GONE = new HttpException('The client closed the request.', 499);
 
 /** A client that disconnects ends a wait, but never a running handler, which may be halfway through a write. */
-export async function guardRequest<T>(pipeline: Pipeline, context: ExecutionContext, handle: () => Promise<T>): Promise<T> {
+export async function guardRequest<T>(
+  pipeline: Pipeline,
+  context: ExecutionContext,
+  handle: () => Promise<T>,
+): Promise<T> {
   const response = rawResponse(context);
   const stop = new AbortController();
   let isRunning = false;

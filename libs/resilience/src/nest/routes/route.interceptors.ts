@@ -48,8 +48,12 @@ export class ConcurrencyLimitInterceptor implements NestInterceptor {
 function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallHandler): Observable<unknown> {
   return new Observable((subscriber) => {
     const handle = (): Promise<void> =>
-      new Promise((complete, error) => next.handle().subscribe({ next: (value) => subscriber.next(value), complete, error }));
-    return from(guardRequest(pipeline, context, handle)).pipe(ignoreElements()).subscribe(subscriber);
+      new Promise((complete, error) =>
+        next.handle().subscribe({ next: (value) => subscriber.next(value), complete, error }),
+      );
+    return from(guardRequest(pipeline, context, handle))
+      .pipe(ignoreElements())
+      .subscribe(subscriber);
   });
 }
 
