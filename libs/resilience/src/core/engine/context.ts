@@ -23,7 +23,7 @@ export interface ExecuteOptions {
   asWork?: (standIn: () => unknown) => Work<unknown>;
 }
 
-/** @internal The object that user code gets. Its fields are truly private, so that it shows nothing else. */
+/** The object that user code gets. Its fields are truly private, so that it shows nothing else. */
 export class Context implements AttemptContext {
   /** A controller costs more than all the rest of a call, so only work that reads the signal gets one. */
   #controller: AbortController | undefined;

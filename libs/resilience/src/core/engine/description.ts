@@ -20,6 +20,26 @@ export interface PolicyDescription<P extends Policy = Policy> {
   worstCase?(policy: P, inner: WorstCase): WorstCase;
 }
 
+type PolicyClass = new (options: never) => Policy;
+
+/** A description whose kind, class and config keep their own types, from which users' types are made. */
+export interface Described<Kind, Class extends PolicyClass, Config> extends Omit<
+  PolicyDescription<InstanceType<Class>>,
+  'kind' | 'type' | 'config'
+> {
+  readonly kind: Kind;
+  readonly type: Class;
+  readonly config: Config;
+}
+
+export function describePolicy<
+  const Kind extends string,
+  Class extends PolicyClass,
+  const Config extends ConfigDescription,
+>(description: Described<Kind, Class, Config>): Described<Kind, Class, Config> {
+  return description;
+}
+
 export interface DecoratorDescription {
   /** As users write it: `@Retryable`. */
   readonly name: string;

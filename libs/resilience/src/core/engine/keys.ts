@@ -23,7 +23,7 @@ export const KEY_HELP = {
   maxKeys: 'Past this many keys in use, new ones share one state.',
 };
 
-/** @internal Gets a method's arguments and its `this`. */
+/** Gets a method's arguments and its `this`. */
 export type KeyFunction = (...args: readonly unknown[]) => unknown;
 
 /** A key may come from a request, and thousands are kept. */

@@ -17,7 +17,6 @@ export interface Classification {
 /** Says what it knows of one error, or nothing. What it leaves out is decided as usual. */
 export type Classifier = (error: unknown) => Partial<Classification> | undefined;
 
-/** @internal */
 export type Classifiers = readonly Classifier[];
 
 /** @internal */

@@ -12,7 +12,7 @@ type Sections = { [K in Kind]?: { enabled: boolean; instances: Record<string, Op
   routes?: readonly { [K in Kind]?: string | undefined }[];
 };
 
-/** The rest of the config: what placeholders read, and where things are written. */
+/** @internal The rest of the config: what placeholders read, and where things are written. */
 type Surroundings = Pick<LoadedConfig, 'lookup' | 'locate' | 'origins'>;
 
 const PLACEHOLDER_KEY = /\$\{([^:{}$]+)/g;
@@ -37,6 +37,7 @@ export function groupsOf(kind: Kind): string[] {
 export class PolicySettings {
   private readonly instancesByPlainName = new Map<string, string[]>();
 
+  /** @internal */
   constructor(
     private readonly sections: Sections = {},
     private readonly config = NOTHING_AROUND,

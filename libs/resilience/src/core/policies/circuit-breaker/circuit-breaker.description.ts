@@ -1,4 +1,4 @@
-import type { PolicyDescription } from '../../engine/description.js';
+import { describePolicy } from '../../engine/description.js';
 import { keySeries } from '../../engine/key-series.js';
 import { KEY_HELP } from '../../engine/keys.js';
 import { CIRCUIT_BREAKER_OPTIONS } from './circuit-breaker.options.js';
@@ -6,7 +6,7 @@ import { CircuitBreakerPolicy } from './circuit-breaker.policy.js';
 
 const STATE_NUMBERS = { closed: 0, open: 1, 'half-open': 2 };
 
-export const CIRCUIT_BREAKER = {
+export const CIRCUIT_BREAKER = describePolicy({
   kind: 'circuitBreaker',
   type: CircuitBreakerPolicy,
   options: CIRCUIT_BREAKER_OPTIONS,
@@ -70,4 +70,4 @@ export const CIRCUIT_BREAKER = {
     ...keySeries('circuit_breaker'),
   ],
   state: ({ state, mode, rates, openKeys }) => ({ state, mode, ...rates, openKeys }),
-} as const satisfies PolicyDescription<CircuitBreakerPolicy>;
+});

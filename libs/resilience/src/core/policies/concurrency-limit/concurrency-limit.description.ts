@@ -1,4 +1,4 @@
-import type { Layers, PolicyDescription, WorstCase } from '../../engine/description.js';
+import { describePolicy, type Layers, type WorstCase } from '../../engine/description.js';
 import { keySeries } from '../../engine/key-series.js';
 import { KEY_HELP } from '../../engine/keys.js';
 import { ADAPTIVE_OPTIONS, CONCURRENCY_LIMIT_OPTIONS, CONCURRENCY_LIMIT_RULES } from './concurrency-limit.options.js';
@@ -7,7 +7,7 @@ import { ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';
 /** Each queued request holds a socket and a waiting user, so routes queue fewer, and not for ever. */
 const ROUTE_DEFAULTS = { maxQueue: 1000, maxWait: 30_000 };
 
-export const CONCURRENCY_LIMIT = {
+export const CONCURRENCY_LIMIT = describePolicy({
   kind: 'concurrencyLimit',
   type: ConcurrencyLimitPolicy,
   options: CONCURRENCY_LIMIT_OPTIONS,
@@ -51,7 +51,7 @@ export const CONCURRENCY_LIMIT = {
   ],
   state: ({ limit, active, queued, abandoned }) => ({ limit, active, queued, abandoned }),
   worstCase,
-} as const satisfies PolicyDescription<ConcurrencyLimitPolicy>;
+});
 
 /** A section's `adaptive` is meant for limits, and would give a lock a second holder. */
 function keepingLocks({ section, decorator, instance }: Layers): Layers['section'] {

@@ -1,8 +1,8 @@
-import type { DecoratedMethod, Options, PolicyDescription } from '../../engine/description.js';
+import { describePolicy, type DecoratedMethod, type Options } from '../../engine/description.js';
 import { FALLBACK_OPTIONS, FALLBACK_RULES } from './fallback.options.js';
 import { FallbackPolicy } from './fallback.policy.js';
 
-export const FALLBACK = {
+export const FALLBACK = describePolicy({
   kind: 'fallback',
   type: FallbackPolicy,
   options: FALLBACK_OPTIONS,
@@ -23,7 +23,7 @@ export const FALLBACK = {
       byOutcome: ({ counts }) => counts,
     },
   ],
-} as const satisfies PolicyDescription<FallbackPolicy>;
+});
 
 /** A misspelled name would otherwise show only in the first outage. */
 function missingHandler({ handler }: Options, { holder }: DecoratedMethod): string | undefined {

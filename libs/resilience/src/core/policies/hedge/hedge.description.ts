@@ -1,8 +1,8 @@
-import type { PolicyDescription, WorstCase } from '../../engine/description.js';
+import { describePolicy, type WorstCase } from '../../engine/description.js';
 import { HEDGE_OPTIONS } from './hedge.options.js';
 import { HedgePolicy } from './hedge.policy.js';
 
-export const HEDGE = {
+export const HEDGE = describePolicy({
   kind: 'hedge',
   type: HedgePolicy,
   options: HEDGE_OPTIONS,
@@ -28,7 +28,7 @@ export const HEDGE = {
     { name: 'hedge_denied_total', help: 'Hedges that the budget did not allow.', value: ({ counts }) => counts.denied },
   ],
   worstCase,
-} as const satisfies PolicyDescription<HedgePolicy>;
+});
 
 function worstCase({ settings }: HedgePolicy, attempt: WorstCase): WorstCase {
   const hedges = settings.delay < attempt.longest ? settings.maxHedges : 0;

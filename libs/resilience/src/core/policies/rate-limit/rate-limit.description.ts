@@ -1,10 +1,10 @@
-import type { PolicyDescription } from '../../engine/description.js';
+import { describePolicy } from '../../engine/description.js';
 import { keySeries } from '../../engine/key-series.js';
 import { KEY_HELP } from '../../engine/keys.js';
 import { MOST_TOKENS, RATE_LIMIT_OPTIONS } from './rate-limit.options.js';
 import { RateLimitPolicy } from './rate-limit.policy.js';
 
-export const RATE_LIMIT = {
+export const RATE_LIMIT = describePolicy({
   kind: 'rateLimit',
   type: RateLimitPolicy,
   options: RATE_LIMIT_OPTIONS,
@@ -31,4 +31,4 @@ export const RATE_LIMIT = {
   ],
   state: ({ queued }) => ({ queued }),
   worstCase: ({ settings }, inner) => ({ ...inner, longest: settings.maxWait + inner.longest }),
-} as const satisfies PolicyDescription<RateLimitPolicy>;
+});

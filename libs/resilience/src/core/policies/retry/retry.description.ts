@@ -1,4 +1,4 @@
-import type { Layers, PolicyDescription, WorstCase } from '../../engine/description.js';
+import { describePolicy, type Layers, type WorstCase } from '../../engine/description.js';
 import { backoff } from './backoff.js';
 import { BUDGET_OPTIONS, RETRY_OPTIONS, RETRY_RULES } from './retry.options.js';
 import { RetryPolicy } from './retry.policy.js';
@@ -6,7 +6,7 @@ import { RetryPolicy } from './retry.policy.js';
 /** Past this many retries the wait has long stopped growing, or is beyond anyone's patience. */
 const RETRIES_SUMMED = 100;
 
-export const RETRY = {
+export const RETRY = describePolicy({
   kind: 'retry',
   type: RetryPolicy,
   options: RETRY_OPTIONS,
@@ -56,7 +56,7 @@ export const RETRY = {
     },
   ],
   worstCase,
-} as const satisfies PolicyDescription<RetryPolicy>;
+});
 
 /** A whole fleet shares a configured delay, and would otherwise retry in step. */
 function withJitterForConfiguredDelay({ defaults, section, decorator, instance }: Layers): Layers['defaults'] {

@@ -1,8 +1,8 @@
-import type { PolicyDescription } from '../../engine/description.js';
+import { describePolicy } from '../../engine/description.js';
 import { TIME_LIMIT_OPTIONS } from './time-limit.options.js';
 import { TimeLimitPolicy } from './time-limit.policy.js';
 
-export const TIME_LIMIT = {
+export const TIME_LIMIT = describePolicy({
   kind: 'timeLimit',
   type: TimeLimitPolicy,
   options: TIME_LIMIT_OPTIONS,
@@ -17,4 +17,4 @@ export const TIME_LIMIT = {
     { name: 'time_limit_exceeded_total', help: 'Attempts that ran out of time.', value: ({ exceeded }) => exceeded },
   ],
   worstCase: ({ settings }, inner) => ({ ...inner, timeLimit: settings.duration, longest: settings.duration }),
-} as const satisfies PolicyDescription<TimeLimitPolicy>;
+});
