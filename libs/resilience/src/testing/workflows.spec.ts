@@ -121,7 +121,7 @@ describe('a step', () => {
   });
 
   it('is an ordinary call in what a run that succeeded has left behind', async () => {
-    let late;
+    let late: any;
     let goOn;
     await runAsJob(
       () => void (late = new Promise((resolve) => (goOn = resolve)).then(() => step('late', () => 'ran'))),
@@ -131,7 +131,7 @@ describe('a step', () => {
   });
 
   it('does not begin once its run has failed', async () => {
-    let late;
+    let late: any;
     let goOn;
     await runAsJob(
       () => {
