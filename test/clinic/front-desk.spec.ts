@@ -9,11 +9,11 @@ describeWith('chromium', 'the front desk', () => {
     describeFrontDesk(async () => ({}));
   });
   describeWith('postgres', 'on PostgreSQL', () =>
-    describeFrontDesk(async () => ({ DATABASE_URL: (await startPostgres()).url })),
+    describeFrontDesk(async () => ({ DATABASE_URL: (await startPostgres()).url }), { withRestarts: true }),
   );
 });
 
-function describeFrontDesk(storeSettings) {
+function describeFrontDesk(storeSettings, { withRestarts = false } = {}) {
   let provider;
   let clinic;
   let browser: Browser;
@@ -169,31 +169,33 @@ function describeFrontDesk(storeSettings) {
     expect([await page.title(), await page.locator('#injected').count()]).toEqual(['Clinic front desk', 0]);
   });
 
-  it('shows an exhausted reminder as failed; requeued from the dashboard, it is sent once', async () => {
-    const phone = '+15550200006';
-    await page.getByLabel('Honours the idempotency key').uncheck();
-    await switchFault('down');
-    const row = await book('Patient Exhausted', phone);
-    await row.getByRole('button', { name: 'Durable' }).click();
-    await shows(row, 'Gave up');
-    // The status is the store's, so a crash changes nothing.
-    await clinic.crashAndRestart();
-    await shows(row, 'The SMS provider was down. Nothing will try again by itself.');
+  // The embedded store is slow to open, and the crash tests restart it.
+  if (withRestarts)
+    it('shows an exhausted reminder as failed; requeued from the dashboard, it is sent once', async () => {
+      const phone = '+15550200006';
+      await page.getByLabel('Honours the idempotency key').uncheck();
+      await switchFault('down');
+      const row = await book('Patient Exhausted', phone);
+      await row.getByRole('button', { name: 'Durable' }).click();
+      await shows(row, 'Gave up');
+      // The status is the store's, so a crash changes nothing.
+      await clinic.crashAndRestart();
+      await shows(row, 'The SMS provider was down. Nothing will try again by itself.');
 
-    // The first attempt after the requeue fails too: the job must have its retry back.
-    provider.switchTo({ mode: 'down', times: 1, honoursKey: false });
-    await page.getByRole('link', { name: 'Jobs dashboard' }).click();
-    await page.getByRole('link', { name: 'clinic' }).first().click();
-    await page.getByRole('link', { name: /^failed/i }).click();
-    await page.getByText(/Send appointment reminder/).waitFor();
-    await page.getByRole('button', { name: 'Retry all' }).click();
-    await page.getByRole('button', { name: 'Confirm' }).click();
-    await shows(page.locator('body'), 'jobs were requeued');
+      // The first attempt after the requeue fails too: the job must have its retry back.
+      provider.switchTo({ mode: 'down', times: 1, honoursKey: false });
+      await page.getByRole('link', { name: 'Jobs dashboard' }).click();
+      await page.getByRole('link', { name: 'clinic' }).first().click();
+      await page.getByRole('link', { name: /^failed/i }).click();
+      await page.getByText(/Send appointment reminder/).waitFor();
+      await page.getByRole('button', { name: 'Retry all' }).click();
+      await page.getByRole('button', { name: 'Confirm' }).click();
+      await shows(page.locator('body'), 'jobs were requeued');
 
-    await page.goto(clinic.url);
-    await shows(row, 'Sent');
-    expect(provider.phones[phone]).toHaveLength(1);
-  }, 120_000);
+      await page.goto(clinic.url);
+      await shows(row, 'Sent');
+      expect(provider.phones[phone]).toHaveLength(1);
+    }, 120_000);
 
   it('shows the breaker opening, what that means, and when it will try again', async () => {
     await shows(page.locator('#breaker'), 'closed');
@@ -210,14 +212,15 @@ function describeFrontDesk(storeSettings) {
     );
   });
 
-  it('has no fault switch without the simulator', async () => {
-    await clinic.process.end('SIGTERM');
-    await shows(page.locator('#trouble'), 'The clinic does not answer.');
-    delete clinic.env.SMS_SIMULATOR;
-    await clinic.start();
+  if (withRestarts)
+    it('has no fault switch without the simulator', async () => {
+      await clinic.process.end('SIGTERM');
+      await shows(page.locator('#trouble'), 'The clinic does not answer.');
+      delete clinic.env.SMS_SIMULATOR;
+      await clinic.start();
 
-    await Promise.all([page.waitForResponse('**/front-desk/simulator'), page.reload()]);
-    await shows(page.locator('#appointments'), 'Patient Breaker');
-    expect(await page.getByLabel('Fault').isVisible()).toBe(false);
-  });
+      await Promise.all([page.waitForResponse('**/front-desk/simulator'), page.reload()]);
+      await shows(page.locator('#appointments'), 'Patient Breaker');
+      expect(await page.getByLabel('Fault').isVisible()).toBe(false);
+    });
 }

@@ -6,6 +6,7 @@ import { Injectable } from '@nestjs/common';
 import { currentAttempt, ResilienceEvents, TimeLimit } from 'nestjs-resilience-starter';
 import { Job, JobFailedEvent, JobScheduler } from 'nestjs-resilience-starter/jobs';
 import { bootApp } from '../support/boot.js';
+import { withEmptyDatabase } from '../support/embedded.mjs';
 import { describeWith } from '../support/needs.js';
 import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
 
@@ -78,7 +79,7 @@ export async function bootJobs(settings, { config, providers = [Work], ...rest }
 }
 
 export const STORES = {
-  PGlite: { describe, start: async () => ({ url: 'embedded', dataDir: tempFolder() }) as any },
+  PGlite: { describe, start: async () => ({ url: 'embedded', dataDir: withEmptyDatabase(tempFolder()) }) as any },
   PostgreSQL: { describe: (title, tests) => describeWith('postgres', title, tests), start: startPostgres },
   Redis: { describe: (title, tests) => describeWith('redis', title, tests), start: startRedis },
 };
