@@ -1,6 +1,12 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
+/** Node cannot reset a socket that is already ending: it never closes that one, and then spins when it should exit. */
+export function reset(socket) {
+  if (socket.writableEnded) socket.destroy();
+  else socket.resetAndDestroy();
+}
+
 /**
  * A loopback relay in front of the server at `serverUrl`, to make the network misbehave.
  * `silent` accepts and never answers; `delay` holds each new connection back; `mute` drops the server's replies.
@@ -36,7 +42,7 @@ export async function startRelay(serverUrl) {
     accepted: 0,
     open: () => clients.size,
     /** Ends every connection with a TCP reset. */
-    reset: () => clients.forEach((client) => client.resetAndDestroy()),
+    reset: () => clients.forEach(reset),
     /** Ends every connection, and refuses new ones. */
     async close() {
       clients.forEach((client) => client.destroy());
