@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { reset } from '../support/relay.mjs';
+import { resetSocket } from '../support/relay.mjs';
 
 const WAITS_FOR_JOBS = /LISTEN bullmq_jobs|bzpopmin/i;
 
@@ -39,7 +39,7 @@ export async function startProxy(server) {
 
   function reset() {
     for (const { client, upstream } of links) {
-      reset(client);
+      resetSocket(client);
       upstream.destroy();
     }
     links.clear();

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
 /** Node cannot reset a socket that is already ending: it never closes that one, and then spins when it should exit. */
-export function reset(socket) {
+export function resetSocket(socket) {
   if (socket.writableEnded) socket.destroy();
   else socket.resetAndDestroy();
 }
@@ -42,7 +42,7 @@ export async function startRelay(serverUrl) {
     accepted: 0,
     open: () => clients.size,
     /** Ends every connection with a TCP reset. */
-    reset: () => clients.forEach(reset),
+    reset: () => clients.forEach(resetSocket),
     /** Ends every connection, and refuses new ones. */
     async close() {
       clients.forEach((client) => client.destroy());
