@@ -1,4 +1,4 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { captureContext } from '../../core/engine/caller-context.js';
 import { detached } from '../../core/engine/current-scope.js';
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
@@ -143,7 +143,9 @@ export class JobRunner {
 
 /** So that the log's lines about a run have its trace and its tenant. They are no part of its attempt. */
 function keepContext(): InContext {
-  return detached(() => AsyncLocalStorage.snapshot());
+  // Not `AsyncLocalStorage.snapshot()`, which on Node 20 costs a tenth of a quick job.
+  const context = captureContext();
+  return (work) => context.runInAsyncScope(() => detached(work));
 }
 
 export async function fail(job: ClaimedJob, error: unknown): Promise<RunEnd> {
