@@ -16,7 +16,7 @@ import { closeServers, eventually, startPostgres, startRedis } from '../test/sup
 import { median } from './median.mjs';
 
 const CONCURRENCY = 25;
-const DRAIN = { jobs: 6000, warmUp: 2000, rounds: 5 };
+const DRAIN = { warmUpMs: 2000, settleMs: 30, turnMs: 200, turnsARound: 10, rounds: 5 };
 const [FEW, MANY] = [1000, 100_000];
 const SLOW_JOBS = 10_000;
 const BACKLOG = { first: 5000, last: Number(process.env.BACKLOG_JOBS ?? 25_000) };
@@ -63,59 +63,105 @@ async function fill(database, count, states) {
 }
 
 /** Each worker has a process to itself, so that bare BullMQ does not pay for our AsyncLocalStorage. */
-async function inWorkerProcess(options) {
+async function forkWorker(options) {
   const child = fork(fileURLToPath(import.meta.url), ['worker', JSON.stringify(options)], {
     execArgv: ['--expose-gc'],
   });
   const exit = once(child, 'exit');
-  const [result] = await Promise.race([
-    once(child, 'message'),
-    exit.then(() => Promise.reject(new Error('The worker died'))),
-  ]);
-  child.kill();
-  await exit;
-  return result;
-}
+  // A suspended worker would not notice that we are gone.
+  const kill = () => child.kill('SIGKILL');
+  process.once('exit', kill);
 
-/** Reports the rate between two jobs, and the heap at each. */
-async function worker({ bare, url, first, last, weigh }) {
-  const marks = [];
-  let done = 0;
-  const onJob = () => {
-    if (++done !== first && done !== last) return;
-    if (weigh) globalThis.gc();
-    const { user, system } = process.cpuUsage();
-    marks.push({ at: performance.now(), cpu: user + system, heap: process.memoryUsage().heapUsed / 2 ** 20 });
-    if (done < last) return;
-    process.send({
-      rate: ((last - first) / (marks[1].at - marks[0].at)) * 1000,
-      cpu: (marks[1].cpu - marks[0].cpu) / (last - first),
-      heap: marks.map(({ heap }) => round(heap)),
-    });
-  };
-  process.on('disconnect', () => process.exit());
-  if (!bare) return startApp({ url }, onJob);
-  return new Worker('bench', async () => onJob(), { connection: url, concurrency: CONCURRENCY }, createPostgresBackend);
-}
-
-async function drain(url, database) {
-  const rates = { bare: [], ours: [] };
-  const cpus = { bare: [], ours: [] };
-  for (let turn = 0; turn < DRAIN.rounds; turn++) {
-    for (const name of turn % 2 ? ['ours', 'bare'] : ['bare', 'ours']) {
-      await fill(database, DRAIN.jobs, ['waiting']);
-      const options = { bare: name === 'bare', url, first: DRAIN.warmUp, last: DRAIN.jobs };
-      const { rate, cpu } = await inWorkerProcess(options);
-      rates[name].push(rate);
-      cpus[name].push(cpu);
-    }
+  async function answer() {
+    const died = exit.then(() => Promise.reject(new Error('The worker died')));
+    const [message] = await Promise.race([once(child, 'message'), died]);
+    return message;
   }
-  const ratios = rates.ours.map((rate, turn) => round(rate / rates.bare[turn]));
+  await answer();
+
+  return {
+    suspend: () => child.kill('SIGSTOP'),
+    resume: () => child.kill('SIGCONT'),
+    read(request = {}) {
+      child.send(request);
+      return answer();
+    },
+    async end() {
+      kill();
+      await exit;
+    },
+  };
+}
+
+/** Runs jobs, and answers each message with how far it is. */
+async function runWorker({ bare, url }) {
+  let done = 0;
+  const onJob = () => void done++;
+  process.on('disconnect', () => process.exit());
+  process.on('message', ({ collectGarbage }) => {
+    if (collectGarbage) globalThis.gc();
+    const { user, system } = process.cpuUsage();
+    const heap = round(process.memoryUsage().heapUsed / 2 ** 20);
+    process.send({ done, at: performance.now(), cpu: user + system, heap });
+  });
+
+  const options = { connection: url, concurrency: CONCURRENCY };
+  if (bare) await new Worker('bench', async () => onJob(), options, createPostgresBackend).waitUntilReady();
+  else await startApp({ url }, onJob);
+  process.send('ready');
+}
+
+/** A warm worker that is suspended, with a backlog in a database of its own. */
+async function prepareToDrain(name, serverUrl, server) {
+  await server.query(`CREATE DATABASE ${name}`);
+  const url = new URL(name, serverUrl).href;
+  await (await startApp({ url }, () => {})).app.close();
+  const database = new pg.Pool({ connectionString: url, max: 1 });
+  await fill(database, MANY, ['waiting']);
+  await database.end();
+
+  const worker = await forkWorker({ bare: name === 'bare', url });
+  await sleep(DRAIN.warmUpMs);
+  worker.suspend();
+  return worker;
+}
+
+async function takeTurn(worker, total) {
+  worker.resume();
+  await sleep(DRAIN.settleMs);
+  const before = await worker.read();
+  await sleep(DRAIN.turnMs);
+  const after = await worker.read();
+  worker.suspend();
+  await sleep(DRAIN.settleMs);
+
+  if (after.done === MANY) throw new Error('The backlog is too short for this machine');
+  total.jobs += after.done - before.done;
+  total.ms += after.at - before.at;
+  total.cpu += after.cpu - before.cpu;
+}
+
+/** The two take short turns, since a machine's speed drifts by more than they differ. */
+async function drain(url, server) {
+  const workers = { bare: await prepareToDrain('bare', url, server), ours: await prepareToDrain('ours', url, server) };
+  const rounds = [];
+  while (rounds.length < DRAIN.rounds) {
+    const totals = { bare: { jobs: 0, ms: 0, cpu: 0 }, ours: { jobs: 0, ms: 0, cpu: 0 } };
+    for (let turn = 0; turn < DRAIN.turnsARound; turn++) {
+      await takeTurn(workers.bare, totals.bare);
+      await takeTurn(workers.ours, totals.ours);
+    }
+    rounds.push(totals);
+  }
+  await Promise.all([workers.bare.end(), workers.ours.end()]);
+
+  const rateOf = ({ jobs, ms }) => (jobs / ms) * 1000;
+  const cpuOf = ({ jobs, cpu }) => cpu / jobs;
+  const typical = (name, figureOf) => Math.round(median(rounds.map((totals) => figureOf(totals[name]))));
+  const ratios = rounds.map(({ bare, ours }) => round(rateOf(ours) / rateOf(bare)));
   console.log(`\nDraining no-op jobs on PostgreSQL, ${CONCURRENCY} at once (median of ${DRAIN.rounds})`);
-  console.log(`  bare BullMQ ${Math.round(median(rates.bare))}/s, ours ${Math.round(median(rates.ours))}/s`);
-  console.log(
-    `  the worker's CPU time a job: bare ${Math.round(median(cpus.bare))} µs, ours ${Math.round(median(cpus.ours))} µs`,
-  );
+  console.log(`  bare BullMQ ${typical('bare', rateOf)}/s, ours ${typical('ours', rateOf)}/s`);
+  console.log(`  the worker's CPU time a job: bare ${typical('bare', cpuOf)} µs, ours ${typical('ours', cpuOf)} µs`);
   console.log(`  ratio ${median(ratios)} (target: 0.9 or more); each round: ${ratios.join(', ')}`);
 }
 
@@ -187,9 +233,18 @@ async function backlog(url, database) {
   const count = async (rows) => (await database.query(`SELECT count(*)::int FROM bullmq.${rows}`)).rows[0].count;
   const succeeded = () => count("job WHERE state = 'completed'");
   await fill(database, MANY, ['waiting']);
-  const { rate, heap } = await inWorkerProcess({ url, ...BACKLOG, weigh: true });
+  const worker = await forkWorker({ url });
+  async function weighAfter(jobs) {
+    while ((await worker.read()).done < jobs) await sleep(100);
+    return worker.read({ collectGarbage: true });
+  }
+  const first = await weighAfter(BACKLOG.first);
+  const last = await weighAfter(BACKLOG.last);
+  await worker.end();
+
+  const rate = ((last.done - first.done) / (last.at - first.at)) * 1000;
   console.log(`\nWith a backlog of ${MANY} on PostgreSQL: ${Math.round(rate)} jobs/s`);
-  console.log(`  the worker's heap: ${heap[0]} MB after ${BACKLOG.first} jobs, ${heap[1]} MB after ${BACKLOG.last}`);
+  console.log(`  the worker's heap: ${first.heap} MB after ${first.done} jobs, ${last.heap} MB after ${last.done}`);
   console.log(`  BullMQ's events kept: ${await count('event')}`);
 
   await database.query("DELETE FROM bullmq.job WHERE state <> 'completed'");
@@ -203,7 +258,7 @@ async function backlog(url, database) {
 }
 
 if (process.argv[2] === 'worker') {
-  await worker(JSON.parse(process.argv[3]));
+  await runWorker(JSON.parse(process.argv[3]));
 } else {
   const parts = { drain, stored: (url, database) => stored('PostgreSQL', { url }, database), embedded, backlog, lanes };
   const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog', 'lanes'];

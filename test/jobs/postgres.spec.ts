@@ -71,6 +71,21 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
     expect(logs.filter((line) => line.startsWith('error'))).toEqual([]);
   });
 
+  it('go on without an error when a newer release adds a column under a running worker', async () => {
+    const { jobs, work, metric, logs } = await bootJobs({ url });
+    async function runUpTo(total: number) {
+      await Promise.all(Array.from({ length: 100 }, () => jobs.of(Work).quick()));
+      await eventually(async () => (await metric('resilience_jobs', 'state="succeeded"')) === total);
+    }
+    await runUpTo(100);
+
+    await pool.query('ALTER TABLE bullmq.job ADD COLUMN newer text');
+    await runUpTo(200);
+
+    expect(work.runs).toHaveLength(200);
+    expect(logs.filter((line) => line.startsWith('error'))).toEqual([]);
+  });
+
   it('show store_up 0 at the first scrape of a refusal, also when they are too many to count each time', async () => {
     const { jobs, queue, metric } = await bootJobs({ url, worker: { enabled: false } });
     await jobs.get('any');

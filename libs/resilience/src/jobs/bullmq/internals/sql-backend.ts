@@ -43,6 +43,17 @@ export const REPLACED_STATEMENTS: Readonly<Record<string, string>> = {
     SELECT move_to_delayed($1, $2, $3, $4, $5, $6, $7, $8::jsonb) AS n FROM (SELECT count(*) FROM sent_back) AS first`,
 };
 
+/**
+ * The names of the statements that run for every job, by their text. Parsing and planning one anew each time costs an
+ * eighth of a quick job. Each only calls a function, so a plan that is kept cannot go bad as the tables grow.
+ */
+export const STATEMENTS_TO_PREPARE: ReadonlyMap<string, string> = new Map(
+  ['move_to_active', 'move_to_completed_fetch', 'move_to_failed_fetch'].map((name) => [
+    REPLACED_STATEMENTS[name]!,
+    name,
+  ]),
+);
+
 // BullMQ skips a check until an interval after the time in this row.
 const PUT_OFF_CHECKS_AFTER_A_GAP = `
   WITH put_off AS (

@@ -14,6 +14,9 @@ const MOST_CONNECTIONS = 11;
 const CONFLICTS = new Set<unknown>(['40P01', '40001', '55P03']);
 const MOST_TRIES = 4;
 
+/** What a session says when it keeps a plan from before a migration. A new session has none. */
+const OUTDATED_PLAN = new Set<unknown>(['0A000', '42804']);
+
 const READ_ONLY = '25006';
 
 export type PoolOptions = Pick<DriverOptions, 'url' | 'schema' | 'connection'>;
@@ -56,7 +59,7 @@ export class SessionPool {
         const code = propertyOf(error, 'code');
         // After a failover all our connections are to the old primary, and new ones reach the new.
         if (code === READ_ONLY) this.watch.dropAll(error as Error);
-        if (!CONFLICTS.has(code) || tries === MOST_TRIES) throw error;
+        if (tries >= this.mostTriesFor(code)) throw error;
       }
     }
   }
@@ -86,5 +89,11 @@ export class SessionPool {
     this.watch.stop();
     this.pool.end().catch(() => {});
     this.watch.dropAll();
+  }
+
+  private mostTriesFor(code: unknown): number {
+    // Each try discards one session, and all of them may be outdated.
+    if (OUTDATED_PLAN.has(code)) return this.pool.options.max + 1;
+    return CONFLICTS.has(code) ? MOST_TRIES : 1;
   }
 }

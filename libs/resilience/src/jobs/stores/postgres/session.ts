@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Client, QueryResult } from 'pg';
 import { PATIENCE_MS } from '../../../stores/patience.js';
+import { STATEMENTS_TO_PREPARE } from '../../bullmq/internals/sql-backend.js';
 import type { WatchedConnection } from '../silence-watch.js';
 
 /** Shorter than our patience, so that a wait for a lock is not taken for silence and leaves no process behind. */
@@ -51,9 +52,11 @@ export class Session implements WatchedConnection {
 
   /** Runs a statement as it is, with none of our settings behind a pooler. */
   async send(sql: string, params?: readonly unknown[], patienceMs = PATIENCE_MS): Promise<QueryResult> {
+    // A statement with a name stays prepared on the server's session.
+    const name = this.route === 'direct' ? STATEMENTS_TO_PREPARE.get(sql) : undefined;
     this.patienceMs = patienceMs;
     try {
-      return await this.client.query(sql, params as unknown[]);
+      return await this.client.query({ name, text: sql }, params as unknown[]);
     } finally {
       this.patienceMs = undefined;
     }
