@@ -12,6 +12,7 @@ const LANES = [
 ];
 
 const say = (text) => console.log(`${process.uptime().toFixed(0).padStart(4)} s  ${text}`);
+const allAnswered = (answers) => Promise.all(answers.map(({ answered }) => answered));
 
 /** Making an embedded database is slow and copying one is not, so the appointments are booked once. */
 async function openLanes() {
@@ -41,19 +42,21 @@ await runScript(async () => {
     const answers = [];
     for (const appointment of unasked.splice(0, count)) {
       // A crash cuts off the requests that are still waiting.
-      answers.push(inEachLane(({ clinic, mode }) => clinic.remind(appointment, mode).catch(() => {})));
+      for (const { clinic, mode } of lanes) {
+        answers.push({ mode, answered: clinic.remind(appointment, mode).catch(() => {}) });
+      }
       await sleep(pauseMs);
     }
     return answers;
   }
 
   say('20 reminders while all is well.');
-  await Promise.all(await ask(20, 50));
+  await allAnswered(await ask(20, 50));
 
   say('10 reminders; the provider delivers 4 of them but loses the reply.');
   await sleep(500);
   switchProviders({ mode: 'lost-reply', times: 4 });
-  await Promise.all(await ask(10, 50));
+  await allAnswered(await ask(10, 50));
   await sleep(500);
 
   say('The provider goes down. 15 reminders.');
@@ -63,13 +66,15 @@ await runScript(async () => {
 
   say('kill -9 on every clinic, and a restart.');
   await inEachLane(({ clinic }) => clinic.crashAndRestart());
-  await Promise.all(cutOff);
+  await allAnswered(cutOff);
 
   say('5 reminders in the last second of the outage.');
   const lastAnswers = await ask(5, 200);
+  // A clinic that has just started may be slow to make its one try, which would then miss the outage.
+  await allAnswered(lastAnswers.filter(({ mode }) => mode === 'direct'));
   switchProviders({ mode: 'up' });
   say('The provider is back.');
-  await Promise.all(lastAnswers);
+  await allAnswered(lastAnswers);
 
   const progress = setInterval(() => {
     const counts = lanes.map(({ label, provider }) => `${label} ${tally(provider, appointments).delivered}`);
