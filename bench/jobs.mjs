@@ -96,7 +96,7 @@ async function forkWorker(options) {
 /** Runs jobs, and answers each message with how far it is. */
 async function runWorker({ bare, url }) {
   let done = 0;
-  const onJob = () => void done++;
+  const onJob = () => ++done;
   process.on('disconnect', () => process.exit());
   process.on('message', ({ collectGarbage }) => {
     if (collectGarbage) globalThis.gc();
@@ -106,7 +106,7 @@ async function runWorker({ bare, url }) {
   });
 
   const options = { connection: url, concurrency: CONCURRENCY };
-  if (bare) await new Worker('bench', async () => onJob(), options, createPostgresBackend).waitUntilReady();
+  if (bare) await new Worker('bench', async () => void onJob(), options, createPostgresBackend).waitUntilReady();
   else await startApp({ url }, onJob);
   process.send('ready');
 }
