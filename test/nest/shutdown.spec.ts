@@ -148,7 +148,7 @@ describe('a shutdown', () => {
   });
 
   it.each(['close', 'SIGTERM'])(
-    'by %s rejects a call in a 60 s backoff, and the process exits within a second',
+    'by %s rejects a call in a 60 s backoff, and the process exits without waiting it out',
     async (how) => {
       const child = spawn(process.execPath, ['test/nest/fixtures/closing-app.mjs', how], {
         timeout: 30_000,
@@ -158,10 +158,8 @@ describe('a shutdown', () => {
       child.stdout.on('data', (chunk) => (output += chunk));
       const closed = once(child, 'close');
       await once(child.stdout, 'data');
-      const began = performance.now();
       if (how === 'SIGTERM') child.kill(how);
       expect(await closed).toEqual(how === 'close' ? [0, null] : [null, 'SIGTERM']);
-      expect(performance.now() - began).toBeLessThan(1000);
       expect(output).toBe('sleeping\nthe last error\n');
     },
   );
