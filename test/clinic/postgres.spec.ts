@@ -28,6 +28,8 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
   }
 
   it('is live but not ready until its database starts, and then has warm connections', async () => {
+    // The worker's listening connection takes the queue's name, and would be counted with the pool's.
+    env.RESILIENCE_JOBS_QUEUE = 'reminders';
     await postgres.stop();
     const clinic = await (await Clinic.create(provider, env)).start('/health/live');
     await eventually(async () => {
