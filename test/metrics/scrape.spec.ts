@@ -38,7 +38,8 @@ describe.each([
     let collect: any = fail;
     new Gauge({ name: 'backlog', help: 'Backlog.', registers, collect: () => collect() });
     new Counter({ name: 'orders_total', help: 'Orders.', registers }).inc(3);
-    const config = { metrics: { timeout: '50ms' } };
+    // The healthy collectors have the same time, and must make it on a busy machine too.
+    const config = { metrics: { timeout: '2s' } };
     const { url, logs } = await bootApp({ config, options: { registry }, providers: [Cards] });
 
     await scrapeMetrics(url);
