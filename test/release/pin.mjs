@@ -1,9 +1,9 @@
 // Pins a release: writes its API, its build and samples of what it stores into test/release/<version>/, which then never changes.
 //
 //   git clone --branch <tag> . ../release && npm run --prefix ../release setup
-//   node test/release/pin.mjs ../release
+//   node test/release/pin.mjs ../release <version>
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { Redis } from 'ioredis';
 import ts from 'typescript';
@@ -17,7 +17,7 @@ const FAR_AHEAD = { startsAt: '2200-01-15T09:30:00Z' };
 const BAD_NUMBER = { ...FAR_AHEAD, patientPhone: '+15550000000' };
 
 const release = resolve(process.argv[2]);
-const { version } = JSON.parse(readFileSync(join(release, 'package.json'), 'utf8'));
+const version = process.argv[3];
 const pinned = (file) => resolve('test/release', version, file);
 
 function pinApi() {
@@ -38,13 +38,16 @@ function pinBuild() {
   pack(pinned('build.tar.xz'), release, ['package.json', ...scripts.map((file) => `dist/esm/${file}`)]);
 }
 
-/** Gives the jobs as the release's `get` shows them. */
-async function storeJobs(settings) {
-  const script = [BACKDATE, 'test/release/making/store-jobs.mjs'];
-  const run = launch(process.execPath, [...script, release, JSON.stringify(settings)]);
+/** Runs a script of `making/`, and gives its jobs as the release's `get` shows them. */
+async function store(script, settings) {
+  const run = launch(process.execPath, [BACKDATE, `test/release/making/${script}`, release, JSON.stringify(settings)]);
   const { signal } = await run.exited;
   if (signal !== 'SIGKILL') throw new Error(run.log);
   return JSON.parse(run.log);
+}
+
+async function storeJobs(settings) {
+  return { jobs: await store('store-jobs.mjs', settings), payments: await store('store-payments.mjs', settings) };
 }
 
 /** Leaves a reminder in each of its states, and gives the appointments as the release lists them. */
@@ -83,7 +86,7 @@ async function pinPostgres() {
   // Only recent releases of psql know `\restrict`.
   writeFileSync(join(folder, 'dump.sql'), dump.replaceAll(/^\\(un)?restrict .*$/gm, ''));
   pack(pinned('postgres.tar.xz'), folder, ['dump.sql']);
-  return { jobs, appointments };
+  return { ...jobs, appointments };
 }
 
 async function pinRedis() {
@@ -96,7 +99,7 @@ async function pinRedis() {
   const [, folder] = await redis.config('GET', 'dir');
   redis.disconnect();
   pack(pinned('redis.tar.xz'), folder, ['dump.rdb']);
-  return { jobs };
+  return jobs;
 }
 
 async function pinEmbedded() {
@@ -104,7 +107,7 @@ async function pinEmbedded() {
   const appointments = await storeAppointments({ DATA_DIR: dataDir });
   const jobs = await storeJobs({ url: 'embedded', dataDir });
   pack(pinned('embedded.tar.xz'), dataDir, ['pglite']);
-  return { jobs, appointments };
+  return { ...jobs, appointments };
 }
 
 await runScript(async () => {

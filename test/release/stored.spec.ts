@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { currentAttempt } from 'nestjs-resilience-starter';
-import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
+import { Job, JobScheduler, Recurring, step } from 'nestjs-resilience-starter/jobs';
 import { startClinic, startProvider, tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
 import { bootApp } from '../support/boot.js';
 import { describeWith } from '../support/needs.js';
@@ -28,6 +28,31 @@ class Statements {
   }
 }
 
+/** Today's code for the jobs that `making/store-payments.mjs` left. */
+@Injectable()
+class Payments {
+  readonly done: string[] = [];
+  readonly ticks: string[] = [];
+
+  @Job({ queue: 'payments', idempotent: false })
+  async pay(order: string) {
+    return this.place(order);
+  }
+
+  @Job({ queue: 'orders' })
+  async place(order: string) {
+    const charge = await step('charge', () => void this.done.push(`charge ${order}`));
+    await step('receipt', () => void this.done.push(`receipt ${order}`));
+    return charge;
+  }
+
+  @Recurring({ id: 'settlement', cron: '30 2 * * *', timeZone: 'Europe/London' })
+  async settle(tick: string) {
+    this.ticks.push(tick);
+  }
+}
+
+const DAY_MS = 86_400_000;
 const DUE = ['requeued', 'postponed', 'between-attempts', 'running', 'waiting', '42', 'odd: id/é', 'overdue'];
 
 /** Each takes the unpacked sample, and gives the `jobs` settings that lead to it. */
@@ -60,12 +85,71 @@ const inAnyOrder = (values: unknown[]) => values.map((value) => JSON.stringify(v
 
 afterAll(tearDown);
 
+/** Lanes, steps, contexts, schedules and uncertain jobs, which 0.1.0 did not have. */
+function describePayments(stored, storeSettings: () => object) {
+  async function boot(own: object) {
+    const tenants: unknown[] = [];
+    const restore = (tenant, run) => {
+      tenants.push(tenant);
+      return run();
+    };
+    const { app } = await bootApp({
+      config: { jobs: { ...storeSettings(), queue: 'bank/payments', keepSucceeded: '36500d', ...own } },
+      options: { jobContext: { capture: () => undefined, restore } },
+      providers: [Payments],
+      adapter: 'none',
+    });
+    const jobs: JobScheduler = app.get(JobScheduler);
+    const reaches = (id: string, state: string) =>
+      eventually(async () => (await jobs.get(id))?.state === state, 40_000);
+    const { done, ticks } = app.get(Payments);
+    return { jobs, reaches, done, ticks, tenants };
+  }
+
+  it('has the jobs of each lane, and the tick', async () => {
+    const { jobs } = await boot({ worker: { enabled: false } });
+
+    const found = await Promise.all(stored.map(({ id }) => jobs.get(id)));
+
+    expect(asJson(found)).toMatchObject(stored);
+  });
+
+  it('goes on after the stored steps, runs the missed tick, and repeats no payment that is in doubt', async () => {
+    const { jobs, reaches, done, ticks, tenants } = await boot({});
+
+    for (const id of ['charged', 'order-cut-short', 'payment-waiting']) await reaches(id, 'succeeded');
+    await reaches('payment-cut-short', 'failed');
+    await eventually(() => ticks.length > 0);
+
+    expect(done.toSorted()).toEqual([
+      'charge payment-waiting',
+      'receipt charged',
+      'receipt order-cut-short',
+      'receipt payment-waiting',
+    ]);
+    expect((await jobs.get('charged'))!.result).toEqual({ chargeId: 'ch-charged' });
+    expect(new Set(tenants)).toEqual(new Set(['tenant-7']));
+    // A schedule that had lost its progress would run nothing for the past.
+    expect(ticks).toHaveLength(1);
+    expect(Date.now() - Date.parse(ticks[0])).toBeLessThan(2 * DAY_MS);
+
+    expect(await jobs.requeueFailed()).toBe(0);
+    for (const id of ['uncertain', 'payment-cut-short']) {
+      expect((await jobs.get(id))!.history.at(-1)).toMatchObject({ outcome: 'uncertain' });
+    }
+
+    await jobs.requeue('uncertain');
+    await reaches('uncertain', 'succeeded');
+    expect(done.slice(4)).toEqual(['charge uncertain', 'receipt uncertain']);
+  });
+}
+
 for (const version of RELEASES) {
   const contents = JSON.parse(readFileSync(`test/release/${version}/contents.json`, 'utf8'));
 
   for (const [name, store] of Object.entries(STORES)) {
     store.describe(`the ${name} store, as ${version} left it`, () => {
-      const { jobs: storedJobs, appointments } = contents[name];
+      const { jobs: storedJobs, payments, appointments } = contents[name];
       const stored = (id: string) => storedJobs.find((job) => job.id === id);
       let settings: { url: string; dataDir?: string };
 
@@ -114,6 +198,7 @@ for (const version of RELEASES) {
         expect(runs).toHaveLength(DUE.length + 2);
       });
 
+      if (payments) describePayments(payments, () => settings);
       if (!appointments) return;
 
       it('gives the clinic its appointments, and the one reminder that is due is sent', async () => {
@@ -123,7 +208,8 @@ for (const version of RELEASES) {
 
         await eventually(async () => (await clinic.statusOf(due)) === 'sent');
 
-        const expected = appointments.map((one) => (one === due ? { ...one, status: 'sent' } : one));
+        const sent = { ...due, status: 'sent', reminder: expect.objectContaining({ progress: 'sent', problem: null }) };
+        const expected = appointments.map((one) => (one === due ? sent : one));
         expect((await clinic.get('/appointments')).body).toMatchObject(expected);
         expect(provider.calls).toBe(1);
         expect(Object.keys(provider.phones)).toEqual([due.patientPhone]);

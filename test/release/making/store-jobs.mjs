@@ -1,16 +1,8 @@
-// With the release's build, leaves a job in every state in one store, prints what `get` says of each, and dies.
-// Arguments: the release's folder, and the `resilience.jobs` settings as JSON.
-import { writeSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
-import { eventually } from '../../support/servers.mjs';
+// With the release's build, leaves a job in every state in one store.
+import { decorate, fromRelease, startApp } from './release.mjs';
 
-const [release, settings] = process.argv.slice(2);
-const fromRelease = createRequire(join(release, 'package.json'));
-const { Module } = fromRelease('@nestjs/common');
-const { NestFactory } = fromRelease('@nestjs/core');
-const { CircuitOpenError, currentAttempt, PermanentError, ResilienceModule } = fromRelease('nestjs-resilience-starter');
-const { Job, JobScheduler } = fromRelease('nestjs-resilience-starter/jobs');
+const { CircuitOpenError, currentAttempt, PermanentError } = fromRelease('nestjs-resilience-starter');
+const { Job } = fromRelease('nestjs-resilience-starter/jobs');
 
 const HOUR_MS = 3_600_000;
 const ODD_ARGUMENTS = [{ z: 1, a: [null, true, 0.5] }, 'nul \0, "quotes" and 🏦'];
@@ -30,33 +22,12 @@ class Statements {
   }
 }
 
-function decorate(method, options) {
-  const descriptor = Object.getOwnPropertyDescriptor(Statements.prototype, method);
-  Job(options)(Statements.prototype, method, descriptor);
-  Object.defineProperty(Statements.prototype, method, descriptor);
-}
-decorate('send', { name: 'Send statement: %0', retries: 1, delay: 10 });
-decorate('archive', { type: 'archive', delay: '1h' });
+decorate(Statements, 'send', Job({ name: 'Send statement: %0', retries: 1, delay: 10 }));
+decorate(Statements, 'archive', Job({ type: 'archive', delay: '1h' }));
 
 // With one slot, a job that hangs keeps all later ones waiting.
-const config = { jobs: { ...JSON.parse(settings), queue: 'bank/statements', worker: { concurrency: 1 } } };
-class AppModule {}
-Module({ imports: [ResilienceModule.forRoot({ config })], providers: [Statements] })(AppModule);
-const app = await NestFactory.createApplicationContext(AppModule, { logger: false, abortOnError: false });
-const jobs = app.get(JobScheduler);
-const ids = [];
-
-function statements(id, options) {
-  ids.push(id);
-  return jobs.of(Statements, { id, ...options });
-}
-
-function reaches(id, state, historyLength = 0) {
-  return eventually(async () => {
-    const job = await jobs.get(id);
-    return job.state === state && job.history.length === historyLength;
-  }, 60_000);
-}
+const settings = { queue: 'bank/statements', worker: { concurrency: 1 } };
+const { jobs, enqueue: statements, reaches, crash } = await startApp(Statements, settings);
 
 await statements('succeeded').send('fail once');
 await statements('exhausted').send('fail');
@@ -81,5 +52,4 @@ await statements('odd: id/é').send('succeed', ...ODD_ARGUMENTS);
 await statements('overdue', { delay: '1h' }).send('succeed');
 await statements('not-due', { at: new Date('2200-01-01T00:00:00Z') }).send('succeed');
 
-writeSync(process.stdout.fd, JSON.stringify(await Promise.all(ids.map((id) => jobs.get(id)))));
-process.kill(process.pid, 'SIGKILL');
+await crash();
