@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
-import { REQUIREMENTS } from '../../libs/resilience/src/nest/optional-packages.js';
+import { REQUIREMENTS } from '../../libs/resilience/src/packages/optional-packages.js';
 import { afterTest } from '../support/cleanup.js';
 import { freePort } from '../support/servers.mjs';
 

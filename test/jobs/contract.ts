@@ -3,7 +3,7 @@ import { beforeAll, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { CircuitOpenError, PermanentError } from 'nestjs-resilience-starter';
 import { Job } from 'nestjs-resilience-starter/jobs';
-import { Shutdown } from '../../libs/resilience/src/nest/shutdown.js';
+import { Shutdown } from '../../libs/resilience/src/lifecycle/shutdown.js';
 import { eventually } from '../support/servers.mjs';
 import { describeAtMostOnce } from './contract-at-most-once.js';
 import { describeDashboard } from './contract-dashboard.js';

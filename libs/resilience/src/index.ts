@@ -1,7 +1,13 @@
 export * from './config/index.js';
 export * from './core/index.js';
+export * from './decorators/policy.decorators.js';
+export { type ResilienceEvent, ResilienceEvents } from './events/resilience-events.js';
 export * from './health/index.js';
 export * from './http/index.js';
-export { ResilienceModule } from './module/resilience.module.js';
-export * from './nest/index.js';
+export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './nest/module-options.js';
+export type { ReloadResult } from './registry/config-reloader.js';
+export type { PolicyReport } from './registry/describe.js';
+export { CircuitBreakerRegistry, ResilienceRegistry } from './registry/registries.js';
+export { ResilienceModule } from './resilience.module.js';
+export { ConcurrencyLimitInterceptor, RetryInterceptor } from './routes/route.interceptors.js';
 export * from './warmup/index.js';

@@ -3,7 +3,7 @@ import { loadConfig } from '../config/load-config.js';
 import type { Environment } from '../config/sources/entry.js';
 import { describeError } from '../jobs/storable.js';
 import { PACKAGES } from '../jobs/stores/packages.js';
-import { checkPackages } from '../nest/optional-packages.js';
+import { checkPackages } from '../packages/optional-packages.js';
 import { storeKindOf } from '../stores/store-url.js';
 import type { Outcome } from './outcome.js';
 

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import type { LoadedConfig } from '../config/load-config.js';
-import type { OpenResponse, OpenRoutes } from '../nest/open-routes.js';
-import type { Startup } from '../nest/startup.js';
+import type { OpenResponse, OpenRoutes } from '../management/open-routes.js';
+import type { Startup } from '../lifecycle/startup.js';
 import { type CheckResult, healthReport } from './health-report.js';
 import type { ReadinessChecks } from './readiness-checks.js';
 import type { ResilienceHealthIndicator } from './resilience.health.js';

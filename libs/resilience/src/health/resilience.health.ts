@@ -1,5 +1,5 @@
-import type { CircuitBreakerRegistry } from '../nest/policies/registries.js';
-import type { Shutdown } from '../nest/shutdown.js';
+import type { CircuitBreakerRegistry } from '../registry/registries.js';
+import type { Shutdown } from '../lifecycle/shutdown.js';
 import type { WarmupService } from '../warmup/warmup.service.js';
 
 type HealthResult = Record<string, { status: 'up' | 'down'; [detail: string]: unknown }>;

@@ -1,4 +1,4 @@
-export { JobFailedEvent } from '../nest/job-failed.event.js';
+export { JobFailedEvent } from '../events/job-failed.event.js';
 export { EmbeddedStore } from './api/embedded-store.js';
 export { JobScheduler } from './api/job-scheduler.js';
 export type { EnqueueOptions, JobHandle, JobsOf, JobTransaction } from './api/job-scheduler.js';

@@ -3,7 +3,7 @@ import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import type { Module } from '@nestjs/core/injector/module.js';
 import type { LoadedConfig } from '../config/load-config.js';
-import { AppProviders } from '../nest/app-providers.js';
+import { AppProviders } from '../nest/internals/app-providers.js';
 import { findJobMethods, type JobMethod } from './api/job-methods.js';
 import { JobDefinition } from './job-definition.js';
 import { JobInstances } from './job-instances.js';

@@ -4,7 +4,7 @@ import { readOptions } from '../core/options/read-options.js';
 import { flag, text } from '../core/options/rules.js';
 import type { BackoffSettings } from '../core/policies/retry/backoff.js';
 import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
-import { guardedMethodsOf } from '../nest/decorators/guarded-method.js';
+import { guardedMethodsOf } from '../registry/guarded-method.js';
 import { JOB_METHODS } from './api/job-methods.js';
 import type { JobInstances } from './job-instances.js';
 import { DEFAULT_LANE, laneName } from './lanes.js';

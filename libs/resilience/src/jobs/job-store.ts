@@ -1,4 +1,4 @@
-import type { JobFailedEvent } from '../nest/job-failed.event.js';
+import type { JobFailedEvent } from '../events/job-failed.event.js';
 import type { HistoryEntry } from './run/history.js';
 
 // What a store must do to have its jobs run. The other half, storing and finding them, is what `BaseScheduler` leaves

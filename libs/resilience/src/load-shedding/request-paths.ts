@@ -1,4 +1,4 @@
-import { tidyPath } from '../nest/routes/app-routes.js';
+import { tidyPath } from '../nest/internals/app-routes.js';
 import type { Priority } from './request-queue.js';
 
 interface Paths {

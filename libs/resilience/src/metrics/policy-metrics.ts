@@ -2,7 +2,7 @@ import type { Counts, Series } from '../core/engine/description.js';
 import { DURATION_BUCKETS } from '../core/engine/durations.js';
 import type { Policy } from '../core/engine/policy.js';
 import { DESCRIPTIONS } from '../core/policy-kinds.js';
-import type { AppPipeline, PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
+import type { AppPipeline, PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { Family, histogramSamples, type Labels } from './family.js';
 import type { Metrics } from './metrics.js';
 

@@ -2,7 +2,7 @@ import { Logger } from '@nestjs/common';
 import type { Registry } from 'prom-client';
 import { publicReason } from '../config/public-reason.js';
 import { formatDuration } from '../core/time/duration.js';
-import type { OpenResponse } from '../nest/open-routes.js';
+import type { OpenResponse } from '../management/open-routes.js';
 import { type Collector, collectorsOf, isOpenMetrics, type Snapshot } from './collectors.js';
 import type { Metrics } from './metrics.js';
 import { writeText } from './write-text.js';

@@ -7,10 +7,10 @@ import { EmbeddedStore } from '../jobs/api/embedded-store.js';
 import { enqueuersOf, findJobMethods } from '../jobs/api/job-methods.js';
 import { JobScheduler } from '../jobs/api/job-scheduler.js';
 import type { PgliteStore } from '../jobs/embedded/pglite.store.js';
-import { OpenRoutes } from '../nest/open-routes.js';
+import { OpenRoutes } from '../management/open-routes.js';
 import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
-import type { Feature } from './feature.js';
+import type { Feature } from '../nest/feature.js';
 
 const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// URL, or to embedded.';
 

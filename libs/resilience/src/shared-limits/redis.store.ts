@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Redis } from 'ioredis';
 import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
-import { requirePackage } from '../nest/optional-packages.js';
+import { requirePackage } from '../packages/optional-packages.js';
 import { refuseCluster } from '../stores/redis-cluster.js';
 import { clientOptions } from '../stores/redis-options.js';
 import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type RollCall } from './limit-store.js';

@@ -1,7 +1,7 @@
 import type { ResilienceSettings } from '../config/resilience.schema.js';
 import type { Fleet, SharedTokens, TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
-import { checkPackages } from '../nest/optional-packages.js';
+import { checkPackages } from '../packages/optional-packages.js';
 import { checkConnectionOptions } from '../stores/connection-options.js';
 import { storeKindOf } from '../stores/store-url.js';
 import { waitAtMost } from '../stores/wait-at-most.js';

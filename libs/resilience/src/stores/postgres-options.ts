@@ -1,5 +1,5 @@
 import type { ClientConfig } from 'pg';
-import { requirePackage } from '../nest/optional-packages.js';
+import { requirePackage } from '../packages/optional-packages.js';
 import { withEncodedCredentials } from './store-url.js';
 
 type Parsed = { connectionParameters: ClientConfig };

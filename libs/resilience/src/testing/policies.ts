@@ -1,6 +1,6 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import type { CircuitState } from '../core/index.js';
-import { PipelineCatalog } from '../nest/policies/pipeline-catalog.js';
+import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 
 type App = Pick<INestApplicationContext, 'get'>;
 

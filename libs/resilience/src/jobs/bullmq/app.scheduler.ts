@@ -1,11 +1,11 @@
 import type { ModuleRef } from '@nestjs/core';
 import { systemClock } from '../../core/time/clock.js';
 import { Metrics } from '../../metrics/metrics.js';
-import { BoundedLog } from '../../nest/bounded-log.js';
+import { BoundedLog } from '../../events/bounded-log.js';
 import type { ResilienceModuleOptions } from '../../nest/module-options.js';
-import { ResilienceEvents } from '../../nest/resilience-events.js';
-import { Shutdown } from '../../nest/shutdown.js';
-import { Startup } from '../../nest/startup.js';
+import { ResilienceEvents } from '../../events/resilience-events.js';
+import { Shutdown } from '../../lifecycle/shutdown.js';
+import { Startup } from '../../lifecycle/startup.js';
 import { RESILIENCE_OPTIONS } from '../../nest/tokens.js';
 import type { JobCatalog } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Logger } from '@nestjs/common';
 import type { ModuleRef } from '@nestjs/core';
-import { OpenRoutes } from '../../nest/open-routes.js';
+import { OpenRoutes } from '../../management/open-routes.js';
 import { RESILIENCE_OPTIONS } from '../../nest/tokens.js';
 import { JobStoreUnavailableError } from '../base.scheduler.js';
 import { describeError } from '../storable.js';

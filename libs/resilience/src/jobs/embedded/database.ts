@@ -1,6 +1,6 @@
 import type { PGlite, Transaction } from '@electric-sql/pglite';
 import { propertyOf } from '../../core/failure/causes.js';
-import { requirePackage } from '../../nest/optional-packages.js';
+import { requirePackage } from '../../packages/optional-packages.js';
 
 export interface Queryable {
   query<Row>(sql: string, params?: readonly unknown[]): Promise<{ rows: Row[] }>;

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
-import { checkPackages, requirePackage } from '../../nest/optional-packages.js';
+import { checkPackages, requirePackage } from '../../packages/optional-packages.js';
 import { PACKAGES } from '../stores/packages.js';
 import { EmbeddedStore } from '../api/embedded-store.js';
 import { logger } from '../logger.js';

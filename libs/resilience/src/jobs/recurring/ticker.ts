@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { BoundedLog } from '../../nest/bounded-log.js';
+import type { BoundedLog } from '../../events/bounded-log.js';
 import type { ClaimedJob } from '../job-store.js';
 import {
   CONFIRM_EVERY_MS,

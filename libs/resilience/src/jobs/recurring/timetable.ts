@@ -1,4 +1,4 @@
-import { loadCroner } from '../../nest/own-require.cjs';
+import { loadCroner } from '../../packages/own-require.cjs';
 
 const FIRST_LOOK_BACK_MS = 1000;
 

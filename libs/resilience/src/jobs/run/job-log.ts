@@ -1,7 +1,7 @@
 import type { Fields, LogLine } from '../../core/engine/events.js';
 import { formatDuration } from '../../core/time/duration.js';
-import type { BoundedLog } from '../../nest/bounded-log.js';
-import type { JobFailedEvent } from '../../nest/job-failed.event.js';
+import type { BoundedLog } from '../../events/bounded-log.js';
+import type { JobFailedEvent } from '../../events/job-failed.event.js';
 import type { JobDefinition } from '../job-definition.js';
 import type { ClaimedJob } from '../job-store.js';
 import { logger } from '../logger.js';

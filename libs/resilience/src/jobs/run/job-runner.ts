@@ -3,7 +3,7 @@ import { detached } from '../../core/engine/current-scope.js';
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
 import { type NestedEffects, supervise, type Supervised } from '../../core/supervise.js';
-import { JobFailedEvent } from '../../nest/job-failed.event.js';
+import { JobFailedEvent } from '../../events/job-failed.event.js';
 import type { JobHandler } from '../job-catalog.js';
 import type { JobDefinition } from '../job-definition.js';
 import type { JobOrigins } from '../job-origins.js';

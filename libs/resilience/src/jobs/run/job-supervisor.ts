@@ -1,8 +1,8 @@
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { CircuitStateChangedEvent, type Clock } from '../../core/index.js';
 import type { Metrics } from '../../metrics/metrics.js';
-import type { BoundedLog } from '../../nest/bounded-log.js';
-import type { ResilienceEvents } from '../../nest/resilience-events.js';
+import type { BoundedLog } from '../../events/bounded-log.js';
+import type { ResilienceEvents } from '../../events/resilience-events.js';
 import type { JobCatalog } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';
 import type { ClaimedJob, FailedEnd, WorkerControls } from '../job-store.js';

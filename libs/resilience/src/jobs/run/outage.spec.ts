@@ -3,7 +3,7 @@ import { Injectable } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { CircuitBreaker, CircuitBreakerRegistry, ResilienceEvents, ResilienceModule } from '../../index.js';
-import { BoundedLog } from '../../nest/bounded-log.js';
+import { BoundedLog } from '../../events/bounded-log.js';
 import { ManualClock, setCircuitState } from '../../testing/index.js';
 import { JobCatalog } from '../job-catalog.js';
 import { Job } from '../job.decorator.js';

@@ -1,6 +1,6 @@
 import type { Pool, PoolClient, QueryResult } from 'pg';
 import { propertyOf } from '../../../core/failure/causes.js';
-import { requirePackage } from '../../../nest/optional-packages.js';
+import { requirePackage } from '../../../packages/optional-packages.js';
 import { clientConfig } from '../../../stores/postgres-options.js';
 import { bullmq } from '../../bullmq/bullmq.js';
 import { SilenceWatch } from '../silence-watch.js';

@@ -1,5 +1,5 @@
 import type { Redis, RedisOptions } from 'ioredis';
-import { requirePackage } from '../../../nest/optional-packages.js';
+import { requirePackage } from '../../../packages/optional-packages.js';
 import { PATIENCE_MS } from '../../../stores/patience.js';
 import type { OwnRedisOptions } from '../../../stores/redis-options.js';
 import { waitAtMost } from '../../../stores/wait-at-most.js';

@@ -1,0 +1,74 @@
+import { AsyncResource } from 'node:async_hooks';
+import {
+  defer,
+  finalize,
+  from,
+  fromEvent,
+  isObservable,
+  merge,
+  Observable,
+  type ObservableInput,
+  Subject,
+  type Subscriber,
+  takeUntil,
+} from 'rxjs';
+import type { Work } from '../core/engine/context.js';
+import type { ExecuteOptions, Pipeline } from '../core/index.js';
+
+type Invocation = Pick<ExecuteOptions, 'self' | 'args'>;
+
+/** Makes each subscription a call, and each of its attempts a fresh subscription to `source()`. */
+export function guardStream(pipeline: Pipeline, source: () => unknown, invocation?: Invocation): Observable<unknown> {
+  return new Observable((subscriber) => new GuardedSubscription(subscriber).start(pipeline, source, invocation));
+}
+
+class GuardedSubscription {
+  private readonly caller = new AbortController();
+  private readonly hasEnough = new Subject<void>();
+  /** `flowing`: the attempt that runs has sent a value. */
+  private state: 'waiting' | 'flowing' | 'settled' = 'waiting';
+  /** What the subscriber does with a value is no part of the attempt that produced it. */
+  private readonly emit = AsyncResource.bind((value: unknown) => this.subscriber.next(value));
+
+  constructor(private readonly subscriber: Subscriber<unknown>) {}
+
+  start(pipeline: Pipeline, source: () => unknown, invocation: Invocation | undefined): void {
+    const { subscriber } = this;
+    subscriber.add(() => this.leave());
+
+    const asWork = (standIn: () => unknown): Work<void> => this.workFor(() => asStream(standIn()));
+    pipeline
+      .execute(this.workFor(source), { ...invocation, asWork, signal: this.caller.signal })
+      .finally(() => (this.state = 'settled'))
+      .then(
+        () => subscriber.complete(),
+        (error: unknown) => subscriber.error(error),
+      );
+  }
+
+  private workFor(source: () => unknown): Work<void> {
+    return ({ signal }) => {
+      const values = defer(source as () => ObservableInput<unknown>).pipe(
+        takeUntil(merge(this.hasEnough, fromEvent(signal, 'abort'))),
+        finalize(() => (this.state = 'waiting')),
+      );
+      return new Promise((complete, error) => values.subscribe({ next: (value) => this.send(value), error, complete }));
+    };
+  }
+
+  private send(value: unknown): void {
+    this.state = 'flowing';
+    this.emit(value);
+  }
+
+  /** Leaving after a value, as `firstValueFrom` does, is a success. As an abort, a breaker would see only failures. */
+  private leave(): void {
+    if (this.state === 'flowing') this.hasEnough.next();
+    else if (this.state === 'waiting') this.caller.abort();
+  }
+}
+
+/** What stands in for an Observable may be one too. Anything else is one value, even an array. */
+function asStream(answer: unknown): Observable<unknown> {
+  return isObservable(answer) ? answer : from(Promise.resolve(answer));
+}

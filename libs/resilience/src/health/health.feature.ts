@@ -1,0 +1,20 @@
+import { HealthRoutes } from './health-routes.js';
+import { ReadinessChecks, ResilienceHealthIndicator } from './index.js';
+import { OpenRoutes } from '../management/open-routes.js';
+import { CircuitBreakerRegistry } from '../registry/registries.js';
+import { Shutdown } from '../lifecycle/shutdown.js';
+import { Startup } from '../lifecycle/startup.js';
+import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { WarmupService } from '../warmup/warmup.service.js';
+import { type Feature, provideClass } from '../nest/feature.js';
+
+export function healthFeature(): Feature {
+  return {
+    providers: [
+      provideClass(ReadinessChecks, RESILIENCE_CONFIG),
+      provideClass(ResilienceHealthIndicator, WarmupService, Shutdown, CircuitBreakerRegistry),
+      provideClass(HealthRoutes, RESILIENCE_CONFIG, OpenRoutes, Startup, ResilienceHealthIndicator, ReadinessChecks),
+    ],
+    exports: [ReadinessChecks, ResilienceHealthIndicator],
+  };
+}

@@ -1,0 +1,124 @@
+import { type DynamicModule, Inject, Logger, Module } from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { Binder } from './decorators/binder.js';
+import type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './nest/module-options.js';
+import { OpenRoutes } from './management/open-routes.js';
+import { PipelineCatalog } from './registry/pipeline-catalog.js';
+import { reportAtStart } from './registry/start-report.js';
+import { appRoutes } from './nest/internals/app-routes.js';
+import { HttpRoutes } from './routes/http-routes.js';
+import { RESILIENCE_CONFIG } from './nest/tokens.js';
+import { configFeature } from './nest/config.feature.js';
+import { eventsFeature } from './events/events.feature.js';
+import { healthFeature } from './health/health.feature.js';
+import { routesFeature } from './routes/routes.feature.js';
+import { httpFeature } from './http/http.feature.js';
+import { jobsFeature } from './module/jobs.feature.js';
+import { lifecycleFeature } from './lifecycle/lifecycle.feature.js';
+import { loadSheddingFeature } from './load-shedding/load-shedding.feature.js';
+import { metricsFeature } from './metrics/metrics.feature.js';
+import { managementFeature } from './management/management.feature.js';
+import { decoratorsFeature, type StartOrder } from './decorators/decorators.feature.js';
+import { reloadFeature } from './reload/reload.feature.js';
+import { sharedLimitsFeature } from './shared-limits/shared-limits.feature.js';
+import { tracingFeature } from './tracing/tracing.feature.js';
+import { transportsFeature } from './transports/transports.feature.js';
+import { warmupFeature } from './warmup/warmup.feature.js';
+
+const IMPORTED_TWICE = 'ResilienceModule is imported twice, which doubles every limit. Keep one.';
+const IMPORTED_WITHOUT_FOR_ROOT =
+  'ResilienceModule is imported without forRoot. ' +
+  'Import ResilienceModule.forRoot() once, in the root module: it is global.';
+
+/** Import it once, in the root module. It is global. */
+@Module({})
+export class ResilienceModule {
+  /** Reads `application.yaml` and the environment. */
+  static forRoot(options: ResilienceModuleOptions = {}): DynamicModule {
+    // A factory, because Nest may serialize a value to name the module, and these hold sockets and registries.
+    return assemble({ useFactory: () => options }, { configFirst: true });
+  }
+
+  /** As `forRoot`, with options that come from other providers. */
+  static forRootAsync(options: ResilienceModuleAsyncOptions): DynamicModule {
+    // Those providers may have guarded methods themselves, so they cannot wait for the config.
+    return assemble(options, { configFirst: false });
+  }
+
+  /** @internal */
+  constructor(@Inject(ModuleRef) private readonly moduleRef: ModuleRef) {}
+
+  /** @internal Nest calls this only with an HTTP adapter, and before it mounts the app's middleware and routes. */
+  configure(): void {
+    this.runStartStep(() => {
+      const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
+      const routes = [...appRoutes(this.modules(), this.moduleRef.get(ApplicationConfig))];
+      this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
+      this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
+    });
+  }
+
+  /** @internal */
+  onModuleInit(): void {
+    this.runStartStep(() => {
+      const binder = this.moduleRef.get(Binder);
+      binder.bindProducts();
+      binder.starting = false;
+      this.moduleRef.get(PipelineCatalog).buildAll();
+    });
+  }
+
+  /** @internal */
+  onApplicationBootstrap(): void {
+    const catalog = this.moduleRef.get(PipelineCatalog);
+    const config = this.moduleRef.get(RESILIENCE_CONFIG);
+    reportAtStart(catalog, config, new Logger('Resilience'));
+  }
+
+  private runStartStep(step: () => void): void {
+    const copies = [...this.modules().values()].filter(({ metatype }) => metatype === ResilienceModule);
+    // Only a copy that came from forRoot has a binder.
+    const binders = copies.flatMap((copy) => copy.getProviderByKey<Binder>(Binder)?.instance ?? []);
+    try {
+      if (binders.length > 1) throw new Error(IMPORTED_TWICE);
+      if (binders.length < copies.length) throw new Error(IMPORTED_WITHOUT_FOR_ROOT);
+      step();
+    } catch (error) {
+      // Nobody closes an app that failed to start, and it must not go on counting as one that runs.
+      for (const binder of binders) binder.onApplicationShutdown();
+      throw error;
+    }
+  }
+
+  private modules(): ModulesContainer {
+    return this.moduleRef.get(ModulesContainer, { strict: false });
+  }
+}
+
+function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder): DynamicModule {
+  const features = [
+    configFeature(options),
+    decoratorsFeature(startOrder),
+    lifecycleFeature(),
+    eventsFeature(),
+    routesFeature(),
+    tracingFeature(),
+    managementFeature(),
+    metricsFeature(),
+    sharedLimitsFeature(),
+    reloadFeature(),
+    warmupFeature(),
+    healthFeature(),
+    loadSheddingFeature(),
+    httpFeature(),
+    jobsFeature(),
+    transportsFeature(),
+  ];
+  return {
+    module: ResilienceModule,
+    global: true,
+    imports: features.flatMap((feature) => feature.imports ?? []),
+    providers: features.flatMap((feature) => feature.providers ?? []),
+    exports: features.flatMap((feature) => feature.exports ?? []),
+  };
+}

@@ -1,0 +1,36 @@
+import { propertyOf } from '../core/failure/causes.js';
+import type { PolicyReply } from '../core/failure/clients/remote-policies.js';
+
+/** Nobody knows when a slot will free. */
+const RETRY_AFTER_FULL_LIMIT = 1000;
+
+// The messages leave out the policy's name, which is no business of the client's.
+const BY_NAME = new Map<unknown, Pick<PolicyReply, 'code' | 'message'>>([
+  ['CircuitOpenError', { code: 'CIRCUIT_OPEN', message: 'Service Unavailable' }],
+  ['ConcurrencyLimitExceededError', { code: 'CONCURRENCY_LIMIT_EXCEEDED', message: 'Too Many Requests' }],
+  ['RateLimitExceededError', { code: 'RATE_LIMIT_EXCEEDED', message: 'Too Many Requests' }],
+  ['TimeLimitExceededError', { code: 'TIME_LIMIT_EXCEEDED', message: 'Timeout' }],
+]);
+
+/** It asks for no wait, since another replica can answer at once. */
+export const SHUTTING_DOWN: PolicyReply = {
+  code: 'SHUTTING_DOWN',
+  message: 'Service Unavailable',
+  mayHaveHappened: false,
+};
+
+/**
+ * What a client is told of a policy's error; undefined for any other error.
+ * It says "may have happened", since the handler may have done other things before its call was refused.
+ */
+export function policyReplyTo(error: unknown): PolicyReply | undefined {
+  // By shape, since a company's own library may bring along another copy of this package.
+  const known = BY_NAME.get(propertyOf(error, 'name'));
+  if (!known || typeof propertyOf(error, 'policy') !== 'string') return undefined;
+
+  const reply = { ...known, mayHaveHappened: true };
+  if (reply.code === 'TIME_LIMIT_EXCEEDED') return reply;
+
+  const retryAfterMs = Number(propertyOf(error, 'retryAfterMs') ?? RETRY_AFTER_FULL_LIMIT);
+  return { ...reply, retryAfterMs: Math.ceil(retryAfterMs) };
+}

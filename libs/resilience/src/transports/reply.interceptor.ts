@@ -1,0 +1,60 @@
+import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import { INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
+import { catchError, NEVER, type Observable, throwError } from 'rxjs';
+import { callNeverMade } from '../core/engine/policy.error.js';
+import { classify } from '../core/index.js';
+import type { MessageHandler } from './message-handlers.js';
+import { policyReplyTo, SHUTTING_DOWN } from './policy-reply.js';
+import type { Transport } from './transport.js';
+
+interface App {
+  /** By the type of Nest's execution context. */
+  readonly transports: ReadonlyMap<string, Transport>;
+  readonly shutdown: { readonly isClosingServers: boolean };
+}
+
+/** Turns a policy's uncaught error into its transport's own exception. It is no filter, so the app's filters run. */
+export class ReplyInterceptor implements NestInterceptor {
+  /** Undefined in an instance that Nest made, for another app of this process that has the same handler. */
+  // oxlint-disable-next-line typescript/no-useless-default-assignment -- Nest warns of a parameter with no default.
+  constructor(private readonly app: App | undefined = undefined) {}
+
+  /**
+   * Puts this on one handler. A global interceptor would not reach a hybrid app's microservices, nor gateways
+   * before Nest 12.
+   */
+  attachTo({ module, prototype, key }: MessageHandler): void {
+    const method = prototype[key]!;
+    const interceptors: unknown[] = Reflect.getMetadata(INTERCEPTORS_METADATA, method) ?? [];
+    if (!interceptors.includes(ReplyInterceptor)) {
+      Reflect.defineMetadata(INTERCEPTORS_METADATA, [ReplyInterceptor, ...interceptors], method);
+    }
+    module.addInjectable({ provide: ReplyInterceptor, useValue: this }, 'interceptor');
+  }
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const transport = this.app?.transports.get(context.getType());
+    if (!transport) return next.handle();
+
+    const action = this.app!.shutdown.isClosingServers ? transport.whileClosing(context) : 'handle';
+    if (action === 'ignore') return NEVER;
+    if (action === 'refuse') return throwError(() => transport.exceptionFor(SHUTTING_DOWN, context));
+
+    return next.handle().pipe(catchError((error: unknown) => throwError(() => translate(error, context, transport))));
+  }
+}
+
+function translate(error: unknown, context: ExecutionContext, transport: Transport): unknown {
+  const reply = policyReplyTo(error);
+  if (!reply) return error;
+
+  const hadNoEffect = transport.isSoleRecipient(context) && handlerNeverRan(error, context);
+  const exception = transport.exceptionFor({ ...reply, mayHaveHappened: !hadNoEffect }, context);
+  return Object.defineProperty(exception, 'cause', { value: error, writable: true, configurable: true });
+}
+
+/** True when the handler's own policies refused it. A refusal from inside it may follow a write. */
+function handlerNeverRan(error: unknown, context: ExecutionContext): boolean {
+  const handlerName = `${context.getClass().name}.${context.getHandler().name}`;
+  return callNeverMade(error) === handlerName && !classify(error).mayHaveHappened;
+}

@@ -1,0 +1,57 @@
+// An interceptor cannot do this job. It loses sight of a handler whose caller has gone, and it would make an event
+// handler run only if its transport subscribes to the result.
+import { defer, finalize, isObservable } from 'rxjs';
+import type { MessageHandler } from './message-handlers.js';
+import type { RunningHandlers } from '../lifecycle/running-handlers.js';
+import { isThenable } from './thenable.js';
+
+type Method = (this: unknown, ...args: unknown[]) => unknown;
+type Watchers = Set<RunningHandlers>;
+
+/** A method is wrapped once, however many apps of this process use its class. */
+const watchersByWrapper = new WeakMap<object, Watchers>();
+
+/** Has `running` told of each run of the handler. Returns the function that ends this. */
+export function watchHandler({ prototype, key }: MessageHandler, running: RunningHandlers): () => void {
+  const method = prototype[key] as Method;
+  if (!watchersByWrapper.has(method)) {
+    Object.defineProperty(prototype, key, { value: wrap(method), writable: true, configurable: true });
+  }
+  const watchers = watchersByWrapper.get(prototype[key]!)!;
+  watchers.add(running);
+  return () => void watchers.delete(running);
+}
+
+function wrap(method: Method): Method {
+  const watchers: Watchers = new Set();
+  function wrapper(this: unknown, ...args: unknown[]): unknown {
+    return watchResult(method.apply(this, args), watchers);
+  }
+
+  // Nest keeps a handler's pattern, guards and filters on the function itself.
+  for (const key of Reflect.getMetadataKeys(method)) {
+    Reflect.defineMetadata(key, Reflect.getMetadata(key, method), wrapper);
+  }
+  Object.defineProperties(wrapper, { name: { value: method.name }, length: { value: method.length } });
+  watchersByWrapper.set(wrapper, watchers);
+  return Object.assign(wrapper, method);
+}
+
+function watchResult(result: unknown, watchers: Watchers): unknown {
+  if (isThenable(result)) {
+    const end = begin(watchers);
+    const watched = Promise.resolve(result).then((value) => watchResult(value, watchers));
+    return watched.finally(end);
+  }
+  if (isObservable(result)) {
+    return defer(() => result.pipe(finalize(begin(watchers))));
+  }
+  // The handler has ended already, and still counts as traffic.
+  begin(watchers)();
+  return result;
+}
+
+function begin(watchers: Watchers): () => void {
+  const ends = Array.from(watchers, (running) => running.begin());
+  return () => ends.forEach((end) => end());
+}
