@@ -37,7 +37,8 @@ function fileWith(count) {
         failure-rate-threshold: \${app.threshold:${1 + (n % 100)}}
         wait-duration-in-open-state: ${n}s
 `;
-  const head = 'x-shared: &shared { sliding-window-size: 30 }\nresilience:\n  circuit-breaker:\n    instances:\n';
+  const head =
+    'x-shared: &shared { sliding-window-type: COUNT_BASED, sliding-window-size: 30 }\nresilience:\n  circuit-breaker:\n    instances:\n';
   writeFileSync(`${count}.yaml`, head + Array.from({ length: count }, (_, n) => instance(n)).join(''));
   return `${count}.yaml`;
 }

@@ -15,8 +15,7 @@ COPY --from=build /build/dist dist
 COPY --from=build /build/apps/clinic/application.yaml apps/clinic/
 COPY --from=build /build/apps/clinic/public apps/clinic/public
 COPY --from=build /build/apps/clinic/dist apps/clinic/dist
-# The empty DATABASE_URL stops a start without one, which would keep jobs on the container's own disk.
-ENV NODE_ENV=production HOST=0.0.0.0 DATABASE_URL=""
+ENV NODE_ENV=production HOST=0.0.0.0
 USER 1000
 EXPOSE 3000
 # Not through npm: SIGTERM must reach Node itself.

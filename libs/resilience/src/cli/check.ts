@@ -1,5 +1,5 @@
 import { refuse, ResilienceConfigError } from '../config/config.error.js';
-import { PROPERTIES_NOT_READ } from '../config/hints/properties.js';
+import { PROPERTIES_NOT_READ } from '../config/hints/syntax.js';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
 import { MASK, maskCredentials, printable } from '../config/secrets.js';
 import type { Origin } from '../config/settings-reader.js';
@@ -50,13 +50,13 @@ function reportOn(config: LoadedConfig): Report {
 }
 
 function show(key: string, origin: Origin): ShownSetting {
-  const isSecret = origin.node.secret || origin.holdsSecret;
+  const isSecret = origin.node.secret || origin.placeholders?.holdsSecret;
   return {
     key,
     value: isSecret ? MASK : withoutCredentials(origin.value),
     source: origin.source,
     writtenAs: origin.writtenAs?.split('.').at(-1),
-    placeholders: [...(origin.sources ?? [])],
+    placeholders: [...(origin.placeholders?.sources ?? [])],
   };
 }
 

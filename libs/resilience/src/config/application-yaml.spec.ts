@@ -1,7 +1,7 @@
-import { expect, it } from '@jest/globals';
+import { describe, expect, it } from '@jest/globals';
 import { ConfigModule, ConfigService } from '@nestjs/config';
 import { Test } from '@nestjs/testing';
-import { inEmptyFolder, sample, writeFiles } from '../../../../test/support/config-files.js';
+import { inEmptyFolder, mistakesOf, sample, writeFiles } from '../../../../test/support/config-files.js';
 import { applicationYaml } from './index.js';
 
 inEmptyFolder();
@@ -52,4 +52,37 @@ it('lets no key reach Object.prototype', () => {
   );
   expect(() => read('a: { __proto__: { polluted: 1 } }')).toThrow('__proto__');
   expect({}).not.toHaveProperty('polluted');
+});
+
+describe('a placeholder', () => {
+  it.each([
+    ['${DRY_RUN:false}', {}, false],
+    ['${DRY_RUN:true}', { DRY_RUN: 'FALSE' }, false],
+    ['${DRY_RUN}', { DRY_RUN: 'false' }, false],
+    ['${DRY_RUN:${SAFE:true}}', {}, true],
+    ['${shared.off}', {}, false],
+    ['is ${DRY_RUN:false}', {}, 'is false'],
+    ['false', {}, 'false'],
+    ['${PIN:1234}', { PIN: '0070' }, '0070'],
+  ])('in "%s" with %j gives %j', (written, env, value) => {
+    expect(read(`value: "${written}"\nshared.off: false`, env).value).toBe(value);
+  });
+
+  it.each(['${DRY_RUN:false}', '${DRY_RUN:${SAFE:true}}'])(
+    'such as %s refuses a variable that is no boolean',
+    (text) => {
+      expect(mistakesOf(() => read(`dry-run: ${text}`, { DRY_RUN: 'off' }))).toEqual([
+        'application.yaml:1 dry-run must be true or false. Check DRY_RUN.',
+      ]);
+    },
+  );
+
+  it('stays text with parseBooleans: false', () => {
+    writeFiles({ 'application.yaml': 'ssl: ${SSL:false}\ndry-run: ${DRY_RUN:false}' });
+
+    expect(applicationYaml({ env: { SSL: 'require' }, parseBooleans: false })()).toEqual({
+      ssl: 'require',
+      'dry-run': 'false',
+    });
+  });
 });

@@ -2,39 +2,44 @@ import { flag } from '../core/options/rules.js';
 import { refuse } from './config.error.js';
 import type { LoadConfigOptions } from './load-config.js';
 import { Resolver } from './resolver.js';
-import type { Entry } from './sources/entry.js';
+import type { Entry, Environment } from './sources/entry.js';
 import { readFiles } from './sources/files.js';
 
 type Tree = Record<string, unknown>;
 
 export interface ApplicationYamlOptions extends LoadConfigOptions {
-  /** Makes `${NAME:false}` and `${NAME:true}` give a boolean. Default: false, and they give text. */
+  /** A placeholder that gives `true` or `false` gives a boolean. Default: true. With false, it gives text. */
   parseBooleans?: boolean | undefined;
 }
-
-/** A value that is one placeholder, whose default is `true` or `false`. */
-const BOOLEAN_PLACEHOLDER = /^\$\{([^:{}]+):(?:true|false)\}$/i;
 
 /**
  * For `ConfigModule.forRoot({ load: [applicationYaml()] })`: the whole file under the active profiles, with its
  * keys as they are spelled there. A value whose placeholder is not set is undefined.
  */
 export function applicationYaml(options: ApplicationYamlOptions = {}): () => Record<string, unknown> {
-  const { file, env = process.env, parseBooleans = false } = options;
+  const { file, env = process.env, parseBooleans = true } = options;
   // Nothing is read until ConfigModule calls this, by when it has loaded `.env`.
   return () => {
     const { documents } = readFiles(file, env);
-    const builder = new TreeBuilder(new Resolver(env, documents), parseBooleans);
+    const builder = new TreeBuilder(documents, env, parseBooleans);
     return builder.addAll({}, documents.flat());
   };
 }
 
 /** Turns entries into plain objects. A later entry adds to a section, and replaces a value or a list. */
 class TreeBuilder {
+  private readonly resolver: Resolver;
+  /** Gives what a placeholder is with no variable set, which shows its type. */
+  private readonly defaults: Resolver;
+
   constructor(
-    private readonly resolver: Resolver,
+    documents: Entry[][],
+    env: Environment,
     private readonly parseBooleans: boolean,
-  ) {}
+  ) {
+    this.resolver = new Resolver(env, documents);
+    this.defaults = new Resolver({}, documents);
+  }
 
   addAll(tree: Tree, entries: Entry[], areInstances = false): Tree {
     for (const entry of entries) {
@@ -56,14 +61,17 @@ class TreeBuilder {
   }
 
   private resolve(entry: Entry, written: string): unknown {
-    const { text, error } = this.resolver.resolve(entry);
+    const { text, error, sources } = this.resolver.resolve(entry);
     if (error instanceof RangeError) refuse(entry.source, `${entry.key} ${error.message}`);
     // A `${` that is never closed is the app's own text.
     if (error instanceof SyntaxError) return written;
+    if (!this.parseBooleans || text === undefined || text === written) return text;
 
-    const flagName = this.parseBooleans ? BOOLEAN_PLACEHOLDER.exec(written)?.[1] : undefined;
-    if (flagName === undefined) return text;
-    return flag.read(text) ?? refuse(entry.source, `${entry.key} must be ${flag.expected}. Check ${flagName}.`);
+    const boolean = flag.read(text);
+    if (boolean === undefined && flag.read(this.defaults.resolve(entry).text) !== undefined) {
+      refuse(entry.source, `${entry.key} must be ${flag.expected}. Check ${[...sources].join(' and ')}.`);
+    }
+    return boolean ?? text;
   }
 }
 

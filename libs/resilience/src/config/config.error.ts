@@ -28,3 +28,17 @@ export class ResilienceConfigError extends Error {
 export function refuse(source: string, message: string): never {
   throw new ResilienceConfigError([{ source, message }]);
 }
+
+/** @internal What one load has found wrong so far. Mistakes are collected, so that one error can list them all. */
+export class Findings {
+  readonly problems: ConfigProblem[] = [];
+  readonly warnings: string[] = [];
+
+  addProblem({ source }: { source: string }, message: string): void {
+    this.problems.push({ source, message });
+  }
+
+  addWarning({ source }: { source: string }, message: string): void {
+    this.warnings.push(`${source} ${message}`);
+  }
+}

@@ -1,10 +1,24 @@
-import type { Findings } from './findings.js';
-import { PROPERTIES_LINE, USE_A_COLON } from './hints/properties.js';
+import type { Findings } from './config.error.js';
+import { PROPERTIES_LINE, USE_A_COLON } from './hints/syntax.js';
 import { describeUnknownKey } from './hints/unknown-key.js';
-import { type Schema, stepInto } from './schema.js';
-import { pathTo, type Slot } from './slot.js';
+import { pathTo, type Schema, stepInto } from './schema.js';
 import { DEFAULTS_SOURCE, type Entry } from './sources/entry.js';
 import { isSameName } from './spelling.js';
+
+/** A place in the schema that something was written to. Slots form the tree of all the layers, merged. */
+export interface Slot {
+  readonly node: Schema;
+  /** For messages, in the spelling that was used: `resilience.retry.max-attempts`. */
+  readonly path: string;
+  /** For a section, the first entry that wrote to it. For a value or a list, the one that won. */
+  readonly entry: Entry;
+  /** The layer of that entry. */
+  readonly layer: number;
+  /** By main spelling, instance name or index. */
+  readonly children: Map<string, Slot>;
+  /** What else set it in the same layer, and so must agree. */
+  readonly duplicates: Slot[];
+}
 
 /** Merges what each source says under `resilience`, whatever its spelling. Values are judged later. */
 export class Layers {
@@ -34,7 +48,7 @@ export class Layers {
 
     const nameLength = slot.node.kind === 'instances' ? instanceNameLength(slot.node.item, parts, entry) : 1;
     const step = stepInto(slot.node, parts.slice(0, nameLength).join('.'));
-    if (!step) return this.findings.addProblem(entry, describeUnknownKey(slot, parts, entry));
+    if (!step) return this.findings.addProblem(entry, describeUnknownKey(slot.node, slot.path, parts, entry));
 
     const { key, node } = step;
     const rest = parts.slice(nameLength);

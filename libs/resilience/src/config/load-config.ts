@@ -1,8 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { ResilienceConfigError } from './config.error.js';
-import { Findings } from './findings.js';
-import { PROPERTIES_NOT_READ } from './hints/properties.js';
-import { resilience4jSectionWarnings, windowTypeWarnings } from './hints/spring-warnings.js';
+import { Findings, ResilienceConfigError } from './config.error.js';
+import { checkEmbeddedStore, checkSpringKeys, checkWindowTypes } from './cross-checks.js';
+import { PROPERTIES_NOT_READ } from './hints/syntax.js';
 import { Layers } from './layers.js';
 import type { Lookup } from './placeholders.js';
 import { type ResilienceConfig, resilienceSchema, type ResilienceSettings } from './resilience.schema.js';
@@ -63,16 +62,14 @@ export function loadConfig({ file, env = process.env, defaults, config }: Config
   const resolver = new Resolver(env, documents);
   const reader = new SettingsReader(findings, resolver);
   const settings = reader.read(resilienceSchema, 'resilience', layers.root) as ResilienceSettings;
+  const { origins } = reader;
+  checkWindowTypes(layers.root, origins, findings);
+  checkEmbeddedStore(origins, env, findings);
+  checkSpringKeys(documents, findings);
   if (findings.problems.length > 0) throw new ResilienceConfigError(findings.problems);
   settings.serviceName ??= packageName() || 'application';
 
-  const { origins } = reader;
-  const warnings = [
-    ...findings.warnings,
-    ...fileLists.unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`),
-    ...resilience4jSectionWarnings(documents),
-    ...windowTypeWarnings(settings, origins),
-  ];
+  const warnings = [...findings.warnings, ...fileLists.unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`)];
   if (ignoredVariables.length > 0) {
     warnings.push(`These variables name no setting, and are ignored: ${ignoredVariables.join(', ')}.`);
   }

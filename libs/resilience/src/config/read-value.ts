@@ -1,6 +1,6 @@
 import { errorMatcher, errorMatchers } from '../core/failure/error-filter.js';
 import type { Rule } from '../core/options/rules.js';
-import type { Resolved, Resolver } from './resolver.js';
+import type { Provenance, Resolved, Resolver } from './resolver.js';
 import type { Setting } from './schema.js';
 import { maskCredentials } from './secrets.js';
 import type { Entry } from './sources/entry.js';
@@ -8,7 +8,8 @@ import type { Entry } from './sources/entry.js';
 const LONGEST_QUOTE = 80;
 
 /** A value with what its placeholders read, or the rest of a sentence that says why there is none. */
-export interface Reading extends Partial<Pick<Resolved, 'sources' | 'holdsSecret'>> {
+export interface Reading {
+  readonly placeholders?: Provenance | undefined;
   readonly value?: unknown;
   readonly mistake?: string;
 }
@@ -28,11 +29,11 @@ export function readValue(setting: Setting, path: string, entry: Entry, resolver
   const error = parts.find((part) => part.error)?.error;
   if (error) return { mistake: describePlaceholderError(setting, entry, error) };
 
-  const { sources, holdsSecret } = parts.find((part) => part.holdsSecret) ?? parts[0] ?? {};
+  const placeholders = parts.find((part) => part.holdsSecret) ?? parts[0];
   // A URL that we could not read may hold its password anywhere.
-  const isSecret = Boolean(setting.secret || holdsSecret || path.endsWith('url'));
+  const isSecret = Boolean(setting.secret || placeholders?.holdsSecret || path.endsWith('url'));
   const reading = isErrorList ? readErrorList(parts, isSecret) : readParts(setting, parts, isSecret);
-  return { ...reading, sources, holdsSecret };
+  return { ...reading, placeholders };
 }
 
 /** A password may hold `${` by chance, and the error would then quote some of it. */

@@ -5,14 +5,20 @@ import { type Entry, type Environment, leaves, plainPath } from './sources/entry
 /** What placeholders may add in all, in characters. */
 const LARGEST_EXPANSION = 10_000_000;
 
-/** An entry's text after its placeholders, or why it has none. */
-export interface Resolved {
-  text?: string | undefined;
-  error?: Error;
-  /** The variables and lines that they read. */
+/** What the placeholders of a value read. */
+export interface Provenance {
+  /** Variables and lines. */
   readonly sources: Set<string>;
   /** Some of the text came from a key that is named as secrets are. */
   holdsSecret?: boolean | undefined;
+  /** The first key that was not set, so that its placeholder's default was taken. */
+  unsetKey?: string | undefined;
+}
+
+/** An entry's text after its placeholders, or why it has none. */
+export interface Resolved extends Provenance {
+  text?: string | undefined;
+  error?: Error;
 }
 
 /** Resolves the placeholders of entries against the environment, and then against any key of the documents. */
@@ -50,6 +56,7 @@ export class Resolver {
 
     if (entry) asker.sources.add(entry.source);
     asker.holdsSecret ||= resolved?.holdsSecret || namesSecret(key);
+    asker.unsetKey ??= resolved?.text === undefined ? key : resolved.unsetKey;
     this.countExpansion(resolved?.text);
     return resolved?.text;
   }

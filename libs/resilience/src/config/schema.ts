@@ -1,5 +1,5 @@
 import type { Alias, Rule } from '../core/options/rules.js';
-import { plainName } from './spelling.js';
+import { kebabCase, plainName } from './spelling.js';
 
 /** A part of the schema. Its two types are what it gives, and what `forRoot({ config })` may say for it. */
 export type Schema<Output = unknown, Input = unknown> = (Setting | Section | Collection) & {
@@ -102,4 +102,11 @@ export function list<O, I>(description: string, item: Schema<O, I>): Schema<O[],
 export function stepInto(node: Schema, key: string): { key: string; node: Schema } | undefined {
   if (node.kind === 'section') return node.keys.get(plainName(key));
   return node.kind === 'instances' ? { key, node: node.item } : undefined;
+}
+
+/** The path of a key under `parent`. */
+export function pathTo(parent: Pick<Schema, 'kind'>, parentPath: string, key: string): string {
+  if (parent.kind === 'list') return `${parentPath}[${key}]`;
+  if (parent.kind === 'section') return `${parentPath}.${kebabCase(key)}`;
+  return `${parentPath}.${key}`;
 }

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Findings } from './findings.js';
+import type { Findings } from './config.error.js';
+import type { Slot } from './layers.js';
 import { readValue } from './read-value.js';
-import type { Resolver } from './resolver.js';
-import type { Collection, Schema, Section, Setting } from './schema.js';
-import { pathTo, type Slot } from './slot.js';
+import type { Provenance, Resolver } from './resolver.js';
+import { type Collection, pathTo, type Schema, type Section, type Setting } from './schema.js';
 import { DEFAULTS_SOURCE } from './sources/entry.js';
 
 /** A setting's value, and where it came from. */
@@ -14,9 +14,7 @@ export interface Origin {
   readonly source: string;
   /** Its path, where that was written with another key than the main one. */
   readonly writtenAs?: string | undefined;
-  /** The variables and lines that its placeholders read. */
-  readonly sources?: Set<string> | undefined;
-  readonly holdsSecret?: boolean | undefined;
+  readonly placeholders?: Provenance | undefined;
 }
 
 /**
@@ -105,25 +103,25 @@ export class SettingsReader {
 
   private readWritten(node: Setting, path: string, slot: Slot): Origin | undefined {
     // The slot's node may be an alias, such as max-attempts, with a rule of its own.
-    const { value, mistake, ...placeholders } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
+    const { value, mistake, placeholders } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
     if (mistake) {
       this.findings.addProblem(slot.entry, `${slot.path} ${mistake}`);
       return undefined;
     }
     const isAlias = slot.node !== node;
-    return { node, value, source: slot.entry.source, writtenAs: isAlias ? slot.path : undefined, ...placeholders };
+    return { node, value, source: slot.entry.source, writtenAs: isAlias ? slot.path : undefined, placeholders };
   }
 
   private readFallback(node: Setting, path: string): Origin | undefined {
     const entry = node.fallback ? this.resolver.find(node.fallback) : undefined;
     if (!entry) return undefined;
-    const { value, mistake, ...placeholders } = readValue(node, path, entry, this.resolver);
+    const { value, mistake, placeholders } = readValue(node, path, entry, this.resolver);
     if (mistake) {
       // The key is not ours, so a value that we cannot use does not stop the start.
       this.findings.addWarning(entry, `${node.fallback} is not used: it ${mistake}`);
       return undefined;
     }
-    return { node, value, source: entry.source, ...placeholders };
+    return { node, value, source: entry.source, placeholders };
   }
 }
 

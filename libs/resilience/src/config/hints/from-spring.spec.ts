@@ -2,7 +2,6 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
 import { inEmptyFolder, load, mistakesIn, mistakesOf, writeFiles } from '../../../../../test/support/config-files.js';
 import { runCommand } from '../../cli/command.js';
-import { applicationYaml } from '../index.js';
 import { loadConfig } from '../load-config.js';
 import { resilienceSchema } from '../resilience.schema.js';
 import { stepInto } from '../schema.js';
@@ -65,31 +64,6 @@ describe("the manual's table of Resilience4j's keys", () => {
   });
 });
 
-describe('sliding-window-size', () => {
-  const breaker = (yaml: string, env?) => load(`resilience.circuit-breaker: ${yaml}`, env).warnings;
-
-  it('without a type gets a warning that says what it means here', () => {
-    expect(breaker('{ sliding-window-size: 10 }')).toEqual([
-      expect.stringMatching(/^application.yaml:1 .*sliding-window-size .*10 seconds.*10 calls.*COUNT_BASED/),
-    ]);
-    expect(breaker('{ instances: { sms: { slidingWindowSize: 5 } } }')).toEqual([
-      expect.stringContaining('resilience.circuit-breaker.instances.sms.sliding-window-size'),
-    ]);
-    expect(breaker('{}', { RESILIENCE_CIRCUIT_BREAKER_SLIDING_WINDOW_SIZE: '10' })).toEqual([
-      expect.stringMatching(/^RESILIENCE_CIRCUIT_BREAKER_SLIDING_WINDOW_SIZE /),
-    ]);
-  });
-
-  it.each([
-    '{ sliding-window-size: 10, sliding-window-type: TIME_BASED }',
-    '{ sliding-window-type: COUNT_BASED, instances: { sms: { sliding-window-size: 10 } } }',
-    '{ instances: { sms: { sliding-window-size: 10, sliding-window-type: COUNT_BASED } } }',
-    '{ enabled: false, sliding-window-size: 10 }',
-  ])('gets none in %s', (yaml) => {
-    expect(breaker(yaml)).toEqual([]);
-  });
-});
-
 describe('an application.properties', () => {
   const properties = '# Retries\nresilience.retry.max-attempts=3\nresilience.jobs.url=postgres://app:hunter2@db/a\n';
 
@@ -136,31 +110,4 @@ describe('an application.properties', () => {
       expect(mistakes.join()).not.toContain('hunter2');
     },
   );
-});
-
-describe('${FLAG:false} in the keys of the app', () => {
-  const yaml = 'app: { dry-run: "${DRY_RUN:false}", audit: "${AUDIT:true}", pin: "${PIN}", note: "is ${A:false}" }';
-  function read(options: object) {
-    writeFiles({ 'application.yaml': yaml });
-    return applicationYaml({ env: {}, ...options })().app;
-  }
-
-  it('is text, as every placeholder is', () => {
-    expect(read({})).toMatchObject({ 'dry-run': 'false', audit: 'true' });
-  });
-
-  it('is a boolean with parseBooleans, which leaves other placeholders text', () => {
-    expect(read({ parseBooleans: true, env: { AUDIT: 'FALSE', PIN: 'true' } })).toEqual({
-      'dry-run': false,
-      audit: false,
-      pin: 'true',
-      note: 'is false',
-    });
-  });
-
-  it('stops the start with parseBooleans when its variable is neither true nor false', () => {
-    expect(mistakesOf(() => read({ parseBooleans: true, env: { DRY_RUN: 'off' } }))).toEqual([
-      'application.yaml:1 dry-run must be true or false. Check DRY_RUN.',
-    ]);
-  });
 });

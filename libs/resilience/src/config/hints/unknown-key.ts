@@ -1,13 +1,12 @@
 import { type Schema, stepInto } from '../schema.js';
-import type { Slot } from '../slot.js';
 import type { Entry } from '../sources/entry.js';
 import { kebabCase, nearestKey } from '../spelling.js';
 import { resilience4jHint } from './resilience4j-keys.js';
 
 type KnownKey = { key: string; node: Schema };
 
-/** Says that the first of a key's `parts` has no place under `slot`, and what may have been meant. */
-export function describeUnknownKey({ node, path }: Slot, parts: string[], entry: Entry): string {
+/** Says that the first of a key's `parts` has no place under `node`, and what may have been meant. */
+export function describeUnknownKey(node: Schema, path: string, parts: string[], entry: Entry): string {
   const [key = '', nextPart] = parts;
   const knownKeys = node.kind === 'section' ? [...node.keys.values()] : [];
   if (mayBePartOfValue(key, entry, knownKeys)) {

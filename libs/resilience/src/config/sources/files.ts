@@ -1,14 +1,19 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { refuse, ResilienceConfigError } from '../config.error.js';
-import { PROPERTIES_NOT_READ } from '../hints/properties.js';
+import { PROPERTIES_NOT_READ } from '../hints/syntax.js';
 import type { Entry, Environment } from './entry.js';
-import { activeProfiles, documentsUnder } from './profiles.js';
+import { activeProfiles, documentsUnder, refuseActivation } from './profiles.js';
 import { parseDocuments } from './yaml.js';
 
 const LARGEST_FILE = 1024 * 1024;
 /** A stem is a file's path without its extension. */
 const USUAL_STEMS = ['application', 'config/application'];
+
+interface YamlFile {
+  readonly path: string;
+  readonly documents: Entry[][];
+}
 
 interface ConfigFiles {
   readonly files: string[];
@@ -23,30 +28,32 @@ interface ConfigFiles {
 }
 
 export function readFiles(file: string | URL | undefined, env: Environment): ConfigFiles {
-  const profiles = activeProfiles(env);
   const namedPath = file === undefined ? undefined : pathOf(file);
   const stems = namedPath === undefined ? USUAL_STEMS : [namedPath.replace(/\.\w+$/, '')];
-  const stemsOfEachProfile = profiles.map((profile) => stems.map((stem) => `${stem}-${profile}`));
+  const stemsOf = (profile: string): string[] => stems.map((stem) => `${stem}-${profile}`);
+  const pathsOf = (profile: string): string[] => stemsOf(profile).flatMap(findYaml);
 
-  const baseFiles = namedPath === undefined ? stems.flatMap(findYaml) : [namedPath];
-  const filesOfEachProfile = stemsOfEachProfile.map((profileStems) => profileStems.flatMap(findYaml));
+  const baseFiles = (namedPath === undefined ? stems.flatMap(findYaml) : [namedPath]).map(readFile);
+  const profiles = activeProfiles(env, documentsOf(baseFiles), (profile) => pathsOf(profile).length > 0);
+  const filesOfEachProfile = profiles.map((profile) => pathsOf(profile).map(readFile));
+  documentsOf(filesOfEachProfile.flat()).forEach(refuseActivation);
+
   const groups = [baseFiles, ...filesOfEachProfile];
-  const files = groups.flat();
-  const contents = new Map(files.map((path) => [path, readDocuments(path)]));
-  const documents = groups.flatMap((paths) =>
-    documentsUnder(
-      profiles,
-      paths.flatMap((path) => contents.get(path)!),
-    ),
-  );
-  const emptyFiles = files.filter((path) => contents.get(path)!.flat().length === 0);
-
+  const emptyFiles = groups.flat().filter(({ documents }) => documents.flat().length === 0);
+  const profileStems = profiles.flatMap(stemsOf);
   const possibleBaseFiles = namedPath === undefined ? stems.flatMap(yamlPaths) : [namedPath];
-  const possibleFiles = [...possibleBaseFiles, ...stemsOfEachProfile.flat().flatMap(yamlPaths)];
+  const propertiesPaths = [...stems, ...profileStems].map((stem) => `${stem}.properties`);
+  return {
+    files: groups.flat().map(({ path }) => path),
+    emptyFiles: emptyFiles.map(({ path }) => path),
+    possibleFiles: [...possibleBaseFiles, ...profileStems.flatMap(yamlPaths)],
+    unreadFiles: propertiesPaths.filter((path) => path !== namedPath && holdsOurSettings(path)),
+    documents: groups.flatMap((group) => documentsUnder(profiles, documentsOf(group))),
+  };
+}
 
-  const propertiesPaths = [...stems, ...stemsOfEachProfile.flat()].map((stem) => `${stem}.properties`);
-  const unreadFiles = propertiesPaths.filter((path) => path !== namedPath && holdsOurSettings(path));
-  return { files, emptyFiles, possibleFiles, unreadFiles, documents };
+function documentsOf(files: YamlFile[]): Entry[][] {
+  return files.flatMap(({ documents }) => documents);
 }
 
 function pathOf(file: string | URL): string {
@@ -64,10 +71,10 @@ function findYaml(stem: string): string[] {
   return found;
 }
 
-function readDocuments(path: string): Entry[][] {
+function readFile(path: string): YamlFile {
   const text = readText(path);
   try {
-    return parseDocuments(text, path);
+    return { path, documents: parseDocuments(text, path) };
   } catch (error) {
     // Advice on its YAML would mislead.
     if (error instanceof ResilienceConfigError && path.endsWith('.properties')) refuse(path, PROPERTIES_NOT_READ);

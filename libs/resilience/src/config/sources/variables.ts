@@ -1,7 +1,6 @@
-import type { Findings } from '../findings.js';
-import type { Layers } from '../layers.js';
+import type { Findings } from '../config.error.js';
+import type { Layers, Slot } from '../layers.js';
 import { type Schema, stepInto } from '../schema.js';
-import type { Slot } from '../slot.js';
 import { isSameName } from '../spelling.js';
 import type { Entry, Environment } from './entry.js';
 

@@ -1,7 +1,6 @@
 import * as yaml from 'yaml';
 import { refuse } from '../config.error.js';
-import { PROPERTIES_LINE, USE_A_COLON } from '../hints/properties.js';
-import { adviceOn } from '../hints/yaml-advice.js';
+import { adviceOn, PROPERTIES_LINE, USE_A_COLON } from '../hints/syntax.js';
 import type { Entry } from './entry.js';
 import { YamlEntries } from './yaml-entries.js';
 

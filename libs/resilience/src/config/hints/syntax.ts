@@ -1,4 +1,12 @@
-import { PROPERTIES_LINE, USE_A_COLON } from './properties.js';
+/** Completes a sentence that begins with the file's path. */
+export const PROPERTIES_NOT_READ =
+  'is a .properties file, and only YAML is read. Save it as application.yaml, with ": " for the = after each key. ' +
+  'The dotted keys can stay.';
+
+export const USE_A_COLON = 'Write "key: value", not "key=value".';
+
+/** The start of a line of a .properties file. */
+export const PROPERTIES_LINE = /^\s*[\w.[\]-]+\s*=/;
 
 /** Some of the patterns are quadratic. */
 const LONGEST_EXAMINED = 300;
