@@ -105,7 +105,7 @@ function referenceOf(root) {
   const sections = keysOf(root).filter(([, { kind }]) => kind !== 'setting');
   return [
     '# Settings',
-    '<!-- Generated from libs/resilience/src/config/sections/ by `npm run generate`. -->',
+    '<!-- Generated from libs/resilience/src/config/resilience.schema.ts by `npm run generate`. -->',
     'Every key under `resilience`. A duration is milliseconds, or text such as `500ms`, `2s`, `1m` or `PT5S`.\n' +
       '[Configuration](configuration.md) covers files, profiles, variables and placeholders.',
     tableOf(settings.map(([key, node]) => rowOf(key, node))),

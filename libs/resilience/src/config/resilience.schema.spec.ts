@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { loadConfig } from '../load-config.js';
+import { loadConfig } from './load-config.js';
 
 const read = (loadShedding, env = {}) => loadConfig({ config: { loadShedding }, env }).settings.loadShedding;
 
