@@ -1,11 +1,11 @@
 import { expect } from '@jest/globals';
 import { CircuitBreakerPolicy, classify } from 'nestjs-resilience-starter';
 
-export const SAFE_TO_RETRY = { transient: true, permanent: false, mayHaveHappened: false };
-export const IN_DOUBT = { transient: true, permanent: false, mayHaveHappened: true };
-export const PERMANENT = { transient: false, permanent: true, mayHaveHappened: true };
-export const NEITHER = { transient: false, permanent: false, mayHaveHappened: true };
-export const NEVER_SENT = { transient: false, permanent: false, mayHaveHappened: false };
+export const SAFE_TO_RETRY = { transient: true, permanent: false, uncertain: false, mayHaveHappened: false };
+export const IN_DOUBT = { transient: true, permanent: false, uncertain: true, mayHaveHappened: true };
+export const PERMANENT = { transient: false, permanent: true, uncertain: false, mayHaveHappened: true };
+export const NEITHER = { transient: false, permanent: false, uncertain: true, mayHaveHappened: true };
+export const NEVER_SENT = { transient: false, permanent: false, uncertain: false, mayHaveHappened: false };
 
 /** Expects `call` to fail so. The error is part of the comparison, so that a failing test shows it. */
 export async function expectFailure(call: PromiseLike<unknown>, classification: object) {

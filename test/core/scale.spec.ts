@@ -55,5 +55,5 @@ it('a call is aborted however deep a recursion has nested it', async () => {
 it('a thousand aggregates of a million errors each are classified', () => {
   const errors: unknown[] = Array(1_000_000);
   for (let n = 0; n < 1000; n++) errors[n] = { errors };
-  expect(classify({ errors })).toEqual({ transient: false, permanent: false, mayHaveHappened: true });
+  expect(classify({ errors })).toEqual({ transient: false, permanent: false, uncertain: true, mayHaveHappened: true });
 });

@@ -157,7 +157,7 @@ describe('the proxy variables', () => {
 
     const error = await failureOf((await bootClient({ baseUrl: server.url, useEnvProxy: true })).fetch('/'));
 
-    expect(classify(error)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
+    expect(classify(error)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
     expect(server.requests).toEqual([]);
   });
 
@@ -168,7 +168,7 @@ describe('the proxy variables', () => {
     const error = await failureOf(http.fetch('/'));
 
     expect(error.cause.cause.message).toContain('Proxy response (502)');
-    expect(classify(error)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
+    expect(classify(error)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
   });
 });
 
@@ -194,7 +194,7 @@ it.each(['use-env-proxy', 'the global dispatcher'])(
     await fetch(`${server.url}/after`, { dispatcher: proxyAgent(proxy) } as any);
 
     expect(error.cause.code).toBe('UND_ERR_CONNECT_TIMEOUT');
-    expect(classify(error)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
+    expect(classify(error)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
     expect(server.requests.map(({ url }) => url)).toEqual(['/after']);
   },
 );

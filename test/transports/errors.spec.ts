@@ -57,12 +57,17 @@ function answersInItsOwnTerms(serve, { codes = CODES as any, throughBroker = fal
     ledger.openGate();
     await holdingTheSlot;
 
-    const refusal = (retryAfterMs) => ({ ...TRANSIENT, mayHaveHappened: throughBroker, retryAfterMs });
+    const refusal = (retryAfterMs) => ({
+      ...TRANSIENT,
+      uncertain: throughBroker,
+      mayHaveHappened: throughBroker,
+      retryAfterMs,
+    });
     for (const name of Object.keys(codes)) expect(errors[name].code).toBe(codes[name]);
     expect(classify(errors.circuit)).toEqual(refusal(60_000));
     expect(classify(errors.rate)).toEqual(refusal(expect.closeTo(3_600_000, -5)));
     expect(classify(errors.slots)).toEqual(refusal(1000));
-    expect(classify(errors.slow)).toEqual({ ...TRANSIENT, mayHaveHappened: true });
+    expect(classify(errors.slow)).toEqual({ ...TRANSIENT, uncertain: true, mayHaveHappened: true });
     expect(inspect(errors, { depth: null })).not.toMatch(/secret/i);
   });
 

@@ -126,6 +126,7 @@ describe('a GraphQL server', () => {
     expect(classify(response)).toEqual({
       transient: true,
       permanent: false,
+      uncertain: true,
       mayHaveHappened: true,
       retryAfterMs: 60_000,
     });

@@ -159,7 +159,7 @@ describe('a shutdown', () => {
     const refusal = await eventually(() => failureOf(call('ping')));
     await finishDuring(closing, ledger);
 
-    expect(classify(refusal)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
+    expect(classify(refusal)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
     expect(await reply).toEqual(DONE);
   });
 

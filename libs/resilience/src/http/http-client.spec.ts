@@ -63,7 +63,9 @@ describe('the URL of a request', () => {
       [...Object.keys(refusals), 'no base-url'].map((reason) => expect.stringContaining(reason)),
     );
     expect(inspect(errors)).not.toContain('hunter2');
-    expect(errors.map(classify)).toEqual(Array(5).fill({ transient: false, permanent: false, mayHaveHappened: false }));
+    expect(errors.map(classify)).toEqual(
+      Array(5).fill({ transient: false, permanent: false, uncertain: false, mayHaveHappened: false }),
+    );
     expect([server.requests, other.requests]).toEqual([[], []]);
   });
 
@@ -171,7 +173,7 @@ describe('waiting', () => {
     const error = await failureOf(http.fetch('/'));
 
     expect(error.cause.message).toContain('200ms');
-    expect(classify(error)).toEqual({ transient: true, permanent: false, mayHaveHappened: false });
+    expect(classify(error)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
   });
 
   it.each(['the attempt', "the call's own signal"])(

@@ -8,7 +8,9 @@ export interface Classification {
   transient: boolean;
   /** It never will: a `PermanentError`, or a 4xx other than 408 and 429. */
   permanent: boolean;
-  /** False only when the call provably had no effect. */
+  /** The call, or an effect in it, may have happened: do not report it as failed. False after a refusal such as a 402. */
+  uncertain: boolean;
+  /** False only when the call provably did nothing at all. Unlike `uncertain`, it is true after a 402. */
   mayHaveHappened: boolean;
   /** The wait that a `Retry-After` header or an open circuit asked for. */
   retryAfterMs?: number;
@@ -34,13 +36,21 @@ export function askClassifiers(classifiers: Classifiers, error: unknown): Partia
   return undefined;
 }
 
+const WITH_NO_REPLY: readonly FailureKind[] = ['connection-lost', 'socket-timeout', 'timeout'];
+
 /** @internal Lays a classifier's answer over our own. */
 export function overrule(ours: Failure, answer: Partial<Classification>): Failure {
-  const mayHaveHappened = propertyOf(answer, 'mayHaveHappened');
-  return {
-    kind: overruleKind(ours, propertyOf(answer, 'transient'), propertyOf(answer, 'permanent')),
-    mayHaveHappened: typeof mayHaveHappened === 'boolean' ? mayHaveHappened : ours.mayHaveHappened,
-  };
+  const kind = overruleKind(ours, flagOf(answer, 'transient'), flagOf(answer, 'permanent'));
+  const uncertain = flagOf(answer, 'uncertain');
+  const mayHaveHappened = uncertain === true || (flagOf(answer, 'mayHaveHappened') ?? ours.mayHaveHappened);
+  // Calling a timeout permanent stops the retries, but does not make it an answer.
+  const hadNoReply = ours.mayHaveHappened && WITH_NO_REPLY.includes(ours.kind);
+  return { kind, mayHaveHappened, uncertain: uncertain ?? (mayHaveHappened && (hadNoReply || ours.uncertain)) };
+}
+
+function flagOf(answer: Partial<Classification>, key: keyof Classification): boolean | undefined {
+  const value = propertyOf(answer, key);
+  return typeof value === 'boolean' ? value : undefined;
 }
 
 function overruleKind(ours: Failure, transient: unknown, permanent: unknown): FailureKind {

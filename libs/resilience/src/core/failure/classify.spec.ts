@@ -1,13 +1,15 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { errorWith } from '../../../../../test/support/harness.js';
 import { CircuitOpenError, classify, PermanentError } from '../index.js';
+import { failureOf } from './classify.js';
+import { isUncertain } from './failure.js';
 
 const verdicts = {
-  'transient, with no effect': { transient: true, permanent: false, mayHaveHappened: false },
-  transient: { transient: true, permanent: false, mayHaveHappened: true },
-  permanent: { transient: false, permanent: true, mayHaveHappened: true },
-  'neither, with no effect': { transient: false, permanent: false, mayHaveHappened: false },
-  neither: { transient: false, permanent: false, mayHaveHappened: true },
+  'transient, with no effect': { transient: true, permanent: false, uncertain: false, mayHaveHappened: false },
+  transient: { transient: true, permanent: false, uncertain: true, mayHaveHappened: true },
+  permanent: { transient: false, permanent: true, uncertain: false, mayHaveHappened: true },
+  'permanent, but uncertain': { transient: false, permanent: true, uncertain: true, mayHaveHappened: true },
+  neither: { transient: false, permanent: false, uncertain: true, mayHaveHappened: true },
 };
 const coded = (code, more?) => errorWith({ code, ...more });
 const [refused, reset, permanent] = [coded('ECONNREFUSED'), coded('ECONNRESET'), new PermanentError()];
@@ -17,7 +19,8 @@ const connecting = coded('ETIMEDOUT', { syscall: 'connect' });
 
 it.each([
   ['undefined', undefined, 'neither'],
-  ['a PermanentError around a reset', new PermanentError('no', { cause: reset }), 'permanent'],
+  ['a PermanentError around a reset', new PermanentError('no', { cause: reset }), 'permanent, but uncertain'],
+  ['a PermanentError around a 402', new PermanentError('no', { cause: errorWith({ status: 402 }) }), 'permanent'],
   ['a 503 around a PermanentError', errorWith({ status: 503, cause: permanent }), 'transient'],
   ['a wrapper around a wrapper around a refusal', { cause: { cause: refused } }, 'transient, with no effect'],
   ["TypeORM's wrapper", { driverError: reset }, 'transient'],
@@ -59,6 +62,16 @@ it.each([
   ['errors that are no list', errorWith({ errors: { length: 1, 0: reset } }), 'neither'],
 ])('%s (%#)', (_what, error, verdict) => {
   expect(classify(error)).toEqual(verdicts[verdict]);
+});
+
+it.each([
+  [{ permanent: true }, reset, true],
+  [{ permanent: true }, new Error('declined'), false],
+  [{ mayHaveHappened: false }, reset, false],
+  [{ uncertain: false }, errorWith({ status: 500 }), false],
+  [{ uncertain: true }, refused, true],
+])('a classifier that says %j decides with us whether an error is uncertain (%#)', (answer, error, uncertain) => {
+  expect(isUncertain(failureOf(error, [() => answer]))).toBe(uncertain);
 });
 
 describe('retryAfterMs', () => {

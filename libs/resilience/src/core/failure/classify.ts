@@ -1,6 +1,6 @@
 import { causeOf, membersOf, MOST_CAUSES } from './causes.js';
 import { askClassifiers, type Classification, type Classifiers, overrule } from './classifier.js';
-import { type Failure, isTransient } from './failure.js';
+import { type Failure, isTransient, isUncertain } from './failure.js';
 import { retryAfterOf } from './retry-after.js';
 import { recognize } from './shapes.js';
 import { isMarkedUncertain } from './uncertain-errors.js';
@@ -14,6 +14,7 @@ export function classify(error: unknown): Classification {
   return {
     transient: isTransient(failure),
     permanent: failure.kind === 'permanent',
+    uncertain: isUncertain(failure),
     mayHaveHappened: failure.mayHaveHappened,
     ...(retryAfterMs !== undefined && { retryAfterMs }),
   };
@@ -22,8 +23,11 @@ export function classify(error: unknown): Classification {
 /** @internal */
 export function failureOf(error: unknown, classifiers: Classifiers = []): Failure {
   const failure = judge(error, classifiers, new Map()) ?? UNKNOWN;
-  if (failure.mayHaveHappened || !isMarkedUncertain(error)) return failure;
-  return { kind: failure.kind, mayHaveHappened: true };
+  return isMarkedUncertain(error) ? inDoubt(failure) : failure;
+}
+
+function inDoubt({ kind }: Failure): Failure {
+  return { kind, mayHaveHappened: true, uncertain: true };
 }
 
 function judge(
@@ -37,10 +41,17 @@ function judge(
 
   const answer = askClassifiers(classifiers, error);
   const members = membersOf(error).map((member) => judge(member, classifiers, judged) ?? UNKNOWN);
-  const ours = combine(recognize(error), members) ?? judge(causeOf(error), classifiers, judged);
+  const cause = judge(causeOf(error), classifiers, judged);
+  const ours = withCause(combine(recognize(error), members), cause);
   const failure = answer ? overrule(ours ?? UNKNOWN, answer) : ours;
   judged.set(error, failure);
   return failure;
+}
+
+/** The outer error decides, but a 400 of the app's own that wraps a timeout is no answer from the other side. */
+function withCause(own: Failure | undefined, cause: Failure | undefined): Failure | undefined {
+  if (!own) return cause;
+  return own.mayHaveHappened && cause && isUncertain(cause) ? inDoubt(own) : own;
 }
 
 /** An aggregate is permanent only if all its members are, and had no effect only if none had. */
@@ -50,7 +61,8 @@ function combine(own: Failure | undefined, members: Failure[]): Failure | undefi
   // Node gives the aggregate of failed connects its first member's code, and only the members tell the rest.
   const mayBeBorrowed = kind === 'socket-timeout' || kind === 'connection-lost';
   const saysSoItself = own?.mayHaveHappened === true && !mayBeBorrowed;
-  return { kind, mayHaveHappened: saysSoItself || members.some((member) => member.mayHaveHappened) };
+  const failure = { kind, mayHaveHappened: saysSoItself || members.some((member) => member.mayHaveHappened) };
+  return own?.uncertain || members.some(isUncertain) ? inDoubt(failure) : failure;
 }
 
 function mostHopeful(members: Failure[]): Failure {
