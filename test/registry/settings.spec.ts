@@ -68,7 +68,7 @@ describe("a policy's options", () => {
     ]);
   });
 
-  it('can be retuned by an environment variable, for a default name too', async () => {
+  it('can be reconfigured by an environment variable, for a default name too', async () => {
     process.env.RESILIENCE_RETRY_INSTANCES_SERVICE_CALL_MAX_ATTEMPTS = '2';
     const { waits, logs } = await boot(service(Retryable({ maxRetries: 5 })));
     expect(await waits()).toEqual([1000]);

@@ -1,6 +1,6 @@
 export { createPipeline, type Pipeline, type PipelineOptions } from './create-pipeline.js';
 export type { AttemptContext, ExecuteOptions } from './engine/context.js';
-export { currentAttempt, detached } from './engine/current-scope.js';
+export { currentAttempt, detached } from './engine/scope.js';
 export type { PolicyEvent } from './engine/events.js';
 export type { KeyOptions } from './engine/keys.js';
 export type { Classification, Classifier } from './failure/classifier.js';

@@ -1,10 +1,8 @@
 import { Attempt } from './engine/attempt.js';
-import { Call } from './engine/call.js';
+import { Call, type RunResult } from './engine/call.js';
 import { Context, type Work } from './engine/context.js';
-import { detached, scopeStorage } from './engine/current-scope.js';
+import { detached, type Scope, scopeStorage } from './engine/scope.js';
 import { PolicyPipeline } from './engine/pipeline.js';
-import type { RunResult } from './engine/run.js';
-import type { Scope } from './engine/scope.js';
 
 /** What the nested calls that are not idempotent have done so far, by their names. */
 export interface NestedEffects {

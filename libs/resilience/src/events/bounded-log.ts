@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { detached } from '../core/engine/current-scope.js';
+import { detached } from '../core/engine/scope.js';
 import type { LogLine } from '../core/engine/events.js';
 import { type Clock, systemClock, type Timer } from '../core/time/clock.js';
 import { formatDuration } from '../core/time/duration.js';

@@ -1,4 +1,4 @@
-import { inheritedSignal, outermostCall } from '../core/engine/current-scope.js';
+import { inheritedSignal, outermostCall } from '../core/engine/scope.js';
 import { causeOf } from '../core/failure/causes.js';
 import { Exchange } from './connection/exchange.js';
 import type { Route } from './connection/route.js';

@@ -26,7 +26,7 @@ export interface ConfigReader {
   settingsOf(config: LoadedConfig): PolicySettings;
 }
 
-/** Reads the config again and retunes the app's policies: all of them, or none. */
+/** Reads the config again and reconfigures the app's policies: all of them, or none. */
 export class ConfigReloader {
   /** Undefined until the first reload. */
   last: ReloadResult | undefined = undefined;
@@ -59,7 +59,7 @@ export class ConfigReloader {
     const settingsBefore = describePolicies(this.policies);
     const warningsBefore = this.warnings();
 
-    this.policies.retune(this.reader.settingsOf(this.withSwitchesAsStarted(next)));
+    this.policies.reconfigure(this.reader.settingsOf(this.withSwitchesAsStarted(next)));
     this.current = next;
 
     const changed = changesBetween(settingsBefore, describePolicies(this.policies));

@@ -79,14 +79,14 @@ export class PolicyCatalog {
   }
 
   /** Gives every policy the new settings in place. If they do not suit one, it throws, and none has changed. */
-  retune(settings: PolicySettings): void {
+  reconfigure(settings: PolicySettings): void {
     const entries = new Map(ALL_KINDS.map((kind) => [kind, this.entriesUnder(settings, kind)]));
     const inUse = ALL_KINDS.flatMap((kind) => this.entriesOf(kind)).filter(({ policy }) => policy);
     const models = inUse.map((entry) => entry.build(settings, this.common, optionsToKeep(entry)));
 
     this.settings = settings;
     this.entries = entries;
-    for (const [index, { policy }] of inUse.entries()) policy!.retune(models[index]!);
+    for (const [index, { policy }] of inUse.entries()) policy!.reconfigure(models[index]!);
   }
 
   /** A new instance changes what identifies the policies whose names it fits. */

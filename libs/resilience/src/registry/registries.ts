@@ -29,7 +29,7 @@ export class ResilienceRegistry {
     return describePolicies(this.catalog.policies);
   }
 
-  /** Reads the config again, and retunes the policies in place. An invalid one changes nothing, and throws nothing. */
+  /** Reads the config again, and reconfigures the policies in place. An invalid one changes nothing, and throws nothing. */
   reload(): ReloadResult {
     return this.reloader.reload();
   }

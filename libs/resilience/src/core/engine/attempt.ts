@@ -1,23 +1,18 @@
 import type { AsyncResource } from 'node:async_hooks';
 import { markUncertain } from '../failure/uncertain-errors.js';
-import type { Call } from './call.js';
-import { captureContext, runAsCaller } from './caller-context.js';
+import type { Call, Owner, Run } from './call.js';
+import { captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
 import { Context, type Work } from './context.js';
-import { scopeStorage } from './current-scope.js';
-import type { Guard, GuardedAttempt } from './guard.js';
-import type { Pass } from './pass.js';
+import type { Outcome, Permit } from './permit.js';
 import { markCallNeverMade, type PolicyError, unmarkCallNeverMade } from './policy.error.js';
-import type { Outcome } from './result.js';
-import type { Owner, Run } from './run.js';
-import { Scope } from './scope.js';
 
-/** One try of a call: in through the guards, into the work, and back out past the passes that it was given. */
+/** One try of a call: in through the guards, into the work, and back out past the permits that it was given. */
 export class Attempt implements Run, GuardedAttempt {
   /** Undefined until the work begins. */
   scope: Scope | undefined = undefined;
   private guardsEntered = 0;
   private isPaused = false;
-  private newestPass: Pass | undefined = undefined;
+  private newestPermit: Permit | undefined = undefined;
   private callerContext: AsyncResource | undefined = undefined;
 
   constructor(
@@ -36,9 +31,9 @@ export class Attempt implements Run, GuardedAttempt {
     }
   }
 
-  hold(pass: Pass): void {
-    pass.earlier = this.newestPass;
-    this.newestPass = pass;
+  hold(permit: Permit): void {
+    permit.earlier = this.newestPermit;
+    this.newestPermit = permit;
   }
 
   pause(policy: string, waitsFor: string): void {
@@ -73,7 +68,7 @@ export class Attempt implements Run, GuardedAttempt {
   private runWork(): void {
     const { call } = this;
     call.hasBegunWork = true;
-    this.scope = new Scope(this.number, call, this.newestPass, call.origin, call.site.clock);
+    this.scope = new Scope(this.number, call, this.newestPermit, call.origin, call.site.clock);
     this.callerContext = captureContext();
     const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, this.work!);
     working.then(
@@ -87,17 +82,17 @@ export class Attempt implements Run, GuardedAttempt {
     this.scope!.endWork();
     if (outcome === 'failed') unmarkCallNeverMade(value);
     if (!wasAbandoned) this.answer(outcome, value, false);
-    this.returnPasses(wasAbandoned);
+    this.returnPermits(wasAbandoned);
   }
 
-  /** Answers without waiting for the work, which keeps its passes until it ends. */
+  /** Answers without waiting for the work, which keeps its permits until it ends. */
   private interrupt(outcome: Outcome, reason: unknown): void {
     if (!this.owner) return;
     this.asCaller(() => {
       const runningWork = this.scope?.context;
       this.answer(outcome, reason, runningWork !== undefined);
       if (runningWork) Context.abort(runningWork, reason);
-      else this.returnPasses(false);
+      else this.returnPermits(false);
     });
   }
 
@@ -111,13 +106,13 @@ export class Attempt implements Run, GuardedAttempt {
     if (outcome !== 'succeeded' && scope?.effects?.any) markUncertain(value);
 
     const result = { outcome, value, scope };
-    for (let pass = this.newestPass; pass; pass = pass.earlier) pass.answered(result, isAbandoned);
+    for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.answered(result, isAbandoned);
     owner!.conclude(result);
     scope?.close();
   }
 
-  private returnPasses(wasAbandoned: boolean): void {
-    for (let pass = this.newestPass; pass; pass = pass.earlier) pass.ended(wasAbandoned);
+  private returnPermits(wasAbandoned: boolean): void {
+    for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.ended(wasAbandoned);
   }
 
   /** Without a kept context, the attempt has not yet left its caller's. */
@@ -137,4 +132,26 @@ function startInScope(scope: Scope, work: Work<unknown>): Promise<unknown> {
   } catch (error) {
     return Promise.reject(error);
   }
+}
+
+/** A policy that admits one attempt at a time: now, later, or not at all. */
+export interface Guard {
+  /** Whether it ever pauses an attempt. */
+  readonly mayWait?: boolean;
+  /** The attempt goes on to the next guard, unless this one pauses or refuses it. */
+  enter(attempt: GuardedAttempt): void;
+}
+
+/** What a guard can do with an attempt. Once the attempt has its result, none of this has any effect. */
+export interface GuardedAttempt {
+  readonly call: Call;
+  /** Has the permit told how the attempt ends. */
+  hold(permit: Permit): void;
+  /** Keeps the attempt from going on. The two words are for its trace. */
+  pause(policy: string, waitsFor: string): void;
+  resume(): void;
+  /** Ends the attempt before its work has begun. */
+  refuse(error: PolicyError): void;
+  /** Ends the attempt without waiting for its work, and tells that work to stop. */
+  fail(error: PolicyError): void;
 }

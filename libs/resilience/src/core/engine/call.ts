@@ -1,15 +1,14 @@
 import type { Classifiers } from '../failure/classifier.js';
+import { failureOf } from '../failure/classify.js';
+import { isMarkedUncertain } from '../failure/uncertain-errors.js';
 import type { Clock } from '../time/clock.js';
 import { abortWith, stopAbortingWith } from './abort.js';
 import type { CallTracker, TrackedCall } from './call-tracker.js';
 import type { ExecuteOptions, Work } from './context.js';
-import { scopeStorage } from './current-scope.js';
+import { awaitedScopes, type Scope, scopeStorage } from './scope.js';
 import type { Durations } from './durations.js';
 import type { EventListener } from './events.js';
-import type { Pass } from './pass.js';
-import type { Result } from './result.js';
-import type { Owner, Run } from './run.js';
-import { awaitedScopes } from './scope.js';
+import type { Permit, Result } from './permit.js';
 import type { Trace } from './tracer.js';
 
 /** What all the calls of one pipeline have in common. */
@@ -120,10 +119,10 @@ export class Call implements Owner, TrackedCall {
     return own.length === 0 ? this.site.classifiers : [...own, ...this.site.classifiers];
   }
 
-  /** The passes of the attempts that this call is nested under. */
-  *enclosingPasses(): Generator<Pass> {
+  /** The permits of the attempts that this call is nested under. */
+  *enclosingPermits(): Generator<Permit> {
     for (const scope of awaitedScopes(this.origin)) {
-      for (let pass = scope.passes; pass; pass = pass.earlier) yield pass;
+      for (let permit = scope.permits; permit; permit = permit.earlier) yield permit;
     }
   }
 }
@@ -133,4 +132,32 @@ function answer({ resolve, reject }: Request, { outcome, value }: Result): void 
   // Node's bookkeeping for a rejection that has no handler yet costs more than the rest of a refusal.
   else if (outcome === 'refused') void nextMicrotask.then(() => reject(value));
   else reject(value);
+}
+
+export interface RunResult extends Result {
+  /** The scope of the attempt that gave the result. Undefined when that attempt's work never began. */
+  readonly scope: Scope | undefined;
+}
+
+/** A part of a call that ends with one result: an attempt, a sleep, or a strategy's series of them. */
+export interface Run {
+  /** An attempt's scope, once its work has begun. */
+  readonly scope?: Scope | undefined;
+  start(): void;
+  /** Ends it now. It may be called before `start`, and after the end. */
+  abort(reason: unknown): void;
+  /** The app is shutting down: let work that runs finish, but wait for no further attempt. */
+  windDown(): void;
+}
+
+/** Who started a run. It gets the result once, in the caller's async context. */
+export interface Owner {
+  conclude(result: RunResult): void;
+}
+
+/** Whether a run that did not succeed may have had an effect. */
+export function mayHaveHappened({ outcome, value, scope }: RunResult, classifiers: Classifiers): boolean {
+  if (!scope) return isMarkedUncertain(value);
+  if (outcome === 'aborted' || scope.effects?.any) return true;
+  return failureOf(value, classifiers).mayHaveHappened;
 }

@@ -1,5 +1,5 @@
-import type { Guard, GuardedAttempt } from './guard.js';
-import { Pass } from './pass.js';
+import type { Guard, GuardedAttempt } from './attempt.js';
+import { Permit } from './permit.js';
 import type { Policy } from './policy.js';
 
 /** What a policy keeps for one key. */
@@ -15,7 +15,7 @@ const FEWEST_KEYS_SWEPT = 64;
 const SWEEP_INTERVAL_WHEN_FULL = 100;
 
 /** Counts the attempts of one key that use the common state. */
-class Visit extends Pass {
+class Visit extends Permit {
   constructor(
     private readonly visitors: Map<string, number>,
     private readonly key: string,

@@ -1,16 +1,15 @@
 import { inspect } from 'node:util';
 import type { Classifiers } from '../failure/classifier.js';
 import { type Clock, systemClock } from '../time/clock.js';
-import { Attempt } from './attempt.js';
+import { Attempt, type Guard } from './attempt.js';
 import type { CallTracker } from './call-tracker.js';
 import { Call, type CallSite } from './call.js';
 import type { ExecuteOptions, Work } from './context.js';
 import { Durations } from './durations.js';
 import type { EventListener } from './events.js';
 import { type KeyFunction, keyOf } from './keys.js';
-import { guardsOf, type PolicyParts } from './policy-parts.js';
 import type { SharedTokens } from './shared-tokens.js';
-import type { Inner } from './strategy.js';
+import type { Inner, Strategy } from './strategy.js';
 import type { Trace, Tracer } from './tracer.js';
 
 /** What an app gives to all its pipelines. */
@@ -104,4 +103,25 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
   private mistake(rule: string, given: unknown): TypeError {
     return new TypeError(`${this.name}: ${rule}, not ${inspect(given, { depth: -1 })}.`);
   }
+}
+
+/** What one policy puts into a pipeline. Most have a strategy or a guard, and no more. */
+export interface PolicyParts {
+  readonly strategy?: Strategy;
+  readonly guard?: Guard;
+  /** Goes before each guard that may wait, so that nobody waits only to be refused. */
+  readonly beforeWaiting?: Guard;
+  /** Goes after the last guard that may wait, for a rule that must hold when the work starts. */
+  readonly afterWaiting?: Guard;
+}
+
+/** The guards in the order that an attempt meets them. */
+export function guardsOf(parts: readonly PolicyParts[]): Guard[] {
+  const guards = parts.flatMap(({ guard }) => guard ?? []);
+  const earlyChecks = parts.flatMap(({ beforeWaiting }) => beforeWaiting ?? []);
+  const lateChecks = parts.flatMap(({ afterWaiting }) => afterWaiting ?? []);
+
+  const lastWait = guards.findLastIndex(({ mayWait }) => mayWait);
+  const ordered = guards.toSpliced(lastWait + 1, 0, ...lateChecks);
+  return ordered.flatMap((guard) => (guard.mayWait ? [...earlyChecks, guard] : guard));
 }

@@ -6,8 +6,7 @@ import { type Clock, systemClock } from '../time/clock.js';
 import type { CallSite } from './call.js';
 import type { ExecuteOptions, Work } from './context.js';
 import type { EventListener, PolicyEvent } from './events.js';
-import { type AppServices, PolicyPipeline } from './pipeline.js';
-import type { PolicyParts } from './policy-parts.js';
+import { type AppServices, type PolicyParts, PolicyPipeline } from './pipeline.js';
 
 /** What every policy and pipeline takes. */
 export interface PolicyOptions {
@@ -57,7 +56,7 @@ export abstract class Policy {
   readonly classifiers: Classifiers;
   /** @internal */
   readonly isKeyed: boolean;
-  /** @internal Each policy declares their type. They are changed in place by `retune`. */
+  /** @internal Each policy declares their type. They are changed in place by `reconfigure`. */
   readonly settings: object;
   /** @internal Set by the app that made the policy. */
   app: AppServices = {};
@@ -92,15 +91,15 @@ export abstract class Policy {
   abstract partsFor(site: CallSite): PolicyParts;
 
   /** @internal Takes on the settings of another policy of its kind, and keeps its own state. */
-  retune({ settings }: Policy): void {
+  reconfigure({ settings }: Policy): void {
     const before = { ...this.settings };
     for (const key of Object.keys(before)) Reflect.set(this.settings, key, undefined);
     Object.assign(this.settings, settings);
-    this.afterRetune(before);
+    this.afterReconfigure(before);
   }
 
   /** @internal Brings up to date whatever the policy has worked out from its settings. */
-  protected afterRetune(_before: object): void {}
+  protected afterReconfigure(_before: object): void {}
 
   /** @internal A shared policy and the pipeline that it serves may each have a listener. */
   publish(event: PolicyEvent, site?: CallSite): void {

@@ -1,7 +1,6 @@
 import type { Clock, Timer } from '../time/clock.js';
-import type { Call } from './call.js';
-import { captureContext, runAsCaller } from './caller-context.js';
-import type { Run } from './run.js';
+import type { Call, Run } from './call.js';
+import { captureContext, runAsCaller } from './scope.js';
 
 export type Waking = 'on time' | 'aborted' | 'wound down';
 

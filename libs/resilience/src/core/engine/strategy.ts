@@ -1,5 +1,4 @@
-import type { Call } from './call.js';
-import type { Owner, Run, RunResult } from './run.js';
+import type { Call, Owner, Run, RunResult } from './call.js';
 
 /** Makes a run of all that lies inside a strategy: further strategies, the guards and the work. */
 export type Inner = (call: Call, owner: Owner, attempt: number) => Run;

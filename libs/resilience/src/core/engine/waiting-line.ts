@@ -1,9 +1,9 @@
 import type { Clock, Timer } from '../time/clock.js';
-import type { GuardedAttempt } from './guard.js';
-import { Pass } from './pass.js';
+import type { GuardedAttempt } from './attempt.js';
+import { Permit } from './permit.js';
 
 /** An attempt's place in a line. It carries its own links, so leaving from the middle takes constant time. */
-export class Place extends Pass {
+export class Place extends Permit {
   ahead: Place | undefined = undefined;
   behind: Place | undefined = undefined;
 

@@ -1,4 +1,4 @@
-import { detached } from '../../core/engine/current-scope.js';
+import { detached } from '../../core/engine/scope.js';
 import { JobStoreUnavailableError } from '../base.scheduler.js';
 import { type PgliteStore, WouldDeadlockError } from '../embedded/pglite.store.js';
 import { DEFAULT_LANE } from '../lanes.js';

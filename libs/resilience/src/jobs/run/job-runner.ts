@@ -1,5 +1,4 @@
-import { captureContext } from '../../core/engine/caller-context.js';
-import { detached } from '../../core/engine/current-scope.js';
+import { captureContext, detached } from '../../core/engine/scope.js';
 import type { Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
 import { type NestedEffects, supervise, type Supervised } from '../../core/supervise.js';

@@ -1,6 +1,5 @@
 import { inspect } from 'node:util';
-import { scopeStorage } from '../../core/engine/current-scope.js';
-import { awaitedScopes, type Scope } from '../../core/engine/scope.js';
+import { awaitedScopes, type Scope, scopeStorage } from '../../core/engine/scope.js';
 import { PermanentError } from '../../core/failure/permanent.error.js';
 import { runRecorded } from '../../core/supervise.js';
 import type { ClaimedJob, StoredStep } from '../job-store.js';

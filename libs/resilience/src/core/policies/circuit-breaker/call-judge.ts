@@ -1,4 +1,4 @@
-import type { Result } from '../../engine/result.js';
+import type { Result } from '../../engine/permit.js';
 import { propertyOf } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
 import { failureOf } from '../../failure/classify.js';

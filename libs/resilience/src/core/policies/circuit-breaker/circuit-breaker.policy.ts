@@ -1,5 +1,5 @@
 import { KeyedStates } from '../../engine/keyed-states.js';
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import { CallJudge } from './call-judge.js';
 import type { CircuitState } from './circuit-breaker.events.js';
@@ -92,9 +92,9 @@ export class CircuitBreakerPolicy extends Policy {
   }
 
   /** @internal What an operator did in code stands until the setting `state` itself changes. */
-  protected override afterRetune(before: CircuitBreakerSettings): void {
+  protected override afterReconfigure(before: CircuitBreakerSettings): void {
     this.callJudge = new CallJudge(this.settings);
-    for (const { circuit } of this.states.all()) circuit.retune(before);
+    for (const { circuit } of this.states.all()) circuit.reconfigure(before);
 
     const mode = this.settings.state;
     if (mode !== before.state) this.operate(mode === 'forced-open' ? 'open' : 'closed', mode);

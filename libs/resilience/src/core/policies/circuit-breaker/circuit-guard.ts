@@ -1,16 +1,15 @@
 import type { Call } from '../../engine/call.js';
-import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
-import { Pass } from '../../engine/pass.js';
+import { Permit, type Result } from '../../engine/permit.js';
 import type { Policy } from '../../engine/policy.js';
-import type { Result } from '../../engine/result.js';
 import type { CallJudge, Judgement } from './call-judge.js';
 import type { CircuitBreakerSettings } from './circuit-breaker.options.js';
 import { CircuitOpenError } from './circuit-open.error.js';
 import type { Circuit } from './circuit.js';
 import type { Phase } from './phase.js';
 
-class Permit extends Pass {
+class CircuitPermit extends Permit {
   constructor(
     private readonly guard: CircuitGuard,
     readonly call: Call,
@@ -56,7 +55,7 @@ export class CircuitGuard implements Guard, KeyState {
     this.circuit.admitProbe(attempt.call.site, (probing) => this.admit(attempt, probing));
   }
 
-  record({ call, admittedAt, phase }: Permit, result: Result): void {
+  record({ call, admittedAt, phase }: CircuitPermit, result: Result): void {
     this.permitsOut--;
     const now = call.now(this.policy.clock);
     const judgement = this.judge(call, result);
@@ -69,7 +68,7 @@ export class CircuitGuard implements Guard, KeyState {
   private admit(attempt: GuardedAttempt, phase: Phase | undefined): void {
     const { call } = attempt;
     this.permitsOut++;
-    attempt.hold(new Permit(this, call, call.now(this.policy.clock), phase));
+    attempt.hold(new CircuitPermit(this, call, call.now(this.policy.clock), phase));
   }
 
   private refuseIfOpen(attempt: GuardedAttempt): boolean {
@@ -86,7 +85,7 @@ export class CircuitGuard implements Guard, KeyState {
   private isPartOfProbe({ call }: GuardedAttempt): boolean {
     const { phase } = this.circuit;
     if (phase.state !== 'half-open') return false;
-    return [...call.enclosingPasses()].some((pass) => pass instanceof Permit && pass.phase === phase);
+    return [...call.enclosingPermits()].some((permit) => permit instanceof CircuitPermit && permit.phase === phase);
   }
 
   private judge(call: Call, result: Result): Judgement {

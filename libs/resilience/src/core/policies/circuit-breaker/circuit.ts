@@ -73,7 +73,7 @@ export class Circuit {
   }
 
   /** Probes that are out are judged as they were admitted. A window of another shape starts empty. */
-  retune(before: CircuitBreakerSettings): void {
+  reconfigure(before: CircuitBreakerSettings): void {
     if (this.phase.state !== 'closed') return;
     const { slidingWindowType, slidingWindowSize } = this.settings;
     const isSameWindow =

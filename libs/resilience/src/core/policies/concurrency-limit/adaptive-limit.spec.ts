@@ -107,7 +107,7 @@ it('a reload keeps what it has learned, unless the limit or the bounds say other
   const { call, concurrencyLimit: policy } = harness({ concurrencyLimit: { limit: 10, adaptive } });
   for (let n = 0; n < 6; n++) call(throwing(errorWith({ status: 429 })));
   await settle();
-  const limitUnder = (options) => (policy.retune(new ConcurrencyLimitPolicy(options)), policy.limit);
+  const limitUnder = (options) => (policy.reconfigure(new ConcurrencyLimitPolicy(options)), policy.limit);
 
   expect(limitUnder({ limit: 10, adaptive, maxQueue: 5 })).toBe(8);
   expect(limitUnder({ limit: 10, adaptive: { max: 5 } })).toBe(5);

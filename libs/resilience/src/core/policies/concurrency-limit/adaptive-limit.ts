@@ -1,8 +1,7 @@
 import type { Call } from '../../engine/call.js';
-import type { GuardedAttempt } from '../../engine/guard.js';
-import { Pass } from '../../engine/pass.js';
+import type { GuardedAttempt } from '../../engine/attempt.js';
+import { Permit, type Result } from '../../engine/permit.js';
 import type { Policy } from '../../engine/policy.js';
-import type { Result } from '../../engine/result.js';
 import { causes, propertyOf } from '../../failure/causes.js';
 import { failureOf } from '../../failure/classify.js';
 import type { FailureKind } from '../../failure/failure.js';
@@ -19,7 +18,7 @@ const MOST_OVERLOADS = 2 * FEWEST_OVERLOADS;
 
 const OVERLOAD_KINDS: readonly FailureKind[] = ['timeout', 'socket-timeout', 'throttled'];
 
-class Sample extends Pass {
+class Sample extends Permit {
   constructor(
     private readonly owner: AdaptiveLimit,
     readonly round: LatencyRound,
@@ -51,7 +50,7 @@ export class AdaptiveLimit {
     return this.round.limit;
   }
 
-  retune(bounds: Bounds, limit: number): void {
+  reconfigure(bounds: Bounds, limit: number): void {
     this.bounds = bounds;
     this.round = this.roundAt(limit);
   }

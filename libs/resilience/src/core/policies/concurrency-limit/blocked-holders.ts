@@ -1,23 +1,23 @@
-import type { Pass } from '../../engine/pass.js';
+import type { Permit } from '../../engine/permit.js';
 import type { Place } from '../../engine/waiting-line.js';
 
 /** The slots of one limit whose holders wait on nested calls that queue for the same limit. */
 export class BlockedHolders {
   /** For each such slot, the number of those calls. */
-  private readonly waitersBySlot = new Map<Pass, number>();
-  private readonly slotsByWaiter = new Map<Place, readonly Pass[]>();
+  private readonly waitersBySlot = new Map<Permit, number>();
+  private readonly slotsByWaiter = new Map<Place, readonly Permit[]>();
 
   get size(): number {
     return this.waitersBySlot.size;
   }
 
   /** How many would be blocked, were these too. */
-  sizeWith(slots: readonly Pass[]): number {
+  sizeWith(slots: readonly Permit[]): number {
     return this.size + slots.filter((slot) => !this.waitersBySlot.has(slot)).length;
   }
 
   /** `slots` are those of the attempts that the waiter is nested under. */
-  addWaiter(waiter: Place, slots: readonly Pass[]): void {
+  addWaiter(waiter: Place, slots: readonly Permit[]): void {
     if (slots.length > 0) this.slotsByWaiter.set(waiter, slots);
     for (const slot of slots) this.waitersBySlot.set(slot, (this.waitersBySlot.get(slot) ?? 0) + 1);
   }
@@ -32,7 +32,7 @@ export class BlockedHolders {
   }
 
   /** A holder that has its result waits on nothing. */
-  removeSlot(slot: Pass): void {
+  removeSlot(slot: Permit): void {
     if (this.size > 0) this.waitersBySlot.delete(slot);
   }
 }

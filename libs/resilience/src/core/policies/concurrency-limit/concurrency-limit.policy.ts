@@ -1,5 +1,5 @@
 import { KeyedStates } from '../../engine/keyed-states.js';
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import {
   CONCURRENCY_LIMIT_OPTIONS,
@@ -51,7 +51,7 @@ export class ConcurrencyLimitPolicy extends Policy {
   }
 
   /** @internal */
-  protected override afterRetune(before: ConcurrencyLimitSettings): void {
-    for (const slots of this.states.all()) slots.retune(before);
+  protected override afterReconfigure(before: ConcurrencyLimitSettings): void {
+    for (const slots of this.states.all()) slots.reconfigure(before);
   }
 }

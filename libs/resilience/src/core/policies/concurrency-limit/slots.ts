@@ -1,8 +1,7 @@
-import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
-import { Pass } from '../../engine/pass.js';
+import { Permit, type Result } from '../../engine/permit.js';
 import type { Policy } from '../../engine/policy.js';
-import type { Result } from '../../engine/result.js';
 import { type Place, WaitingLine } from '../../engine/waiting-line.js';
 import { AdaptiveLimit } from './adaptive-limit.js';
 import { BlockedHolders } from './blocked-holders.js';
@@ -15,7 +14,7 @@ type RefusalReason = ConcurrencyLimitExceededError['reason'];
 const PATIENCE = 5000;
 
 /** Held until the work ends, even when its caller has stopped waiting. */
-class Slot extends Pass {
+class Slot extends Permit {
   constructor(readonly slots: Slots) {
     super();
   }
@@ -65,7 +64,7 @@ export class Slots implements Guard, KeyState {
   enter(attempt: GuardedAttempt): void {
     if (this.active < this.limit && this.queued === 0) return this.grant(attempt);
 
-    const enclosingSlots = [...attempt.call.enclosingPasses()].filter((pass) => this.isOwnSlot(pass));
+    const enclosingSlots = [...attempt.call.enclosingPermits()].filter((permit) => this.isOwnSlot(permit));
     const reason = this.reasonToRefuse(attempt, enclosingSlots);
     if (reason) return this.refuse(attempt, reason);
 
@@ -79,7 +78,7 @@ export class Slots implements Guard, KeyState {
   }
 
   /** Under a lower limit the holders keep their slots, and nobody is admitted until enough have ended. */
-  retune(before: ConcurrencyLimitSettings): void {
+  reconfigure(before: ConcurrencyLimitSettings): void {
     this.adapt(before.limit === this.settings.limit ? this.limit : this.settings.limit);
     this.watchForStall();
     this.admitWaiters();
@@ -111,7 +110,7 @@ export class Slots implements Guard, KeyState {
 
   private adapt(start: number): void {
     const bounds = boundsOf(this.policy.name, this.settings);
-    if (bounds && this.adaptive) this.adaptive.retune(bounds, start);
+    if (bounds && this.adaptive) this.adaptive.reconfigure(bounds, start);
     else this.adaptive = bounds && new AdaptiveLimit(this.policy, bounds, start);
   }
 
@@ -128,11 +127,11 @@ export class Slots implements Guard, KeyState {
     this.isAdmitting = false;
   }
 
-  private isOwnSlot(pass: Pass): boolean {
-    return pass instanceof Slot && pass.slots === this;
+  private isOwnSlot(permit: Permit): boolean {
+    return permit instanceof Slot && permit.slots === this;
   }
 
-  private reasonToRefuse({ call }: GuardedAttempt, enclosingSlots: Pass[]): RefusalReason | undefined {
+  private reasonToRefuse({ call }: GuardedAttempt, enclosingSlots: Permit[]): RefusalReason | undefined {
     if (this.blocked.sizeWith(enclosingSlots) >= this.limit) return 're-entry';
     if (call.now(this.policy.clock) >= this.giveUpAt) return 'abandoned';
     if (this.queued >= this.settings.maxQueue || this.maxWait === 0) return 'queue-full';

@@ -1,8 +1,7 @@
 import { Attempt } from '../../engine/attempt.js';
-import type { Call } from '../../engine/call.js';
+import { type Call, mayHaveHappened, type Owner, type RunResult } from '../../engine/call.js';
 import type { ExecuteOptions, Work } from '../../engine/context.js';
 import type { Policy } from '../../engine/policy.js';
-import { mayHaveHappened, type Owner, type RunResult } from '../../engine/run.js';
 import { type Inner, SequentialRun } from '../../engine/strategy.js';
 import type { Classifiers } from '../../failure/classifier.js';
 import { describeError } from '../../failure/describe-error.js';

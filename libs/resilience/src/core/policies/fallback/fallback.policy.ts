@@ -1,4 +1,4 @@
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import type { Strategy } from '../../engine/strategy.js';
 import { AnswerableErrors } from './answerable-errors.js';
@@ -28,7 +28,7 @@ export class FallbackPolicy extends Policy {
   }
 
   /** @internal */
-  protected override afterRetune(): void {
+  protected override afterReconfigure(): void {
     this.answerableErrors = new AnswerableErrors(this.settings);
   }
 }

@@ -1,7 +1,6 @@
-import type { Call } from '../../engine/call.js';
-import { captureContext, runAsCaller } from '../../engine/caller-context.js';
+import { type Call, mayHaveHappened, type Owner, type Run, type RunResult } from '../../engine/call.js';
+import { captureContext, runAsCaller } from '../../engine/scope.js';
 import type { Policy } from '../../engine/policy.js';
-import { mayHaveHappened, type Owner, type Run, type RunResult } from '../../engine/run.js';
 import type { Inner } from '../../engine/strategy.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import type { Timer } from '../../time/clock.js';

@@ -196,7 +196,7 @@ describe('a call that is not idempotent', () => {
 
   it('is not hedged when a reload has made it so', async () => {
     const { retry, hold, clock } = harness({ hedge, retry: {} });
-    retry.retune(new RetryPolicy({ idempotent: false }));
+    retry.reconfigure(new RetryPolicy({ idempotent: false }));
     const call = hold();
     await clock.advance(100);
     expect(call.runs).toHaveLength(1);

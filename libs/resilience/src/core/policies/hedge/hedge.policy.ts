@@ -1,5 +1,5 @@
 import type { CallSite } from '../../engine/call.js';
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import type { Strategy } from '../../engine/strategy.js';
 import { HedgeBudget } from './hedge-budget.js';

@@ -1,4 +1,4 @@
-import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { Policy } from '../../engine/policy.js';
 import { WaitingLine } from '../../engine/waiting-line.js';
 import { RateLimitExceededError } from './rate-limit.error.js';
@@ -50,7 +50,7 @@ export class Pacer implements Guard {
     return this.bucket.isFull;
   }
 
-  retune(): void {
+  reconfigure(): void {
     this.bucket.changeRate(this.settings, this.policy.clock.now());
     this.waiters.rearm();
   }

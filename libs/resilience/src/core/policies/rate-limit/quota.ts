@@ -1,4 +1,4 @@
-import type { Guard } from '../../engine/guard.js';
+import type { Guard } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
 import type { Policy } from '../../engine/policy.js';
 import { Pacer, type PacerCounts } from './pacer.js';
@@ -11,7 +11,7 @@ export interface Quota extends KeyState {
   /** Meets it after its last wait. */
   readonly starts: Guard;
   readonly queued: number;
-  retune(): void;
+  reconfigure(): void;
 }
 
 /** Tokens that only this process draws from. */
@@ -37,8 +37,8 @@ export class LocalQuota implements Quota {
     return this.arrivals.isIdle(now) && this.starts.isIdle(now);
   }
 
-  retune(): void {
-    this.arrivals.retune();
-    this.starts.retune();
+  reconfigure(): void {
+    this.arrivals.reconfigure();
+    this.starts.reconfigure();
   }
 }

@@ -1,5 +1,5 @@
 import { KeyedStates } from '../../engine/keyed-states.js';
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import { LocalQuota, type Quota } from './quota.js';
 import { RATE_LIMIT_OPTIONS, type RateLimitOptions, type RateLimitSettings } from './rate-limit.options.js';
@@ -33,8 +33,8 @@ export class RateLimitPolicy extends Policy {
   }
 
   /** @internal */
-  protected override afterRetune(): void {
-    for (const quota of this.states.all()) quota.retune();
+  protected override afterReconfigure(): void {
+    for (const quota of this.states.all()) quota.reconfigure();
   }
 
   private newQuota(key: string | undefined, common: Quota | undefined): Quota {

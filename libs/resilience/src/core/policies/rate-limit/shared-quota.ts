@@ -1,4 +1,4 @@
-import type { Guard, GuardedAttempt } from '../../engine/guard.js';
+import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { Policy } from '../../engine/policy.js';
 import { WaitingLine } from '../../engine/waiting-line.js';
 import type { PacerCounts } from './pacer.js';
@@ -56,7 +56,7 @@ export class SharedQuota implements Quota, Guard {
   }
 
   /** The supply reads the settings as it asks. */
-  retune(): void {}
+  reconfigure(): void {}
 
   /** Made late, since a policy learns of its app after it is built. */
   private get supply(): TokenSupply {

@@ -1,4 +1,4 @@
-import { mayHaveHappened, type RunResult } from '../../engine/run.js';
+import { mayHaveHappened, type RunResult } from '../../engine/call.js';
 import { causeOf } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
 import { failureOf } from '../../failure/classify.js';

@@ -19,7 +19,7 @@ export class RetryBudget {
     this.settings = readBudget(options);
   }
 
-  retune(options: RetryBudgetOptions): void {
+  reconfigure(options: RetryBudgetOptions): void {
     this.settings = readBudget(options);
   }
 

@@ -1,5 +1,5 @@
 import { askPredicate, callSafely } from '../../call-safely.js';
-import type { RunResult } from '../../engine/run.js';
+import type { RunResult } from '../../engine/call.js';
 import type { Classifiers } from '../../failure/classifier.js';
 import { failureOf } from '../../failure/classify.js';
 import { retryAfterOf } from '../../failure/retry-after.js';
@@ -28,9 +28,9 @@ export class RetryRules {
   }
 
   /** A budget that stays remembers what has been spent. */
-  retune(): void {
+  reconfigure(): void {
     const { budget } = this.settings;
-    if (budget && this.budget) this.budget.retune(budget);
+    if (budget && this.budget) this.budget.reconfigure(budget);
     else this.budget = budget && new RetryBudget(budget);
     this.retryableErrors = new RetryableErrors(this.settings);
   }

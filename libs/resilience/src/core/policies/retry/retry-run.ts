@@ -1,9 +1,8 @@
 import { warnOnce } from '../../call-safely.js';
-import type { Call } from '../../engine/call.js';
-import { Effect } from '../../engine/effect.js';
+import { type Call, mayHaveHappened, type Owner, type RunResult } from '../../engine/call.js';
+import { Effect } from '../../engine/scope.js';
 import type { EffectOutcome } from '../../engine/effects.js';
 import type { Policy } from '../../engine/policy.js';
-import { mayHaveHappened, type Owner, type RunResult } from '../../engine/run.js';
 import { Sleep, type Waking } from '../../engine/sleep.js';
 import { type Inner, SequentialRun } from '../../engine/strategy.js';
 import type { Classifiers } from '../../failure/classifier.js';

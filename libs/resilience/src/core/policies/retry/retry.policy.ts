@@ -1,6 +1,6 @@
 import type { CallSite } from '../../engine/call.js';
 import type { ExecuteOptions, Work } from '../../engine/context.js';
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import type { Strategy } from '../../engine/strategy.js';
 import { RetryRules } from './retry-rules.js';
@@ -46,8 +46,8 @@ export class RetryPolicy extends Policy {
   }
 
   /** @internal */
-  protected override afterRetune(): void {
-    this.rules.retune();
+  protected override afterReconfigure(): void {
+    this.rules.reconfigure();
   }
 }
 

@@ -1,5 +1,5 @@
-import type { GuardedAttempt } from '../../engine/guard.js';
-import type { PolicyParts } from '../../engine/policy-parts.js';
+import type { GuardedAttempt } from '../../engine/attempt.js';
+import type { PolicyParts } from '../../engine/pipeline.js';
 import { Policy } from '../../engine/policy.js';
 import { WaitingLine } from '../../engine/waiting-line.js';
 import { TimeLimitExceededError } from './time-limit.error.js';
@@ -31,7 +31,7 @@ export class TimeLimitPolicy extends Policy {
   }
 
   /** @internal */
-  protected override afterRetune(): void {
+  protected override afterReconfigure(): void {
     this.running.rearm();
   }
 

@@ -7,29 +7,32 @@ const down = throwing(errorWith({ code: 'ECONNRESET' }));
 function tunable(kind, options) {
   const system = harness({ [kind]: options });
   const policy = system[kind];
-  const retune = (next) => (policy.retune(new policy.constructor({ clock: system.clock, ...next })), settle());
+  const reconfigure = (next) => (
+    policy.reconfigure(new policy.constructor({ clock: system.clock, ...next })),
+    settle()
+  );
   const run = async (work, times = 1) => {
     const calls = Array.from({ length: times }, () => system.call(work));
     await settle();
     return calls;
   };
-  return { ...system, policy, retune, run };
+  return { ...system, policy, reconfigure, run };
 }
 
 const valuesOf = (calls) => calls.map(({ state, value }) => (state === 'pending' ? state : (value.name ?? value)));
 
 describe('a concurrency limit', () => {
   it('that is raised admits its waiters at once', async () => {
-    const { run, retune, policy } = tunable('concurrencyLimit', { limit: 1 });
+    const { run, reconfigure, policy } = tunable('concurrencyLimit', { limit: 1 });
     await run(never, 4);
-    await retune({ limit: 3 });
+    await reconfigure({ limit: 3 });
     expect(policy).toMatchObject({ limit: 3, active: 3, queued: 1 });
   });
 
   it('that is lowered keeps its holders, and admits nobody until they are under it', async () => {
-    const { hold, retune } = tunable('concurrencyLimit', { limit: 2 });
+    const { hold, reconfigure } = tunable('concurrencyLimit', { limit: 2 });
     const [first, second, waiter] = [hold(), hold(), hold()];
-    await retune({ limit: 1 });
+    await reconfigure({ limit: 1 });
     await first.succeed();
     expect(waiter.runs).toHaveLength(0);
     await second.succeed();
@@ -37,39 +40,39 @@ describe('a concurrency limit', () => {
   });
 
   it('that is lowered below its abandoned calls stops leaving callers to wait', async () => {
-    const { hold, retune, clock } = tunable('concurrencyLimit', { limit: 3 });
+    const { hold, reconfigure, clock } = tunable('concurrencyLimit', { limit: 3 });
     await hold().abort();
     await hold().abort();
-    await retune({ limit: 1 });
+    await reconfigure({ limit: 1 });
     const waiter = hold();
     await clock.advance(5000);
     expect(waiter.value.reason).toBe('abandoned');
   });
 
   it('applies a new maxWait to those who wait, and drops one that is no longer set', async () => {
-    const { run, retune, clock } = tunable('concurrencyLimit', { limit: 1, maxWait: 100 });
+    const { run, reconfigure, clock } = tunable('concurrencyLimit', { limit: 1, maxWait: 100 });
     const [, waiter] = await run(never, 2);
-    await retune({ limit: 1 });
+    await reconfigure({ limit: 1 });
     await clock.advance(200);
     expect(waiter.state).toBe('pending');
-    await retune({ limit: 1, maxWait: 300 });
+    await reconfigure({ limit: 1, maxWait: 300 });
     await clock.advance(100);
     expect(waiter.value.reason).toBe('max-wait');
   });
 
-  it('is retuned for each of its keys', async () => {
-    const { call, retune, policy } = tunable('concurrencyLimit', { limit: 1, perKey: true });
+  it('is reconfigured for each of its keys', async () => {
+    const { call, reconfigure, policy } = tunable('concurrencyLimit', { limit: 1, perKey: true });
     for (const key of ['a', 'a', 'b', 'b']) call(never, { key });
-    await retune({ limit: 2, perKey: true });
+    await reconfigure({ limit: 2, perKey: true });
     expect(policy.active).toBe(4);
   });
 });
 
 describe('a rate limit', () => {
   it('serves its waiters at the new rate', async () => {
-    const { run, retune, clock } = tunable('rateLimit', { limit: 1, period: 1000 });
+    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 1, period: 1000 });
     const calls = await run(ok, 4);
-    await retune({ limit: 10, period: 1000 });
+    await reconfigure({ limit: 10, period: 1000 });
     await clock.advance(200);
     expect(valuesOf(calls)).toEqual(['ok', 'ok', 'ok', 'pending']);
   });
@@ -79,19 +82,19 @@ describe('a rate limit', () => {
     ['a higher limit', { limit: 100, period: 1000 }, 3],
     ['a smaller burst', { limit: 4, period: 1000, burst: 2 }, 2],
   ])('keeps the tokens that it had under %s', async (_what, next, left) => {
-    const { run, retune, clock } = tunable('rateLimit', { limit: 4, period: 1000, maxWait: 0 });
+    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 4, period: 1000, maxWait: 0 });
     await run(ok, 2);
     await clock.advance(250);
-    await retune({ ...next, maxWait: 0 });
+    await reconfigure({ ...next, maxWait: 0 });
     expect(valuesOf(await run(ok, 5)).filter((value) => value === 'ok')).toHaveLength(left);
   });
 });
 
 describe('a breaker', () => {
   it('keeps its window under a new threshold', async () => {
-    const { run, retune, policy } = tunable('circuitBreaker', { minimumNumberOfCalls: 100 });
+    const { run, reconfigure, policy } = tunable('circuitBreaker', { minimumNumberOfCalls: 100 });
     await run(down, 2);
-    await retune({ minimumNumberOfCalls: 3 });
+    await reconfigure({ minimumNumberOfCalls: 3 });
     await run(down);
     expect(policy.state).toBe('open');
   });
@@ -99,9 +102,9 @@ describe('a breaker', () => {
   it.each([{ slidingWindowSize: 3 }, { slidingWindowType: 'COUNT_BASED' }])(
     'starts a new window under %j',
     async (next) => {
-      const { run, retune, policy } = tunable('circuitBreaker', { minimumNumberOfCalls: 3 });
+      const { run, reconfigure, policy } = tunable('circuitBreaker', { minimumNumberOfCalls: 3 });
       await run(down, 2);
-      await retune({ minimumNumberOfCalls: 3, ...next });
+      await reconfigure({ minimumNumberOfCalls: 3, ...next });
       await run(down, 2);
       expect(policy.state).toBe('closed');
       await run(down);
@@ -110,30 +113,30 @@ describe('a breaker', () => {
   );
 
   it('stays open, for its new wait', async () => {
-    const { run, retune, clock, policy } = tunable('circuitBreaker', { minimumNumberOfCalls: 1 });
+    const { run, reconfigure, clock, policy } = tunable('circuitBreaker', { minimumNumberOfCalls: 1 });
     expect(policy.retryAfterMs).toBe(0);
     await run(down);
-    await retune({ waitDurationInOpenState: 100, slidingWindowSize: 5 });
+    await reconfigure({ waitDurationInOpenState: 100, slidingWindowSize: 5 });
     expect([valuesOf(await run(ok)), policy.retryAfterMs]).toEqual([['CircuitOpenError'], 100]);
     await clock.advance(150);
     expect([policy.retryAfterMs, valuesOf(await run(ok))]).toEqual([0, ['ok']]);
   });
 
   it('judges by its new lists', async () => {
-    const { run, retune, policy } = tunable('circuitBreaker', {});
-    await retune({ ignoreExceptions: ['ECONNRESET'] });
+    const { run, reconfigure, policy } = tunable('circuitBreaker', {});
+    await reconfigure({ ignoreExceptions: ['ECONNRESET'] });
     await run(down);
     expect(policy.counts.ignored).toBe(1);
   });
 
   it("follows the setting state when that changes, and otherwise keeps an operator's hold", async () => {
-    const { retune, policy } = tunable('circuitBreaker', {});
-    await retune({ state: 'forced-open' });
+    const { reconfigure, policy } = tunable('circuitBreaker', {});
+    await reconfigure({ state: 'forced-open' });
     expect(policy).toMatchObject({ state: 'open', mode: 'forced-open' });
-    await retune({});
+    await reconfigure({});
     expect(policy).toMatchObject({ state: 'closed', mode: 'auto' });
     policy.forceOpen();
-    await retune({ minimumNumberOfCalls: 5 });
+    await reconfigure({ minimumNumberOfCalls: 5 });
     expect(policy.mode).toBe('forced-open');
   });
 });
@@ -144,8 +147,8 @@ describe('a retry', () => {
     [{ excludes: ['ECONNRESET'] }, 0],
     [{ budget: { ratio: 0, minPerSecond: 0.2 } }, 2],
   ])('follows %j', async (next, retried) => {
-    const { run, retune, clock, attempts } = tunable('retry', {});
-    await retune(next);
+    const { run, reconfigure, clock, attempts } = tunable('retry', {});
+    await reconfigure(next);
     await run(down);
     await clock.advance(5000);
     expect(attempts.retried).toBe(retried);
@@ -153,26 +156,26 @@ describe('a retry', () => {
 
   it('remembers what its budget has spent, until it has none', async () => {
     const budgeted = (minPerSecond) => ({ maxRetries: 5, delay: 0, budget: { ratio: 0, minPerSecond } });
-    const { run, retune, clock, attempts } = tunable('retry', budgeted(0.2));
+    const { run, reconfigure, clock, attempts } = tunable('retry', budgeted(0.2));
     const retriesAfterCall = async () => (await run(down), await clock.advance(0), attempts.retried);
     expect(await retriesAfterCall()).toBe(2);
-    await retune(budgeted(0.3));
+    await reconfigure(budgeted(0.3));
     expect(await retriesAfterCall()).toBe(3);
-    await retune({ maxRetries: 5, delay: 0 });
+    await reconfigure({ maxRetries: 5, delay: 0 });
     expect(await retriesAfterCall()).toBe(8);
   });
 });
 
 it('a time limit applies to the attempts that run', async () => {
-  const { run, retune, clock } = tunable('timeLimit', { duration: 60_000 });
+  const { run, reconfigure, clock } = tunable('timeLimit', { duration: 60_000 });
   const calls = await run(never);
-  await retune({ duration: 100 });
+  await reconfigure({ duration: 100 });
   await clock.advance(100);
   expect(valuesOf(calls)).toEqual(['TimeLimitExceededError']);
 });
 
 it('a fallback follows its new lists', async () => {
-  const { run, retune } = tunable('fallback', { handler: ok });
-  await retune({ handler: ok, excludes: ['ECONNRESET'] });
+  const { run, reconfigure } = tunable('fallback', { handler: ok });
+  await reconfigure({ handler: ok, excludes: ['ECONNRESET'] });
   expect(valuesOf(await run(down))).toEqual(['Error']);
 });
