@@ -1,5 +1,6 @@
 import { parseArgs } from 'node:util';
 import type { Environment } from '../config/sources/entry.js';
+import { ownRequire } from '../packages/own-require.cjs';
 import { check } from './check.js';
 import { migrate, printMigration } from './migrate.js';
 import type { Outcome } from './outcome.js';
@@ -15,6 +16,7 @@ migrate  Creates or upgrades the schema of the job store at resilience.jobs.url.
   --profile name  Repeat it for several. Default: RESILIENCE_PROFILES, else NODE_ENV
   --json          Print one JSON object, also when there are mistakes
   --sql           Print the statements, and connect to nothing
+  -v, --version   Print the library's version
   -h, --help      Print this help
 
 Exit code: 0 on success, 1 on a mistake in the configuration or a failed migration, 2 on a mistake in the command.`;
@@ -23,6 +25,7 @@ const OPTIONS = {
   profile: { type: 'string', multiple: true },
   json: { type: 'boolean' },
   sql: { type: 'boolean' },
+  version: { type: 'boolean', short: 'v' },
   help: { type: 'boolean', short: 'h' },
 } as const;
 
@@ -33,10 +36,11 @@ export async function runCommand(args: string[], givenEnv: Environment): Promise
   } catch (error) {
     return { exitCode: 2, stderr: `${(error as Error).message}\n\n${HELP}` };
   }
-  const { profile, json, sql, help } = parsed.values;
+  const { profile, json, sql, version, help } = parsed.values;
   const [command, file, ...others] = parsed.positionals;
   const misused = { exitCode: 2, stderr: HELP };
   if (help) return { exitCode: 0, stdout: HELP };
+  if (version) return { exitCode: 0, stdout: ownVersion() };
   if (others.length > 0) return misused;
 
   const env = profile ? { ...givenEnv, RESILIENCE_PROFILES: profile.join(',') } : givenEnv;
@@ -47,4 +51,8 @@ export async function runCommand(args: string[], givenEnv: Environment): Promise
   } catch (error) {
     return { exitCode: 1, stderr: (error as Error).message };
   }
+}
+
+function ownVersion(): string {
+  return (ownRequire('nestjs-resilience-starter/package.json') as { version: string }).version;
 }
