@@ -175,7 +175,7 @@ describe('a job in an embedded transaction', () => {
     for (const outer of [() => store.query('SELECT 1'), () => booted.jobs.of(Work).quick()]) {
       await expect(store.transaction(outer)).rejects.toThrow('would wait for the transaction that it is in');
     }
-    await store.tidy();
+    await store.vacuum();
     const tidied = await store.query("SELECT reltuples FROM pg_class WHERE oid = 'bullmq.job'::regclass");
     expect(tidied.rows).toEqual([{ reltuples: 1 }]);
     let leftRunning!: Promise<any>;

@@ -1,35 +1,35 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, readFileSync } from 'node:fs';
+import { chmodSync } from 'node:fs';
 import { connect } from 'node:net';
-import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { beforeAll, describe, expect, it } from '@jest/globals';
+import { RateLimit } from 'nestjs-resilience-starter';
 import pg from 'pg';
 import { redis, sql } from '../faults/stores.mjs';
 import { bootJobs, tempFolder, Work } from '../jobs/harness.js';
+import { bootApp } from '../support/boot.js';
+import { scrapeMetrics } from '../support/metrics.js';
 import { afterTest } from '../support/cleanup.js';
 import { probe } from '../support/health.js';
 import { describeWith } from '../support/needs.js';
-import { eventually, freePort, startPgbouncer, startPostgres, startRedis } from '../support/servers.mjs';
+import { eventually, freePort, startPgbouncer, startPostgres, startRedis, startSentinel } from '../support/servers.mjs';
+import { expectToRunAJob, privateCertificate, whyNotReady } from './harness.js';
 
-async function expectToRunAJob(url, jobConnection?) {
-  const app = await bootJobs({ url }, { options: { jobConnection } });
-  const { id } = await app.jobs.of(Work).quick();
-  expect(await app.reaches(id, 'succeeded')).toMatchObject({ attempts: 1, history: [] });
-  return app;
+class Sms {
+  @RateLimit({ limit: 2, period: '1d', maxWait: 0, shared: true })
+  async send() {}
 }
 
-const whyNotReady = async (url) => (await probe(url)).error?.jobStore?.reason;
-
-/** A certificate for localhost that no system trusts. */
-function privateCertificate() {
-  const folder = tempFolder();
-  const [keyFile, certFile] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=localhost';
-  const names = ['-addext', 'subjectAltName=DNS:localhost'];
-  execFileSync('openssl', [...request.split(' '), ...names, '-keyout', keyFile, '-out', certFile], { stdio: 'pipe' });
-  return { key: readFileSync(keyFile, 'utf8'), cert: readFileSync(certFile, 'utf8'), certFile };
+async function expectToShareALimit(url, sharedLimitsConnection?) {
+  const app = await bootApp({
+    config: { sharedLimits: { url } },
+    options: { sharedLimitsConnection },
+    providers: [Sms],
+  });
+  await eventually(async () =>
+    expect((await scrapeMetrics(app.url)).value('resilience_shared_limits_store_up')).toBe(1),
+  );
+  await app.app.get(Sms).send();
 }
 
 const PASSWORDS = [
@@ -85,6 +85,18 @@ describeWith('postgres', 'a PostgreSQL URL', () => {
     await reaches('after', 'succeeded');
   });
 
+  it('works whatever parsers the app has given pg for its own queries', async () => {
+    const { JSONB, BOOL, INT4, INT8, FLOAT8 } = pg.types.builtins;
+    for (const type of [JSONB, BOOL, INT4, INT8, FLOAT8]) {
+      const usual = pg.types.getTypeParser(type);
+      pg.types.setTypeParser(type, type === INT8 ? BigInt : String);
+      afterTest(() => pg.types.setTypeParser(type, usual));
+    }
+
+    await expectToRunAJob(server.url, { types: pg.types });
+    await expectToShareALimit(server.url);
+  });
+
   it('reaches a server with a private CA, given as an option or as a file', async () => {
     const { key, cert, certFile } = privateCertificate();
     // The server writes its own copy, since it takes only a key that it owns.
@@ -129,6 +141,27 @@ describeWith(['postgres', 'pgbouncer'], 'jobs behind PgBouncer', () => {
     const { url } = await bootJobs({ url: pooler.url });
 
     await eventually(async () => expect(await whyNotReady(url)).toContain('statement pooling mode'));
+  });
+
+  it('fail readiness where it wants TLS that the URL lacks, and run once the URL has it', async () => {
+    const { certFile, keyFile } = privateCertificate();
+    const settings = { client_tls_sslmode: 'require', client_tls_cert_file: certFile, client_tls_key_file: keyFile };
+    const pooler = await startPgbouncer(server.url, { settings });
+    const { url } = await bootJobs({ url: pooler.url });
+
+    await eventually(async () => expect(await whyNotReady(url)).toContain('SSL required'));
+    await expectToRunAJob(
+      `${pooler.url.replace('127.0.0.1', 'localhost')}?sslmode=verify-full&sslrootcert=${certFile}`,
+    );
+  });
+
+  it('stay ready while the server behind it is down', async () => {
+    const absent = server.url.replace(String(server.port), String(await freePort()));
+    const pooler = await startPgbouncer(absent, { settings: { client_login_timeout: 1 } });
+    const { url, logs } = await bootJobs({ url: pooler.url });
+
+    await eventually(() => logs.some((line) => line.includes('is unavailable')));
+    expect((await probe(url)).code).toBe(200);
   });
 
   it("leave nothing on a session that the pooler's other clients get", async () => {
@@ -213,7 +246,10 @@ describeWith('redis', 'a Redis URL', () => {
 
   it.each([
     ['a wrong password', 'wrong-secret', '+@all', 'WRONGPASS'],
-    ['a user who may run no script', 'right-secret', '+@all -@scripting', 'NOPERM'],
+    ['a user who may run no script', 'right-secret', '+@all -@scripting', 'lacks the right +eval'],
+    ['a user who may do nothing dangerous', 'right-secret', '+@all -@dangerous', '+info'],
+    ['a user who may not wait for jobs', 'right-secret', '+@all -@blocking', '+bzpopmin'],
+    ['a user who may use no stream', 'right-secret', '+@all -@stream', '+xadd +xtrim'],
   ])('with %s fails readiness, and says why', async (_, password, rights, reason) => {
     const { url, logs } = await bootJobs({ url: urlFor(`${await newUser('right-secret', rights)}:${password}`) });
 
@@ -228,6 +264,33 @@ describeWith('redis', 'a Redis URL', () => {
     const { url } = await bootJobs({ url: server.url + ending });
 
     await eventually(async () => expect(await whyNotReady(url)).toContain(reason));
+  });
+
+  it('with the rights that the manual gives runs jobs', async () => {
+    const user = await newUser('secret', 'resetkeys ~bull:* +@all -@dangerous +info');
+
+    await expectToRunAJob(urlFor(`${user}:secret`));
+  });
+
+  it('with rediss:// speaks only TLS to Sentinel and to the primary that it names', async () => {
+    const { cert, certFile, keyFile } = privateCertificate();
+    const tls = { 'tls-cert-file': certFile, 'tls-key-file': keyFile, 'tls-ca-cert-file': certFile };
+    const onlyTls = (port) => ({
+      ...tls,
+      port: 0,
+      'tls-port': port,
+      'tls-auth-clients': 'no',
+      'tls-replication': 'yes',
+    });
+    const [primaryPort, sentinelPort] = [await freePort(), await freePort()];
+    const primary = await startRedis({ port: primaryPort, settings: onlyTls(primaryPort) });
+    await startSentinel('jobs', primary, { settings: onlyTls(sentinelPort), ready: /\+monitor/ });
+    const sentinel = { name: 'jobs', sentinels: [{ host: '127.0.0.1', port: sentinelPort }] };
+
+    const untrusting = await bootJobs({ url: 'rediss://localhost' }, { options: { jobConnection: sentinel } });
+    await eventually(async () => expect(await whyNotReady(untrusting.url)).toMatch(/self.signed certificate/));
+    await expectToRunAJob('rediss://localhost', { ...sentinel, tls: { ca: cert } });
+    await expectToShareALimit('rediss://localhost', { ...sentinel, tls: { ca: cert } });
   });
 
   it('of a cluster fails readiness, and says why', async () => {

@@ -140,6 +140,22 @@ describeWith('postgres', 'the schema of the job store', () => {
     expect(JSON.stringify([outcome, await probe(app.url), app.logs])).not.toMatch(/wrong-secret|test-db-secret/);
   });
 
+  it('keeps an instance from being ready until its worker can claim a job, unless it has no worker', async () => {
+    const database = await newDatabase();
+    await migrate(database.url);
+    await sql(database, GRANTS, 'REVOKE EXECUTE ON FUNCTION bullmq.move_to_active FROM PUBLIC');
+    const producer = await bootJobs({ url: database.asApp, worker: { enabled: false } });
+    const app = await bootJobs({ url: database.asApp });
+
+    await untilReady(producer.url);
+    await app.jobs.of(Work, { id: 'stored' }).quick();
+    expect(await whyNotReady(app.url)).toBe('permission denied for function move_to_active');
+    await sql(database, 'GRANT EXECUTE ON FUNCTION bullmq.move_to_active TO app');
+
+    await untilReady(app.url);
+    await app.reaches('stored', 'succeeded');
+  });
+
   it('leaves an app ready when a store that has worked refuses it', async () => {
     const database = await newDatabase();
     await migrate(database.url);

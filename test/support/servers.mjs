@@ -117,7 +117,7 @@ export function startRedis({ settings, port } = {}) {
 }
 
 /** One Sentinel, which by itself replaces the Redis server `primary` once that has been down for two seconds. */
-export function startSentinel(name, primary) {
+export function startSentinel(name, primary, { settings, ready = /\+slave slave/ } = {}) {
   return startServer({
     url: (at) => `redis://${HOST}:${at}`,
     program: 'redis-server',
@@ -127,12 +127,13 @@ export function startSentinel(name, primary) {
         `sentinel down-after-milliseconds ${name} 2000`,
       ];
       const file = join(folder, 'sentinel.conf');
-      writeFileSync(file, [`port ${at}`, `bind ${HOST}`, `dir ${folder}`, ...watch].join('\n'));
+      const own = Object.entries({ port: at, bind: HOST, dir: folder, ...settings }).map((pair) => pair.join(' '));
+      writeFileSync(file, [...own, ...watch].join('\n'));
       // Sentinel keeps its state there, and may run as another user.
       chmodSync(file, 0o666);
       return [file, '--sentinel'];
     },
-    ready: /\+slave slave/,
+    ready,
   });
 }
 

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { Client, QueryResult } from 'pg';
 import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 import { requirePackage } from '../packages/optional-packages.js';
-import { clientConfig } from '../stores/postgres-options.js';
+import { clientConfig } from '../stores/postgres/client-config.js';
 import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type RollCall } from './limit-store.js';
 
 const TABLE = 'resilience_shared_limits';

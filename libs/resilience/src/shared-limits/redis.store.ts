@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import type { Redis } from 'ioredis';
 import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 import { requirePackage } from '../packages/optional-packages.js';
-import { refuseCluster } from '../stores/redis-cluster.js';
-import { clientOptions } from '../stores/redis-options.js';
+import { refuseCluster } from '../stores/redis/server-checks.js';
+import { clientOptions } from '../stores/redis/client-options.js';
 import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type RollCall } from './limit-store.js';
 
 // Redis would cut the fraction off a number in a reply, so times go back as text.

@@ -4,7 +4,7 @@ import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { checkPackages } from '../packages/optional-packages.js';
 import { checkConnectionOptions } from '../stores/connection-options.js';
 import { storeKindOf } from '../stores/store-url.js';
-import { waitAtMost } from '../stores/wait-at-most.js';
+import { waitAtMost } from '../stores/timeouts.js';
 import type { LimitStoreOptions } from './limit-store.js';
 import type { StoreLink } from './store-link.js';
 

@@ -3,7 +3,7 @@ import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { Logger } from '@nestjs/common';
 import { publicReason } from '../config/public-reason.js';
 import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
-import { noAnswer, PATIENCE_MS } from '../stores/patience.js';
+import { noAnswer, STORE_TIMEOUT_MS } from '../stores/timeouts.js';
 import { storeKindOf } from '../stores/store-url.js';
 import { CHECK_IN_EVERY_MS, FleetView } from './fleet-view.js';
 import type { LimitStore, LimitStoreOptions } from './limit-store.js';
@@ -70,7 +70,7 @@ export class StoreLink {
     const isNew = !this.store;
     const store = (this.store ??= this.newStore());
     try {
-      if (isNew) await within(PATIENCE_MS, store.connect());
+      if (isNew) await within(STORE_TIMEOUT_MS, store.connect());
       const rollCall = await within(CHECK_IN_EVERY_MS, store.checkIn(this.groupId, this.replicaId));
       if (store !== this.store) return;
 

@@ -5,33 +5,38 @@ export class StoreSetupError extends Error {
   override readonly name = 'StoreSetupError';
 }
 
-const NAMES = new Set(['StoreSetupError', 'UnsupportedPostgresVersionError', 'SchemaVersionMismatchError']);
-
-const CODES = [
-  // PostgreSQL: a refused login, no such database, a missing right, a bad setting in the URL's options.
-  /^(28000|28P01|3D000|42501|42704|22023)$/,
-  // Node: a certificate that is not trusted, or TLS to a port that has none.
-  /CERT|^UNABLE_TO_VERIFY|^ERR_SSL_/,
+/** By an error's name, code or message. */
+const OUTAGES = [
+  // The network, a timeout, a full disk.
+  /\b(ECONN|EHOST|ENET)[A-Z]+|\b(ETIMEDOUT|EPIPE|ENOTFOUND|EAI_AGAIN|EADDRNOTAVAIL|ENOSPC|connect ENOENT)\b/,
+  /\btimeout\b|timed out|^TimeoutError$|Connection (terminated|is closed)|closed the connection|not queryable/,
+  // PostgreSQL: a lost connection, a conflict, too few resources, a restart, a bad disk, a lock's timeout, a standby.
+  /^(080..|40...|53...|57...|58...|55P03|25006)$/,
+  // PgBouncer, which gives all its errors one code.
+  /_timeout\b|server (login|conn|shutting)|cannot connect to server|no more connections|does not allow connections/,
+  // Redis: loading, busy, full, unable to save, or no primary.
+  /\b(LOADING|BUSY|OOM|MISCONF|READONLY|UNBLOCKED|MASTERDOWN|NOREPLICAS)\b|max number of clients/,
 ];
 
-const MESSAGES = [
-  // Redis: a refused login, a missing right, no such database.
-  /^(WRONGPASS|NOAUTH|NOPERM) |DB index is out of range|SELECT is not allowed/,
-  // BullMQ: a Redis that is too old, and ioredis's `keyPrefix`.
-  /^Redis version needs|does not support ioredis prefixes/,
-  // pg and PgBouncer, which give these no code of their own.
-  /does not support SSL|password must be a|authentication failed/,
-  /no such database|unsupported startup parameter|statement pooling mode/,
-];
+const MISSING_REDIS_RIGHT = /no permissions to run the '([\w|]+)' command/;
 
-/** Whether waiting cannot mend this, as it can an outage. */
-export function isMisconfiguration(error: unknown): boolean {
-  return causes(error).some((link) => {
-    const text = (property: string): string => String(propertyOf(link, property));
-    return (
-      NAMES.has(text('name')) ||
-      CODES.some((pattern) => pattern.test(text('code'))) ||
-      MESSAGES.some((pattern) => pattern.test(text('message')))
-    );
-  });
+/**
+ * What is wrong with the setup, or undefined for an outage, which waiting mends. Only what is known as an outage counts
+ * as one: a new instance that is held back by mistake delays a deploy, and one let through by mistake runs no job.
+ */
+export function misconfigurationIn(error: unknown): string | undefined {
+  if (causes(error).some(isOutage)) return undefined;
+  const message = String(propertyOf(error, 'message'));
+  // Redis quotes the command, and quoted text is masked before it is shown.
+  const [, command] = MISSING_REDIS_RIGHT.exec(message) ?? [];
+  return command ? missingRedisRights([command]) : message;
+}
+
+export function missingRedisRights(commands: readonly string[]): string {
+  return `NOPERM: the Redis user lacks the right ${commands.map((command) => `+${command}`).join(' ')}`;
+}
+
+function isOutage(link: unknown): boolean {
+  const texts = ['name', 'code', 'message'].map((property) => String(propertyOf(link, property)));
+  return texts.some((text) => OUTAGES.some((pattern) => pattern.test(text)));
 }

@@ -73,6 +73,7 @@ export class AppScheduler extends BullmqScheduler {
 
   /** A job may need whatever the app's own hooks set up. */
   private async workOnceStarted(supervisor: JobSupervisor, ticker: Ticker, stopping: AbortSignal): Promise<void> {
+    this.store.status.expectWorker();
     await this.app.get(Startup).finished;
     for (const key of this.catalog.schedules.unusedConfig) logger.warn(`${key} is the id of no @Recurring here`);
     supervisor.watch(() => {

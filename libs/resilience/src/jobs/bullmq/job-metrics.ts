@@ -1,7 +1,7 @@
 import type { Metrics } from '../../metrics/metrics.js';
 import { DEFAULT_LANE, shownName } from '../lanes.js';
 import type { Backlog } from '../stores/store-driver.js';
-import { waitAtMost } from '../../stores/wait-at-most.js';
+import { waitAtMost } from '../../stores/timeouts.js';
 import type { StoreConnection } from './store-connection.js';
 import { STATES, type StoredQueue } from './stored-format.js';
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { JobSupervisor } from '../run/job-supervisor.js';
 import { Lease, LEASE_LOST } from '../run/lease.js';
-import { waitAtMost } from '../../stores/wait-at-most.js';
+import { waitAtMost } from '../../stores/timeouts.js';
 import { bullmq } from './bullmq.js';
 import { type JobResult, StoreWorker, type StoreWorkerOptions } from './internals/store-worker.js';
 import { AttemptFailure, JobProcessor } from './job-processor.js';
@@ -83,6 +83,10 @@ export class JobWorker extends StoreWorker {
       lease.release();
       if (this.leases.get(job.id!) === lease) this.leases.delete(job.id!);
     }
+  }
+
+  protected claimSucceeded(): void {
+    this.store.status.claimSucceeded();
   }
 
   protected leaveResult(job: StoredJob, result: JobResult): Promise<void> {

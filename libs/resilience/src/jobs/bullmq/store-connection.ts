@@ -6,8 +6,8 @@ import { describeError } from '../storable.js';
 import { openDriver } from '../stores/open-driver.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import { StoreStatus } from '../stores/store-status.js';
-import { Turns } from '../stores/turns.js';
-import { waitAtMost } from '../../stores/wait-at-most.js';
+import { StoreSemaphore } from '../../stores/locks.js';
+import { waitAtMost } from '../../stores/timeouts.js';
 import { bullmq } from './bullmq.js';
 import { LaneDirectory, queueNameOf } from './lane-directory.js';
 import { escapeName, type StoredQueue } from './stored-format.js';
@@ -23,7 +23,7 @@ export type StoreOptions = Omit<DriverOptions, 'queueName'> & { readonly queue: 
 export class StoreConnection {
   readonly status = new StoreStatus(() => this.probe());
   readonly lanes: LaneDirectory;
-  private readonly turns = new Turns();
+  private readonly semaphore = new StoreSemaphore();
   private readonly queues = new Map<string, Promise<StoredQueue>>();
   private isPrepared = false;
   private closed = false;
@@ -59,7 +59,7 @@ export class StoreConnection {
   /** Fails with a `JobStoreUnavailableError`, within seconds if the store is silent. */
   async use<T>(work: (queue: StoredQueue) => Promise<T>, lane?: string): Promise<T> {
     try {
-      return await detached(() => this.turns.take(async () => work(await this.queue(lane))));
+      return await detached(() => this.semaphore.run(async () => work(await this.queue(lane))));
     } catch (error) {
       throw this.unavailable(error);
     }

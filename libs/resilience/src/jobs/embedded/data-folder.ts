@@ -2,8 +2,9 @@ import { existsSync } from 'node:fs';
 import { mkdir, rename, rm, statfs } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { logger } from '../logger.js';
-import { Database } from './database.js';
 import { lockFolder } from './folder-lock.js';
+import { syncAncestors, syncTree } from './fsync.js';
+import { Database } from './internals/database.js';
 
 const MEGABYTE = 2 ** 20;
 /** For the largest job, in its table and in the log. */
@@ -59,6 +60,8 @@ export class DataFolder {
     await rm(draft, { recursive: true, force: true });
     const database = await Database.open(draft);
     await database.close();
+    syncTree(draft);
     await rename(draft, this.files);
+    syncAncestors(this.files);
   }
 }

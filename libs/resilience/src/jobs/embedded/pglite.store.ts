@@ -2,14 +2,15 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { checkPackages, requirePackage } from '../../packages/optional-packages.js';
+import { Mutex } from '../../stores/locks.js';
 import { PACKAGES } from '../stores/packages.js';
 import { EmbeddedStore } from '../api/embedded-store.js';
 import { logger } from '../logger.js';
 import { DataFolder } from './data-folder.js';
-import { Database } from './database.js';
+import { Database } from './internals/database.js';
 
 const APP_SCHEMA = 'public';
-const TIDY_EVERY_MS = 60_000;
+const VACUUM_EVERY_MS = 60_000;
 /** Opening holds up the event loop for a second or two. */
 const REOPEN_EVERY_MS = 10_000;
 
@@ -22,18 +23,18 @@ export class WouldDeadlockError extends Error {
   }
 }
 
-/** PGlite's one connection, shared in turns by the app and BullMQ. After a crash it is opened again. */
+/** PGlite's one connection, shared by the app and BullMQ. After a crash it is opened again. */
 export class PgliteStore extends EmbeddedStore {
   /** Emits `notification` and `crash`, to a listener for each lane. */
   readonly events = new EventEmitter().setMaxListeners(0);
   readonly folder: DataFolder;
   private readonly jobsSchema: string;
   private readonly currentTransaction = new AsyncLocalStorage<{ isOpen: boolean }>();
+  private readonly mutex = new Mutex();
   private opening: Promise<void> | undefined;
   private database: Database | undefined;
   private reopenedAt = -Infinity;
-  private tidying: NodeJS.Timeout | undefined;
-  private lastTurn: Promise<unknown> = Promise.resolve();
+  private vacuumTimer: NodeJS.Timeout | undefined;
   private closed = false;
 
   constructor({ dataDir, schema }: { dataDir: string; schema: string }) {
@@ -44,12 +45,12 @@ export class PgliteStore extends EmbeddedStore {
   }
 
   query<Row>(sql: string, params?: unknown[]): Promise<{ rows: Row[] }> {
-    return this.inTurn(APP_SCHEMA, (database) => database.query(sql, params));
+    return this.withConnection(APP_SCHEMA, (database) => database.query(sql, params));
   }
 
   transaction<T>(work: (tx: Pick<EmbeddedStore, 'query'>) => Promise<T>): Promise<T> {
     const scope = { isOpen: true };
-    return this.inTurn(APP_SCHEMA, async (database) => {
+    return this.withConnection(APP_SCHEMA, async (database) => {
       try {
         return await database.transaction((tx) => this.currentTransaction.run(scope, work, tx));
       } finally {
@@ -60,7 +61,7 @@ export class PgliteStore extends EmbeddedStore {
 
   /** In a schema of their own, BullMQ's `job` and `event` are apart from the app's tables. */
   queryJobs<Row>(sql: string, params?: unknown[]): Promise<{ rows: Row[] }> {
-    return this.inTurn(this.jobsSchema, (database) => database.query(sql, params));
+    return this.withConnection(this.jobsSchema, (database) => database.query(sql, params));
   }
 
   open(): Promise<void> {
@@ -72,22 +73,22 @@ export class PgliteStore extends EmbeddedStore {
   }
 
   /** PGlite has no background processes to reuse dead rows, update statistics or recycle its log. */
-  async tidy(): Promise<void> {
+  async vacuum(): Promise<void> {
     try {
       await this.folder.requireRoomForJobs();
       await this.query('VACUUM (ANALYZE)');
       await this.query('CHECKPOINT');
     } catch (error) {
-      if (!this.closed) logger.warn(`Cannot tidy the embedded store: ${(error as Error).message}`);
+      if (!this.closed) logger.warn(`Cannot vacuum the embedded store: ${(error as Error).message}`);
     }
   }
 
   async onApplicationShutdown(): Promise<void> {
-    await this.lastTurn;
+    await this.mutex.run(() => {});
     await this.opening?.catch(() => {});
     if (this.closed) return;
     this.closed = true;
-    clearInterval(this.tidying);
+    clearInterval(this.vacuumTimer);
     try {
       await this.database?.close();
     } finally {
@@ -95,9 +96,9 @@ export class PgliteStore extends EmbeddedStore {
     }
   }
 
-  private async inTurn<T>(schema: string, work: (database: Database) => Promise<T>): Promise<T> {
+  private async withConnection<T>(schema: string, work: (database: Database) => Promise<T>): Promise<T> {
     if (this.currentTransaction.getStore()?.isOpen) throw new WouldDeadlockError();
-    const turn = this.lastTurn.then(async () => {
+    return this.mutex.run(async () => {
       await this.open();
       // A query never leaves the thread, so a run of them would keep timers and requests waiting.
       await setImmediate();
@@ -106,8 +107,6 @@ export class PgliteStore extends EmbeddedStore {
       await this.database!.useSchema(schema);
       return work(this.database!);
     });
-    this.lastTurn = turn.catch(() => {});
-    return turn;
   }
 
   private async start(): Promise<void> {
@@ -115,7 +114,7 @@ export class PgliteStore extends EmbeddedStore {
     const database = await this.openDatabase();
     // Before anything else can query, since a migration is a transaction of many statements.
     await requirePackage('bullmq').runMigrations(database, this.jobsSchema);
-    this.tidying = setInterval(() => void this.tidy(), TIDY_EVERY_MS).unref();
+    this.vacuumTimer = setInterval(() => void this.vacuum(), VACUUM_EVERY_MS).unref();
   }
 
   /** PostgreSQL replays its log as it opens, so nothing that was committed is lost. */

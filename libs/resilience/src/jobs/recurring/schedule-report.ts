@@ -1,5 +1,5 @@
 import type { Metrics } from '../../metrics/metrics.js';
-import { waitAtMost } from '../../stores/wait-at-most.js';
+import { waitAtMost } from '../../stores/timeouts.js';
 import type { Progress } from './progress.js';
 import type { ScheduleNotes, Success } from './schedule-notes.js';
 import type { Schedule } from './schedule.js';

@@ -31,7 +31,7 @@ export interface TickerParts {
   readonly log: BoundedLog;
 }
 
-/** Turns ticks into jobs. Every replica runs one, with no leader: they agree through each schedule's stored progress. */
+/** StoreSemaphore ticks into jobs. Every replica runs one, with no leader: they agree through each schedule's stored progress. */
 export class Ticker {
   private startedAt = 0;
 

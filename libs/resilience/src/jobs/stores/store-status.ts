@@ -1,6 +1,6 @@
-import { isMisconfiguration } from '../../stores/misconfiguration.js';
+import { misconfigurationIn } from '../../stores/misconfiguration.js';
 import { logger } from '../logger.js';
-import { waitAtMost } from '../../stores/wait-at-most.js';
+import { waitAtMost } from '../../stores/timeouts.js';
 import { StoreClock } from './store-clock.js';
 
 const PROBE_EVERY_MS = 1000;
@@ -21,6 +21,9 @@ export class StoreStatus {
   /** A short one can begin and end between two scrapes. */
   outages = 0;
   private hasBeenUp = false;
+  /** Set for as long as this instance has a worker that has not yet been able to claim a job. */
+  private firstClaim: Promise<void> | undefined;
+  private noteClaim: (() => void) | undefined;
   private hasFailed = false;
   private misconfiguration: string | undefined;
   private doubtUntil = 0;
@@ -43,9 +46,22 @@ export class StoreStatus {
    * out at once. For the same reason a store that has worked once counts as set up for good.
    */
   async whyNotReady(): Promise<string | undefined> {
-    if (!this.hasBeenUp && !this.hasFailed) await waitAtMost(this.check(), READINESS_WAIT_MS);
-    if (this.hasBeenUp) return undefined;
+    if (!this.hasWorked && !this.hasFailed) {
+      await waitAtMost(Promise.all([this.check(), this.firstClaim]), READINESS_WAIT_MS);
+    }
+    if (this.hasWorked) return undefined;
     return this.hasFailed ? this.misconfiguration : 'The job store has not answered yet.';
+  }
+
+  /** From now on the instance is ready only once `claimSucceeded` has been called. */
+  expectWorker(): void {
+    this.firstClaim = new Promise((resolve) => (this.noteClaim = resolve));
+  }
+
+  /** The store has answered a worker that asked for a job, be it with none. */
+  claimSucceeded(): void {
+    this.noteClaim?.();
+    this.firstClaim = undefined;
   }
 
   failed(error: Error): void {
@@ -53,7 +69,7 @@ export class StoreStatus {
     if (this.isUp || !this.hasFailed) this.outages++;
     this.isUp = false;
     this.hasFailed = true;
-    if (isMisconfiguration(error)) this.misconfiguration = (error.cause as Error).message;
+    this.misconfiguration = misconfigurationIn(error.cause) ?? this.misconfiguration;
     this.log(error);
     this.probeSoon();
   }
@@ -71,6 +87,10 @@ export class StoreStatus {
   close(): void {
     this.closed = true;
     clearTimeout(this.nextProbe);
+  }
+
+  private get hasWorked(): boolean {
+    return this.hasBeenUp && !this.firstClaim;
   }
 
   private async runProbe(): Promise<void> {

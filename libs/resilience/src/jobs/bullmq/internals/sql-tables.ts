@@ -1,3 +1,4 @@
+import { waitForDiskSql } from '../../../stores/postgres/session.js';
 import type { Backlog } from '../../stores/store-driver.js';
 
 // Our own statements on BullMQ's tables, for PostgreSQL and the embedded store.
@@ -80,7 +81,8 @@ export function jobNotification(queueName: string): { channel: string; payload: 
 /** The function that BullMQ's own `add` calls. Takes queue, id, name, data, options, delay, time and attempts. */
 export function addJobSql(schema: string): string {
   return `SELECT "${schema}".add_job(
-    $1, $2, $3, $4::text::jsonb, $5::text::jsonb, 0, $6, $7, $8, NULL, NULL, NULL, NULL, NULL, false)`;
+    $1, $2, $3, $4::text::jsonb, $5::text::jsonb, 0, $6, $7, $8, NULL, NULL, NULL, NULL, NULL, false),
+    ${waitForDiskSql('transaction')}`;
 }
 
 /** Takes the queue and the id. */

@@ -48,6 +48,8 @@ export abstract class StoreWorker extends bullmq.Worker<Payload, JobResult> {
   /** Runs a job that this worker has claimed. */
   protected abstract hold(job: StoredJob): Promise<JobResult>;
 
+  protected abstract claimSucceeded(): void;
+
   /** Keeps a result that the store has refused, because the job's lease is gone. */
   protected abstract leaveResult(job: StoredJob, result: JobResult): Promise<void>;
 
@@ -74,7 +76,9 @@ export abstract class StoreWorker extends bullmq.Worker<Payload, JobResult> {
   /** BullMQ pauses only after a refused connection. On any other error it would ask again at once, for ever. */
   protected override async moveToActive(token: string, name?: string): Promise<StoredJob> {
     try {
-      return await super.moveToActive(token, name);
+      const job = await super.moveToActive(token, name);
+      this.claimSucceeded();
+      return job;
     } catch (error) {
       await this.delay(ASK_AGAIN_MS);
       throw error;

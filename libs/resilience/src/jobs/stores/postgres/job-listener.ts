@@ -1,10 +1,11 @@
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueryResult } from 'pg';
+import { Mutex } from '../../../stores/locks.js';
 import { anyJobDueSql, isListenStatement, jobNotification } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions } from '../store-driver.js';
-import type { SessionPool } from './session-pool.js';
-import type { Session } from './session.js';
+import type { SessionPool } from '../../../stores/postgres/session-pool.js';
+import type { Session } from '../../../stores/postgres/session.js';
 
 const HEARTBEAT_MS = 2000;
 const POLL_MS = 250;
@@ -17,7 +18,7 @@ const POLL_MS = 250;
  */
 export class JobListener extends EventEmitter {
   private readonly released = new AbortController();
-  private lastQuery: Promise<unknown> = Promise.resolve();
+  private readonly mutex = new Mutex();
 
   constructor(
     private readonly pool: SessionPool,
@@ -33,7 +34,7 @@ export class JobListener extends EventEmitter {
   async query(sql: string, params?: readonly unknown[]): Promise<Pick<QueryResult, 'rows'>> {
     if (this.session.route === 'pooler' && isListenStatement(sql)) return { rows: [] };
     try {
-      return await this.inTurn(() => this.session.query(sql, params));
+      return await this.mutex.run(() => this.session.query(sql, params));
     } catch (error) {
       this.fail(error);
       throw error;
@@ -51,7 +52,7 @@ export class JobListener extends EventEmitter {
     const isDirect = this.session.route === 'direct';
     for (;;) {
       await sleep(isDirect ? HEARTBEAT_MS : POLL_MS, undefined, { signal, ref: false });
-      await this.inTurn<unknown>(() => (isDirect ? this.session.send('SELECT 1') : this.poll()));
+      await this.mutex.run<unknown>(() => (isDirect ? this.session.send('SELECT 1') : this.poll()));
     }
   }
 
@@ -59,13 +60,6 @@ export class JobListener extends EventEmitter {
     const { schema, queueName } = this.options;
     const { rows } = await this.session.send(anyJobDueSql(schema), [queueName, Date.now()]);
     if (rows[0].due) this.emit('notification', jobNotification(queueName));
-  }
-
-  /** A connection runs one statement at a time. */
-  private inTurn<T>(query: () => Promise<T>): Promise<T> {
-    const turn = this.lastQuery.then(query);
-    this.lastQuery = turn.catch(() => {});
-    return turn;
   }
 
   private fail(error: unknown): void {

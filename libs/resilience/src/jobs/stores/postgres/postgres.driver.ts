@@ -1,20 +1,20 @@
 import { EventEmitter } from 'node:events';
-import { PATIENCE_MS } from '../../../stores/patience.js';
-import { sqlBackendFactory } from '../../bullmq/internals/sql-backend.js';
+import { STORE_TIMEOUT_MS } from '../../../stores/timeouts.js';
+import { sqlBackendFactory, STATEMENTS_TO_PREPARE } from '../../bullmq/internals/sql-backend.js';
 import { SqlNotes } from '../../bullmq/internals/sql-notes.js';
 import { probeTables, readSqlBacklog, readSqlDueTime } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { JobListener } from './job-listener.js';
 import { JobsSchema } from './schema.js';
-import { SessionPool } from './session-pool.js';
+import { SessionPool } from '../../../stores/postgres/session-pool.js';
 
 /** Counting takes longer with every job. */
-const COUNT_PATIENCE_MS = 3 * PATIENCE_MS;
+const COUNT_TIMEOUT_MS = 3 * STORE_TIMEOUT_MS;
 
 export function postgresDriver(options: DriverOptions): StoreDriver {
   const { schema } = options;
-  const pool = new SessionPool(options);
-  const patientPool = { query: (sql: string, params: unknown[]) => pool.query(sql, params, COUNT_PATIENCE_MS) };
+  const pool = new SessionPool({ ...options, prepared: STATEMENTS_TO_PREPARE });
+  const patientPool = { query: (sql: string, params: unknown[]) => pool.query(sql, params, COUNT_TIMEOUT_MS) };
 
   const listening = new Set([options.queueName]);
 

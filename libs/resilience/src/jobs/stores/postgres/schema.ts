@@ -4,11 +4,15 @@ import { StoreSetupError } from '../../../stores/misconfiguration.js';
 import { bullmq } from '../../bullmq/bullmq.js';
 import { migrationScript } from '../../bullmq/internals/migration-script.js';
 import { MISSING_RIGHTS } from '../../bullmq/internals/sql-tables.js';
-import { type PoolOptions, SessionPool } from './session-pool.js';
+import { type PoolOptions, SessionPool } from '../../../stores/postgres/session-pool.js';
 
-const MIGRATION_PATIENCE_MS = 120_000;
+const MIGRATION_TIMEOUT_MS = 120_000;
 const INSUFFICIENT_PRIVILEGE = '42501';
 const RUN_MIGRATE = 'Run nestjs-resilience-starter migrate with a role that may, or give its --sql to your DBA.';
+
+const UNLOGGED_TABLES = `
+  SELECT relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+  WHERE nspname = $1 AND relname IN ('job', 'job_log', 'meta') AND relpersistence = 'u'`;
 
 /** Brings the schema up to date, on connections of its own, and tells its versions before and after. */
 export async function migrateSchema(options: PoolOptions): Promise<{ from: number; to: number }> {
@@ -42,6 +46,7 @@ export class JobsSchema {
       });
     }
     await this.checkRights();
+    await this.refuseUnloggedTables();
   }
 
   /** 0 before the first migration. It refuses a server that is too old, and a schema that is too new. */
@@ -58,7 +63,7 @@ export class JobsSchema {
   }
 
   async migrate(): Promise<void> {
-    await this.pool.query(await migrationScript(this.name), [], MIGRATION_PATIENCE_MS);
+    await this.pool.query(await migrationScript(this.name), [], MIGRATION_TIMEOUT_MS);
   }
 
   private async checkRights(): Promise<void> {
@@ -66,5 +71,12 @@ export class JobsSchema {
     if (rows.length === 0) return;
     const missing = rows.map((row) => row.missing).join(', ');
     throw new StoreSetupError(`In the schema ${this.name}, grant this role ${missing}.`);
+  }
+
+  private async refuseUnloggedTables(): Promise<void> {
+    const { rows } = await this.pool.query(UNLOGGED_TABLES, [this.name]);
+    if (rows.length === 0) return;
+    const table = `${this.name}.${rows[0].relname}`;
+    throw new StoreSetupError(`${table} is unlogged, so a crash empties it. Run ALTER TABLE ${table} SET LOGGED.`);
   }
 }

@@ -1,11 +1,12 @@
 import type { Redis } from 'ioredis';
-import { refuseCluster } from '../../../stores/redis-cluster.js';
-import { clientOptions } from '../../../stores/redis-options.js';
+import { refuseEviction } from '../../../stores/redis/server-checks.js';
+import { clientOptions } from '../../../stores/redis/client-options.js';
 import { redisBackendFactory } from '../../bullmq/internals/redis-backend.js';
-import { RedisKeys } from '../../bullmq/internals/redis-keys.js';
+import { prefixOf, RedisKeys } from '../../bullmq/internals/redis-keys.js';
 import { RedisNotes } from '../../bullmq/internals/redis-notes.js';
+import { checkRedisSetup } from '../redis-setup.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
-import { RedisClients } from './redis-clients.js';
+import { RedisClients } from '../../../stores/redis/redis-clients.js';
 
 /** What ioredis says of any command while it has no connection. */
 const NOT_CONNECTED = /^Stream isn't writeable|^Reached the max retries per request/;
@@ -17,7 +18,7 @@ export function redisDriver(options: DriverOptions): StoreDriver {
 
   async function connect(): Promise<void> {
     client = await clients.connect();
-    await refuseCluster(client);
+    await checkRedisSetup(client, prefixOf(options.queueName));
   }
 
   function explain(error: unknown): unknown {
@@ -31,7 +32,7 @@ export function redisDriver(options: DriverOptions): StoreDriver {
     notes: new RedisNotes(() => client, options.queueName),
     connect,
     connectionFor: () => client,
-    probe: () => keysOf(options.queueName).probe(),
+    probe: () => refuseEviction(client).then(() => keysOf(options.queueName).probe()),
     readBacklog: (queueName) => keysOf(queueName).readBacklog(),
     readDueTime: (queueName, id) => keysOf(queueName).readDueTime(id),
     explain,

@@ -1,6 +1,16 @@
-import type { PGlite, Transaction } from '@electric-sql/pglite';
-import { propertyOf } from '../../core/failure/causes.js';
-import { requirePackage } from '../../packages/optional-packages.js';
+import type { Extension, PGlite, Transaction } from '@electric-sql/pglite';
+import { propertyOf } from '../../../core/failure/causes.js';
+import { requirePackage } from '../../../packages/optional-packages.js';
+import { syncFile } from '../fsync.js';
+
+/** The part of Emscripten's bridge to `node:fs` that we use. Each run of PGlite has its own. */
+interface NodeFileSystem {
+  stream_ops: { fsync?(stream: { nfd: number }): void };
+  tryFSOperation(operation: () => void): void;
+}
+
+/** Commits a record to the log, and changes no table. */
+const EMPTY_COMMIT = "SELECT pg_logical_emit_message(true, '', '')";
 
 export interface Queryable {
   query<Row>(sql: string, params?: readonly unknown[]): Promise<{ rows: Row[] }>;
@@ -14,21 +24,31 @@ export class Database implements Queryable {
   /** Why it crashed. It then serves for nothing more, and its files must be opened anew. */
   crash: Error | undefined;
   onCrash: ((error: Error) => void) | undefined;
+  readonly pglite: PGlite;
   private searchPath = '';
+  private hasAborted = false;
+  private syncs = 0;
+  private messages = 0;
 
-  private constructor(readonly pglite: PGlite) {}
+  private constructor(files: string) {
+    const { PGlite } = requirePackage('@electric-sql/pglite');
+    // -F turns syncing off, and PGlite's fdatasync does nothing.
+    const startParams = [...PGlite.defaultStartParams.filter((param) => param !== '-F'), '-c', 'wal_sync_method=fsync'];
+    // Its types for `require` and for `import` are two copies, which count as different.
+    const options = { startParams, extensions: { hooks: this.hooks() as never } };
+    this.pglite = new PGlite(files, options) as unknown as PGlite;
+  }
 
   static async open(files: string): Promise<Database> {
-    const { PGlite } = requirePackage('@electric-sql/pglite');
-    // Its types for `require` and for `import` are two copies, which count as different.
-    const database = new Database(new PGlite(files) as unknown as PGlite);
+    const database = new Database(files);
     try {
       await database.pglite.waitReady;
+      database.guardAgainstCrashes();
+      await database.checkHooks();
     } catch (error) {
       database.closeFiles();
       throw error;
     }
-    database.guardAgainstCrashes();
     return database;
   }
 
@@ -50,23 +70,44 @@ export class Database implements Queryable {
     if (!this.crash) await this.pglite.close();
   }
 
+  /** An extension is what may change Emscripten's options. PGlite's files have no `fsync`, and it reports success. */
+  private hooks(): Extension {
+    const addFsync = (module: object): void => {
+      const files = (module as { NODEFS: NodeFileSystem }).NODEFS;
+      files.stream_ops.fsync = ({ nfd }) => {
+        files.tryFSOperation(() => syncFile(nfd));
+        this.syncs++;
+      };
+    };
+    const onAbort = (): void => void (this.hasAborted = true);
+    return {
+      name: 'hooks',
+      setup: async (_, options) => ({ emscriptenOpts: { ...options, onAbort, preRun: [...options.preRun, addFsync] } }),
+    };
+  }
+
   /** Every statement passes through `execProtocolStream`, PGlite's own ROLLBACK too. */
   private guardAgainstCrashes(): void {
     const send = this.pglite.execProtocolStream.bind(this.pglite);
-    let aborted = false;
-    Object.assign(this.pglite.Module, { onAbort: () => (aborted = true) });
-
     this.pglite.execProtocolStream = async (message, options) => {
       if (this.crash) throw this.crash;
+      this.messages++;
       try {
         const answer = await send(message, options);
-        if (aborted) throw new Error('PostgreSQL aborted');
+        if (this.hasAborted) throw new Error('PostgreSQL aborted');
         return answer;
       } catch (error) {
-        const isFatal = aborted || propertyOf(error, 'severity') === 'FATAL';
+        const isFatal = this.hasAborted || propertyOf(error, 'severity') === 'FATAL';
         throw isFatal ? this.crashed(error as Error) : error;
       }
     };
+  }
+
+  private async checkHooks(): Promise<void> {
+    this.syncs = 0;
+    await this.query(EMPTY_COMMIT);
+    if (this.syncs > 0 && this.messages > 0) return;
+    throw new Error('This version of @electric-sql/pglite cannot be made to keep its data safe. Install 0.6.4.');
   }
 
   private crashed(cause: Error): Error {

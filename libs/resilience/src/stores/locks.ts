@@ -1,12 +1,23 @@
-import { ConcurrencyLimitPolicy } from '../../core/index.js';
-import { noAnswer, PATIENCE_MS, TICK_MS } from '../../stores/patience.js';
+import { ConcurrencyLimitPolicy } from '../core/index.js';
+import { noAnswer, STORE_TIMEOUT_MS, TICK_MS } from './timeouts.js';
+
+/** Runs one piece of work at a time, in order, as a single connection needs. */
+export class Mutex {
+  private last: Promise<unknown> = Promise.resolve();
+
+  run<T>(work: () => T | Promise<T>): Promise<T> {
+    const result = this.last.then(work);
+    this.last = result.catch(() => {});
+    return result;
+  }
+}
 
 /**
- * Lets ten callers at a time use the store. A caller fails once it has waited while the store answered nobody for a
- * while, so a burst may take its time but an outage may not.
+ * Lets ten callers at a time use a store. Their timeout runs from the store's last reply, so a long queue does not
+ * look like an outage.
  */
-export class Turns {
-  private readonly limit = new ConcurrencyLimitPolicy({ name: 'job-store', limit: 10, maxQueue: 1_000_000 });
+export class StoreSemaphore {
+  private readonly limit = new ConcurrencyLimitPolicy({ name: 'store', limit: 10, maxQueue: 1_000_000 });
   /** With the time at which each came, oldest first. */
   private readonly callers = new Map<AbortController, number>();
   private timer: NodeJS.Timeout | undefined;
@@ -14,7 +25,7 @@ export class Turns {
   private now = 0;
   private answeredAt = 0;
 
-  async take<T>(work: () => Promise<T>): Promise<T> {
+  async run<T>(work: () => Promise<T>): Promise<T> {
     const caller = new AbortController();
     this.callers.set(caller, this.now);
     this.timer ??= setInterval(() => this.tick(), TICK_MS);
@@ -30,8 +41,8 @@ export class Turns {
   private tick(): void {
     this.now += TICK_MS;
     for (const [caller, cameAt] of this.callers) {
-      if (this.now - Math.max(cameAt, this.answeredAt) < PATIENCE_MS) return;
-      caller.abort(noAnswer(PATIENCE_MS));
+      if (this.now - Math.max(cameAt, this.answeredAt) < STORE_TIMEOUT_MS) return;
+      caller.abort(noAnswer(STORE_TIMEOUT_MS));
     }
   }
 

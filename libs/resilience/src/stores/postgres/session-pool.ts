@@ -1,11 +1,9 @@
 import type { Pool, PoolClient, QueryResult } from 'pg';
-import { propertyOf } from '../../../core/failure/causes.js';
-import { requirePackage } from '../../../packages/optional-packages.js';
-import { clientConfig } from '../../../stores/postgres-options.js';
-import { bullmq } from '../../bullmq/bullmq.js';
-import { SilenceWatch } from '../silence-watch.js';
-import type { DriverOptions } from '../store-driver.js';
-import { Session } from './session.js';
+import { propertyOf } from '../../core/failure/causes.js';
+import { requirePackage } from '../../packages/optional-packages.js';
+import { clientConfig } from './client-config.js';
+import { Watchdog } from '../watchdog.js';
+import { Session, type SessionOptions } from './session.js';
 
 /** Ten for queries, and one that listens for new jobs. */
 const MOST_CONNECTIONS = 11;
@@ -19,26 +17,29 @@ const OUTDATED_PLAN = new Set<unknown>(['0A000', '42804']);
 
 const READ_ONLY = '25006';
 
-export type PoolOptions = Pick<DriverOptions, 'url' | 'schema' | 'connection'>;
+export interface PoolOptions extends SessionOptions {
+  readonly url: string;
+  /** The app's own options for pg. */
+  readonly connection?: object | undefined;
+}
 
-/** A pg pool whose connections are prepared for BullMQ, and are replaced when they go silent. */
+/** A pg pool whose connections have our settings, also behind a pooler, and are replaced when they go silent. */
 export class SessionPool {
-  private readonly watch = new SilenceWatch();
+  private readonly watchdog = new Watchdog();
   private readonly sessions = new WeakMap<object, Session>();
   private readonly pool: Pool;
 
-  constructor({ url, schema, connection }: PoolOptions) {
+  constructor({ url, connection, ...sessionOptions }: PoolOptions) {
     const pg = requirePackage('pg');
-    const { watch, sessions } = this;
-    const quotedSchema = bullmq.quoteSchemaName(schema);
+    const { watchdog, sessions } = this;
 
     // The pool tells of a client only once it has connected, and a connection can go silent before that.
     class Client extends pg.Client {
       constructor() {
         super(clientConfig(url, connection));
-        const session = new Session(this, quotedSchema);
+        const session = new Session(this, sessionOptions);
         sessions.set(this, session);
-        watch.add(session);
+        watchdog.add(session);
       }
     }
 
@@ -47,18 +48,18 @@ export class SessionPool {
     this.pool.on('error', () => {});
   }
 
-  async query(sql: string, params?: readonly unknown[], patienceMs?: number): Promise<QueryResult> {
+  async query(sql: string, params?: readonly unknown[], timeoutMs?: number): Promise<QueryResult> {
     for (let tries = 1; ; tries++) {
       const session = await this.take();
       try {
-        const result = await session.query(sql, params, patienceMs);
+        const result = await session.query(sql, params, timeoutMs);
         (session.client as unknown as PoolClient).release();
         return result;
       } catch (error) {
         this.discard(session);
         const code = propertyOf(error, 'code');
         // After a failover all our connections are to the old primary, and new ones reach the new.
-        if (code === READ_ONLY) this.watch.dropAll(error as Error);
+        if (code === READ_ONLY) this.watchdog.dropAll(error as Error);
         if (tries >= this.mostTriesFor(code)) throw error;
       }
     }
@@ -86,9 +87,9 @@ export class SessionPool {
 
   /** Says goodbye on the idle connections, and waits for none, since a silent one would never close. */
   close(): void {
-    this.watch.stop();
+    this.watchdog.stop();
     this.pool.end().catch(() => {});
-    this.watch.dropAll();
+    this.watchdog.dropAll();
   }
 
   private mostTriesFor(code: unknown): number {

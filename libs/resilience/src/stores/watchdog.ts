@@ -1,11 +1,11 @@
 import type { Socket } from 'node:net';
-import { noAnswer, PATIENCE_MS, TICK_MS } from '../../stores/patience.js';
+import { noAnswer, STORE_TIMEOUT_MS, TICK_MS } from './timeouts.js';
 
 export interface WatchedConnection {
   /** Its socket of the moment. */
   readonly socket: Socket | undefined;
   /** How long the answer that it is waiting for may take. Undefined while it waits for none. */
-  readonly patienceMs: number | undefined;
+  readonly timeoutMs: number | undefined;
   /** True once it will never be used again. */
   readonly ended: boolean;
 }
@@ -23,7 +23,7 @@ interface Observation {
  * Ends connections that have gone silent, so that their clients make new ones. A firewall or a failover can leave a
  * connection open with nobody at the other end, and TCP takes a quarter of an hour to notice.
  */
-export class SilenceWatch {
+export class Watchdog {
   private readonly observations = new Map<WatchedConnection, Observation>();
   private readonly timer = setInterval(() => this.tick(), TICK_MS).unref();
 
@@ -48,7 +48,7 @@ export class SilenceWatch {
         continue;
       }
       observe(connection, observation);
-      if (observation.unansweredMs >= (connection.patienceMs ?? Infinity)) exceededMs = connection.patienceMs;
+      if (observation.unansweredMs >= (connection.timeoutMs ?? Infinity)) exceededMs = connection.timeoutMs;
     }
     if (exceededMs !== undefined) this.dropQuiet(noAnswer(exceededMs));
   }
@@ -57,15 +57,15 @@ export class SilenceWatch {
   private dropQuiet({ message }: DOMException): void {
     const reason = Object.assign(new Error(`${message}, so the connection is replaced`), { code: 'ETIMEDOUT' });
     for (const { socket, quietMs } of this.observations.values()) {
-      if (quietMs >= PATIENCE_MS) socket?.destroy(reason);
+      if (quietMs >= STORE_TIMEOUT_MS) socket?.destroy(reason);
     }
   }
 }
 
-function observe({ socket, patienceMs }: WatchedConnection, observation: Observation): void {
+function observe({ socket, timeoutMs }: WatchedConnection, observation: Observation): void {
   const hasNews = socket !== observation.socket || socket?.bytesRead !== observation.bytesRead;
   observation.socket = socket;
   observation.bytesRead = socket?.bytesRead;
   observation.quietMs = hasNews ? 0 : observation.quietMs + TICK_MS;
-  observation.unansweredMs = hasNews || patienceMs === undefined ? 0 : observation.unansweredMs + TICK_MS;
+  observation.unansweredMs = hasNews || timeoutMs === undefined ? 0 : observation.unansweredMs + TICK_MS;
 }

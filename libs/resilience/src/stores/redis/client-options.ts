@@ -1,17 +1,17 @@
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
-import { PATIENCE_MS } from './patience.js';
-import { credentialsOf } from './store-url.js';
+import { STORE_TIMEOUT_MS } from '../timeouts.js';
+import { credentialsOf } from '../store-url.js';
 
 /** ioredis's options, with a password that may be a function, as pg's may. */
 export type OwnRedisOptions = Omit<RedisOptions, 'password'> & { password?: string | (() => string | Promise<string>) };
 
 const DEFAULTS = {
-  connectTimeout: PATIENCE_MS,
+  connectTimeout: STORE_TIMEOUT_MS,
   // Do not wait for a silent server to say goodbye.
   disconnectTimeout: 100,
-  sentinelCommandTimeout: PATIENCE_MS,
+  sentinelCommandTimeout: STORE_TIMEOUT_MS,
 } satisfies RedisOptions;
 
 /** A command fails at once while Redis is down. Its caller knows whether it is safe to repeat; ioredis does not. */
@@ -22,7 +22,11 @@ export function clientOptions(url: string, own: OwnRedisOptions = {}): OwnRedisO
   const address = new URL(url);
   const options: OwnRedisOptions = { ...DEFAULTS, ...fromAddress(address), ...credentialsOf(url), ...own, ...REQUIRED };
   if (address.protocol !== 'rediss:' && !options.tls) return options;
-  return { ...options, tls: { ...serverName(options), ...(own.tls as ConnectionOptions) } };
+
+  const tls = { ...serverName(options), ...(own.tls as ConnectionOptions) };
+  // With Sentinel, ioredis uses `tls` only when told to, and never for the sentinels themselves.
+  const forSentinels = address.protocol === 'rediss:' && { sentinelTLS: tls };
+  return { ...forSentinels, ...options, tls, enableTLSForSentinelMode: true };
 }
 
 function fromAddress({ hostname, port, pathname, searchParams }: URL): RedisOptions {

@@ -1,15 +1,17 @@
 import type { Redis, RedisOptions } from 'ioredis';
-import { requirePackage } from '../../../packages/optional-packages.js';
-import { PATIENCE_MS } from '../../../stores/patience.js';
-import type { OwnRedisOptions } from '../../../stores/redis-options.js';
-import { waitAtMost } from '../../../stores/wait-at-most.js';
-import { SilenceWatch } from '../silence-watch.js';
+import { requirePackage } from '../../packages/optional-packages.js';
+import { STORE_TIMEOUT_MS, waitAtMost } from '../timeouts.js';
+import type { OwnRedisOptions } from './client-options.js';
+import { Watchdog } from '../watchdog.js';
+
+/** What ioredis says of sentinels that are down, and also of those whose certificate it does not trust. */
+const SENTINELS_CLOSED = /sentinels are unreachable.*Connection is closed/;
 
 /** The client for commands, and the copies that BullMQ makes of it to wait for jobs on. They reconnect together. */
 export class RedisClients {
   /** Why the client for commands is not connected. */
   lastError: Error | undefined;
-  private readonly watch = new SilenceWatch();
+  private readonly watchdog = new Watchdog();
   private readonly clients = new Set<Redis>();
   private closed = false;
 
@@ -23,17 +25,27 @@ export class RedisClients {
     const client = this.create({ ...this.options, password }, 'commands');
     client.on('error', (error) => (this.lastError = error));
     client.on('ready', () => (this.lastError = undefined));
-    return new Promise((resolve, reject) => {
-      client.once('ready', () => resolve(client));
-      client.once('error', reject);
-      client.once('close', () => reject(new Error('Redis closed the connection')));
-    });
+    try {
+      return await untilReady(client);
+    } catch (error) {
+      if (SENTINELS_CLOSED.test((error as Error).message)) await this.reachFirstSentinel();
+      throw error;
+    }
   }
 
   close(): void {
     this.closed = true;
-    this.watch.stop();
+    this.watchdog.stop();
     this.disconnectAll();
+  }
+
+  /** Fails with the real cause. */
+  private async reachFirstSentinel(): Promise<void> {
+    if (this.closed) return;
+    const { sentinels, sentinelTLS: tls, sentinelUsername: username, sentinelPassword: password } = this.options;
+    this.disconnectAll();
+    const options = { port: 26379, ...sentinels![0], tls, username, password, connectTimeout: STORE_TIMEOUT_MS };
+    await untilReady(this.create(options, 'commands'));
   }
 
   private create(options: RedisOptions, purpose: 'commands' | 'waiting'): Redis {
@@ -55,14 +67,14 @@ export class RedisClients {
   /** A wait for jobs is silent by design. BullMQ itself replaces a connection on which it lasts too long. */
   private watchForSilence(client: Redis, purpose: 'commands' | 'waiting'): void {
     const { clients } = this;
-    this.watch.add({
+    this.watchdog.add({
       get socket() {
         return client.stream;
       },
-      get patienceMs() {
+      get timeoutMs() {
         const isGreeting = client.status === 'connect';
         const hasAsked = purpose === 'commands' && client.status === 'ready' && client.commandQueue.length > 0;
-        return isGreeting || hasAsked ? PATIENCE_MS : undefined;
+        return isGreeting || hasAsked ? STORE_TIMEOUT_MS : undefined;
       },
       get ended() {
         return !clients.has(client);
@@ -72,7 +84,7 @@ export class RedisClients {
 
   /** After a failover all our connections are to the old primary, and new ones reach the new. */
   private leaveIfReplica(error: Error): false {
-    if (/\bREADONLY\b/.test(error.message)) this.watch.dropAll(error);
+    if (/\bREADONLY\b/.test(error.message)) this.watchdog.dropAll(error);
     return false;
   }
 
@@ -88,9 +100,9 @@ export class RedisClients {
   private async password(): Promise<string | undefined> {
     const { password } = this.options;
     if (typeof password !== 'function') return password;
-    const answer = await waitAtMost(Promise.resolve(password()), PATIENCE_MS);
+    const answer = await waitAtMost(Promise.resolve(password()), STORE_TIMEOUT_MS);
     if (typeof answer !== 'string')
-      throw new Error(`jobConnection.password gave no text within ${PATIENCE_MS / 1000} s`);
+      throw new Error(`The password function gave no text within ${STORE_TIMEOUT_MS / 1000} s`);
     return answer;
   }
 
@@ -98,4 +110,12 @@ export class RedisClients {
     for (const client of this.clients) client.disconnect();
     this.clients.clear();
   }
+}
+
+function untilReady(client: Redis): Promise<Redis> {
+  return new Promise((resolve, reject) => {
+    client.once('ready', () => resolve(client));
+    client.once('error', reject);
+    client.once('close', () => reject(new Error('Redis closed the connection')));
+  });
 }
