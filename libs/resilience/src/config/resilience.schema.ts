@@ -58,7 +58,7 @@ const httpSection = section('The clients that `@InjectHttpClient` gives.', {
     default: '1s',
     fallback: 'spring.http.clients.connect-timeout',
   }),
-  readTimeout: setting(positiveDuration, 'How long the server may stay silent.', {
+  readTimeout: setting(positiveDuration, 'How long the server may stay silent. The default yields to a time limit.', {
     default: '2s',
     fallback: 'spring.http.clients.read-timeout',
   }),
@@ -70,6 +70,7 @@ const httpSection = section('The clients that `@InjectHttpClient` gives.', {
       connectTimeout: setting(positiveDuration, "Replaces the section's `connect-timeout`."),
       readTimeout: setting(positiveDuration, "Replaces the section's `read-timeout`."),
       useEnvProxy: setting(flag, "Replaces the section's `use-env-proxy`."),
+      idempotent: setting(flag, 'True says that its POST and PATCH requests are safe to repeat, as searches are.'),
     }),
   ),
 });

@@ -11,6 +11,7 @@ export * from './policies/concurrency-limit/index.js';
 export * from './policies/fallback/index.js';
 export * from './policies/hedge/index.js';
 export * from './policies/rate-limit/index.js';
+export { NestedEffectEvent } from './policies/repeats.js';
 export * from './policies/retry/index.js';
 export * from './policies/time-limit/index.js';
 export type { Clock, Timer } from './time/clock.js';

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { never, settle } from '../../../../test/support/harness.js';
-import { inheritedSignal, outermostCall } from './engine/scope.js';
+import { inheritedSignal, outermostCall } from './outgoing.js';
 import { callNeverMade } from './engine/policy.error.js';
 import { createPipeline, currentAttempt } from './index.js';
 import { runRecorded, supervise } from './supervise.js';

@@ -1,8 +1,9 @@
 import { Attempt } from './engine/attempt.js';
 import { Call, type RunResult } from './engine/call.js';
 import { Context, type Work } from './engine/context.js';
-import { detached, type Scope, scopeStorage } from './engine/scope.js';
+import type { EffectJournal } from './engine/effects.js';
 import { PolicyPipeline } from './engine/pipeline.js';
+import { detached, type EnclosingCall, enclosingScopes, scopeStorage } from './engine/scope.js';
 
 /** What the nested calls that are not idempotent have done so far, by their names. */
 export interface NestedEffects {
@@ -20,19 +21,29 @@ export interface Supervised<T> {
   abort(reason: unknown): void;
 }
 
+const NO_JOURNAL: EffectJournal = { begin: () => undefined, end: () => {} };
 const NO_POLICIES = new PolicyPipeline([], { name: 'supervised' });
 
 /**
  * Runs one attempt for a caller that repeats failed work by itself, as jobs do. After a failure, what the work
  * left running may begin no call that is not idempotent.
  */
-export function supervise<T>(work: Work<T>, options: { attempt: number }): Supervised<T> {
+export function supervise<T>(work: Work<T>, options: { attempt: number; journal?: EffectJournal }): Supervised<T> {
   let attempt: Attempt;
   let context: Context | undefined;
   const result = new Promise<T>((resolve, reject) => {
-    const call = detached(() => new Call(NO_POLICIES, { work, options, trace: undefined, resolve, reject }));
+    const call = detached(
+      () =>
+        new Call(NO_POLICIES, {
+          work,
+          options: { journal: NO_JOURNAL, ...options },
+          trace: undefined,
+          resolve,
+          reject,
+        }),
+    );
     const conclude = (ending: RunResult): void => {
-      if (ending.outcome !== 'succeeded') ending.scope?.markRepeated();
+      if (ending.outcome !== 'succeeded') ending.scope?.supersede();
       call.conclude(ending);
     };
     attempt = new Attempt(call, { conclude }, options.attempt, [], work);
@@ -46,8 +57,11 @@ export function supervise<T>(work: Work<T>, options: { attempt: number }): Super
       return !context || Context.hasGivenSignal(context) || attempt.scope!.hasStoppedCall;
     },
     get effects(): NestedEffects {
-      const { uncertain, succeeded } = attempt.scope?.effects ?? {};
-      return { uncertain, succeeded };
+      const marked = [...(attempt.call.effects?.allUnrepeatable() ?? [])].filter(({ kind }) => kind === 'marked');
+      return {
+        uncertain: marked.find(({ state }) => state !== 'done')?.name,
+        succeeded: marked.find(({ state }) => state === 'done')?.name,
+      };
     },
   };
 }
@@ -58,14 +72,14 @@ export function supervise<T>(work: Work<T>, options: { attempt: number }): Super
  */
 export async function runRecorded<T>(part: () => T | PromiseLike<T>, record: (result: T) => Promise<void>): Promise<T> {
   const around = scopeStorage.getStore();
-  let own: Scope | undefined;
+  let own: EnclosingCall | undefined;
   const result = await NO_POLICIES.execute(async () => {
-    own = scopeStorage.getStore();
+    own = scopeStorage.getStore()?.call;
     return part();
   });
   await record(result);
 
   const effects = own?.effects;
-  for (let scope = around; effects && scope; scope = scope.outer) scope.effects?.forget(effects);
+  if (effects) for (const { call } of enclosingScopes(around)) call?.effects?.cover(effects);
   return result;
 }

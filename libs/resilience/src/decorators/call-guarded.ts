@@ -1,8 +1,9 @@
-import { defer, from, isObservable } from 'rxjs';
+import { defer, finalize, from, isObservable } from 'rxjs';
 import { PermanentError, type Pipeline } from '../core/index.js';
 import { binderOf } from './binder.js';
 import { guardStream } from './guard-stream.js';
 import { type GuardedMethod, namingOf } from '../registry/guarded-method.js';
+import { StreamArguments } from './stream-arguments.js';
 import { unboundPipeline } from './unbound.js';
 
 export type Method = (this: object | undefined, ...args: unknown[]) => unknown;
@@ -15,19 +16,29 @@ export function callGuarded(
   args: unknown[],
 ): unknown {
   if (method.isObservable) {
-    return defer(() => guardStream(pipelineOf(method, self), () => original.apply(self, args), { self, args }));
+    return defer(() => {
+      const pipeline = pipelineOf(method, self);
+      const input = StreamArguments.among(args);
+      const source = (): unknown => original.apply(self, input?.argsForAttempt() ?? args);
+      const values = guardStream(pipeline, source, { self, args, input });
+      return input ? values.pipe(finalize(() => input.release())) : values;
+    });
   }
 
+  let input: StreamArguments | undefined;
   let returnedObservable = false;
   const work = (): unknown => {
-    const returned = original.apply(self, args);
+    const returned = original.apply(self, input?.argsForAttempt() ?? args);
     returnedObservable = isObservable(returned);
     if (returnedObservable) throw unannouncedObservable(method);
     return returned;
   };
 
   try {
-    const result = pipelineOf(method, self).execute(work, { self, args });
+    const pipeline = pipelineOf(method, self);
+    input = StreamArguments.among(args);
+    const answer = pipeline.execute(work, { self, args, input });
+    const result = input ? answer.finally(() => input!.release()) : answer;
     return returnedObservable ? failBothWays(result) : result;
   } catch (error) {
     return Promise.reject(error);

@@ -7,6 +7,7 @@ import { readOptions } from '../core/options/read-options.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import { BoundedLog } from '../events/bounded-log.js';
 import { Binder } from './binder.js';
+import { checkRxjs } from './internals/live-observable.js';
 import { ResilienceEvents } from '../events/resilience-events.js';
 import { CircuitBreakerRegistry, ResilienceRegistry } from '../registry/registries.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
@@ -24,6 +25,8 @@ export interface StartOrder {
 
 /** The app's policies, and what ties its guarded methods to them. */
 export function decoratorsFeature({ configFirst }: StartOrder): Feature {
+  checkRxjs();
+
   // Each provider that has guarded methods injects the binder, and so waits for what the binder injects.
   const binder = configFirst ? provideClass(Binder, AppProviders, PipelineCatalog) : provideClass(Binder, AppProviders);
   const providers = [

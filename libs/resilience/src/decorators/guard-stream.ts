@@ -15,7 +15,7 @@ import {
 import type { Work } from '../core/engine/context.js';
 import type { ExecuteOptions, Pipeline } from '../core/index.js';
 
-type Invocation = Pick<ExecuteOptions, 'self' | 'args'>;
+type Invocation = Pick<ExecuteOptions, 'self' | 'args' | 'input'>;
 
 /** Makes each subscription a call, and each of its attempts a fresh subscription to `source()`. */
 export function guardStream(pipeline: Pipeline, source: () => unknown, invocation?: Invocation): Observable<unknown> {

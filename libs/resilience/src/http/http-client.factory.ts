@@ -3,8 +3,9 @@ import type { Dispatcher } from 'undici';
 import { InstanceNames } from '../config/instance-names.js';
 import { isOnlyInDefaults, type LoadedConfig } from '../config/load-config.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
-import { ClientConnections } from './connection/client-connections.js';
+import { ClientConnections, type Route } from './connections.js';
 import { HttpClient } from './http-client.js';
+import { checkUndici } from './internals/global-dispatcher.js';
 
 const INSTANCES = 'resilience.http.instances';
 
@@ -25,6 +26,9 @@ export class HttpClientFactory {
     const instanceName = this.instanceNames.use(name);
     const instance = instanceName === undefined ? undefined : http.instances[instanceName];
     const { enabled, baseUrl, connectTimeout, readTimeout, useEnvProxy } = { ...http, ...instance };
+    const idempotent = instance?.idempotent ?? false;
+    const isBuiltIn = this.config.origins.get('resilience.http.read-timeout')?.source === 'default';
+    const hasBuiltInReadTimeout = isBuiltIn && instance?.readTimeout === undefined;
 
     const client = this.identify(name);
     const connections =
@@ -32,9 +36,10 @@ export class HttpClientFactory {
       new ClientConnections({ connectTimeout, useEnvProxy, dispatcher: this.dispatcherOf(client) });
     this.connectionsByClient.set(client, connections);
     // Now, so that loading undici is no part of the first call's time limit, and a bad proxy URL stops the start.
-    if (enabled && (instance || useEnvProxy)) await connections.route();
+    if (enabled) await Promise.all([checkUndici(), connections.route()]);
 
-    return new HttpClient({ name, enabled, baseUrl, readTimeout, route: () => connections.route() });
+    const route = (): Promise<Route> => connections.route();
+    return new HttpClient({ name, enabled, baseUrl, readTimeout, hasBuiltInReadTimeout, idempotent, route });
   }
 
   onModuleInit(): void {

@@ -1,14 +1,19 @@
-import { inheritedSignal, outermostCall } from '../core/engine/scope.js';
+import { createHash } from 'node:crypto';
+import { Effect } from '../core/engine/effects.js';
 import { causeOf } from '../core/failure/causes.js';
-import { Exchange } from './connection/exchange.js';
-import type { Route } from './connection/route.js';
-import { HttpStatusError } from './http-status.error.js';
-import { readExcerpt } from './read-excerpt.js';
-import { notSent } from './request/not-sent.js';
-import { requestHeaders } from './request/request-headers.js';
-import { requestOptions } from './request/request-options.js';
-import { requestUrl } from './request/request-url.js';
-import { isStream, StreamedBody } from './request/streamed-body.js';
+import { markUncertain } from '../core/failure/uncertain-errors.js';
+import { inheritedSignal, outermostCall, sendAsEffect, timeLimitedAttempt } from '../core/outgoing.js';
+import type { Route } from './connections.js';
+import { Exchange } from './exchange.js';
+import { HttpStatusError, readExcerpt } from './http-status.error.js';
+import { notSent, requestHeaders, requestOptions, requestUrl } from './request.js';
+import { isStream, StreamedBody } from './streamed-body.js';
+
+/** What `fetch` takes, and one option more. */
+export interface HttpRequestInit extends RequestInit {
+  /** Whether a repeat does no harm. Default: as the client's settings say, else true for all but POST and PATCH. */
+  idempotent?: boolean;
+}
 
 /** @internal */
 interface Settings {
@@ -16,8 +21,13 @@ interface Settings {
   readonly enabled: boolean;
   readonly baseUrl: string | undefined;
   readonly readTimeout: number;
+  /** Nobody has set `read-timeout`, so it yields to a time limit. */
+  readonly hasBuiltInReadTimeout: boolean;
+  readonly idempotent: boolean;
   route(): Promise<Route>;
 }
+
+type CheckedInit = HttpRequestInit & { headers: Headers };
 
 /** `fetch` with a base URL and timeouts. Inject one with `@InjectHttpClient(name)`. It never retries by itself. */
 export class HttpClient {
@@ -29,8 +39,11 @@ export class HttpClient {
     this.#settings = settings;
   }
 
-  /** Sends a request, which aborts with the current attempt. A status of 400 or above throws `HttpStatusError`. */
-  async fetch(path: string | URL | Request, init: RequestInit = {}): Promise<Response> {
+  /**
+   * Sends a request, which aborts with the current attempt. A status of 400 or above throws `HttpStatusError`.
+   * A POST or PATCH that may have arrived is retried only with an `Idempotency-Key`, or with `idempotent: true`.
+   */
+  async fetch(path: string | URL | Request, init: HttpRequestInit = {}): Promise<Response> {
     const { name, enabled, baseUrl } = this.#settings;
     if (!enabled) throw notSent(name, 'resilience.http.enabled is false');
 
@@ -52,32 +65,59 @@ export class HttpClient {
     }
   }
 
-  async #send(url: URL, options: RequestInit): Promise<Response> {
+  async #send(url: URL, options: CheckedInit): Promise<Response> {
+    const { readTimeout, hasBuiltInReadTimeout } = this.#settings;
     const signals = [options.signal, inheritedSignal()].filter((signal) => signal != null);
     // Before fetch, which may begin to read a streamed body even so.
     for (const signal of signals) signal.throwIfAborted();
 
-    const exchange = new Exchange(await this.#settings.route(), this.#settings.readTimeout, signals);
+    const yieldsTo = hasBuiltInReadTimeout ? timeLimitedAttempt() : undefined;
+    const effect = this.#effectOf(url, options);
+    const send = async (): Promise<Response> => {
+      const exchange = new Exchange(await this.#settings.route(), { timeout: readTimeout, yieldsTo }, signals);
+      return this.#exchange(exchange, url, options, effect !== undefined);
+    };
+    return effect ? sendAsEffect(effect, signals, send) : send();
+  }
+
+  #effectOf(url: URL, { method: given = 'GET', idempotent, headers, body }: CheckedInit): Effect | undefined {
+    const method = given.toUpperCase();
+    const name = `a ${method} by HTTP client "${this.#settings.name}"`;
+    if (idempotent === false) return new Effect(name, 'marked');
+
+    const isExempt = idempotent === true || this.#settings.idempotent;
+    if (isExempt || (method !== 'POST' && method !== 'PATCH')) return undefined;
+
+    const key = headers.get('idempotency-key');
+    const keyed = key ? { key, target: `${method} ${url.href}`, body: digestOf(body) } : undefined;
+    return new Effect(name, 'request', keyed);
+  }
+
+  async #exchange(exchange: Exchange, url: URL, options: CheckedInit, isEffect: boolean): Promise<Response> {
     try {
       const response = await fetch(url, { ...options, signal: exchange.signal, dispatcher: exchange as never });
       if (response.status < 400) return response;
-      throw await this.#statusError(response);
+      throw await this.#statusError(response, options);
     } catch (error) {
-      if (exchange.wasRedirected && !exchange.wasAbortedByCaller) markRedirected(error);
+      // Neither an abort's reason nor what the next host says can speak for a request that has left.
+      const mayHaveArrived = exchange.wasAbortedByCaller ? isEffect : exchange.wasRedirected;
+      if (mayHaveArrived) for (const link of [error, causeOf(error)]) markUncertain(link);
       throw error;
     } finally {
       exchange.stopConnectTimer();
     }
   }
 
-  async #statusError(response: Response): Promise<HttpStatusError> {
+  async #statusError(response: Response, request: CheckedInit): Promise<HttpStatusError> {
     const { status, headers } = response;
     const body = await readExcerpt(response);
-    return new HttpStatusError(status, { client: this.#settings.name, headers, body });
+    const hadIdempotencyKey = Boolean(request.headers.get('idempotency-key'));
+    return new HttpStatusError(status, { client: this.#settings.name, headers, body, hadIdempotencyKey });
   }
 }
 
-/** A refusal after a redirect does not undo the first request. `classify` reads this mark. */
-function markRedirected(error: unknown): void {
-  Object.assign(causeOf(error) ?? error!, { redirected: true });
+function digestOf(body: RequestInit['body']): string | undefined {
+  const content = body instanceof URLSearchParams ? String(body) : body;
+  const isReadable = typeof content === 'string' || ArrayBuffer.isView(content);
+  return isReadable ? createHash('sha256').update(content).digest('base64') : undefined;
 }

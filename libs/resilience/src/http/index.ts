@@ -1,3 +1,3 @@
-export { HttpClient } from './http-client.js';
+export { HttpClient, type HttpRequestInit } from './http-client.js';
 export { HttpStatusError } from './http-status.error.js';
 export { getHttpClientToken, InjectHttpClient } from './inject-http-client.decorator.js';

@@ -12,6 +12,8 @@ const BY_NAME = new Map<unknown, Pick<PolicyReply, 'code' | 'message'>>([
   ['TimeLimitExceededError', { code: 'TIME_LIMIT_EXCEEDED', message: 'Timeout' }],
 ]);
 
+const FETCH_TIMEOUTS: unknown[] = ['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT'];
+
 /** It asks for no wait, since another replica can answer at once. */
 export const SHUTTING_DOWN: PolicyReply = {
   code: 'SHUTTING_DOWN',
@@ -20,10 +22,12 @@ export const SHUTTING_DOWN: PolicyReply = {
 };
 
 /**
- * What a client is told of a policy's error; undefined for any other error.
+ * What a client is told of a policy's error, or of the HTTP client's timeout; undefined for any other error.
  * It says "may have happened", since the handler may have done other things before its call was refused.
  */
 export function policyReplyTo(error: unknown): PolicyReply | undefined {
+  if (isFetchTimeout(error)) return { ...BY_NAME.get('TimeLimitExceededError')!, mayHaveHappened: true };
+
   // By shape, since a company's own library may bring along another copy of this package.
   const known = BY_NAME.get(propertyOf(error, 'name'));
   if (!known || typeof propertyOf(error, 'policy') !== 'string') return undefined;
@@ -33,4 +37,9 @@ export function policyReplyTo(error: unknown): PolicyReply | undefined {
 
   const retryAfterMs = Number(propertyOf(error, 'retryAfterMs') ?? RETRY_AFTER_FULL_LIMIT);
   return { ...reply, retryAfterMs: Math.ceil(retryAfterMs) };
+}
+
+function isFetchTimeout(error: unknown): boolean {
+  const code = propertyOf(propertyOf(error, 'cause'), 'code');
+  return propertyOf(error, 'name') === 'TypeError' && FETCH_TIMEOUTS.includes(code);
 }

@@ -1,15 +1,40 @@
 import type { AsyncResource } from 'node:async_hooks';
 import { markUncertain } from '../failure/uncertain-errors.js';
 import type { Call, Owner, Run } from './call.js';
-import { captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
 import { Context, type Work } from './context.js';
+import type { Effect } from './effects.js';
 import type { Outcome, Permit } from './permit.js';
 import { markCallNeverMade, type PolicyError, unmarkCallNeverMade } from './policy.error.js';
+import { beginEffect, captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
+
+/** A policy that admits one attempt at a time: now, later, or not at all. */
+export interface Guard {
+  /** Whether it ever pauses an attempt. */
+  readonly mayWait?: boolean;
+  /** The attempt goes on to the next guard, unless this one pauses or refuses it. */
+  enter(attempt: GuardedAttempt): void;
+}
+
+/** What a guard can do with an attempt. Once the attempt has its result, none of this has any effect. */
+export interface GuardedAttempt {
+  readonly call: Call;
+  hasTimeLimit: boolean;
+  /** Has the permit told how the attempt ends. */
+  hold(permit: Permit): void;
+  /** Keeps the attempt from going on. The two words are for its trace. */
+  pause(policy: string, waitsFor: string): void;
+  resume(): void;
+  /** Ends the attempt before its work has begun. */
+  refuse(error: PolicyError): void;
+  /** Ends the attempt without waiting for its work, and tells that work to stop. */
+  fail(error: PolicyError): void;
+}
 
 /** One try of a call: in through the guards, into the work, and back out past the permits that it was given. */
 export class Attempt implements Run, GuardedAttempt {
   /** Undefined until the work begins. */
   scope: Scope | undefined = undefined;
+  hasTimeLimit = false;
   private guardsEntered = 0;
   private isPaused = false;
   private newestPermit: Permit | undefined = undefined;
@@ -26,7 +51,7 @@ export class Attempt implements Run, GuardedAttempt {
 
   start(): void {
     while (this.owner && !this.isPaused) {
-      if (this.guardsEntered === this.guards.length) return this.runWork();
+      if (this.guardsEntered === this.guards.length) return this.afterGuards();
       this.guards[this.guardsEntered++]!.enter(this);
     }
   }
@@ -65,10 +90,32 @@ export class Attempt implements Run, GuardedAttempt {
 
   windDown(): void {}
 
+  private afterGuards(): void {
+    const { effect } = this.call;
+    if (effect) this.runAsEffect(effect);
+    else this.runWork();
+  }
+
+  /** Only now, so that an attempt which waits or is refused leaves nothing in doubt. */
+  private runAsEffect(effect: Effect): void {
+    const refuse = (error: unknown): void => this.interrupt('refused', error);
+    let noting: Promise<void> | undefined;
+    try {
+      noting = beginEffect(effect, this.call.origin);
+    } catch (error) {
+      return refuse(error);
+    }
+    if (!noting) return this.runWork();
+
+    this.callerContext = captureContext();
+    noting.then(() => this.owner && this.asCaller(() => this.runWork()), refuse);
+  }
+
   private runWork(): void {
     const { call } = this;
     call.hasBegunWork = true;
     this.scope = new Scope(this.number, call, this.newestPermit, call.origin, call.site.clock);
+    this.scope.hasTimeLimit = this.hasTimeLimit;
     this.callerContext = captureContext();
     const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, this.work!);
     working.then(
@@ -103,7 +150,7 @@ export class Attempt implements Run, GuardedAttempt {
     this.call.forgetTime();
 
     if (isAbandoned) scope!.interrupt(value);
-    if (outcome !== 'succeeded' && scope?.effects?.any) markUncertain(value);
+    if (outcome !== 'succeeded' && this.call.holdsEffect) markUncertain(value);
 
     const result = { outcome, value, scope };
     for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.answered(result, isAbandoned);
@@ -132,26 +179,4 @@ function startInScope(scope: Scope, work: Work<unknown>): Promise<unknown> {
   } catch (error) {
     return Promise.reject(error);
   }
-}
-
-/** A policy that admits one attempt at a time: now, later, or not at all. */
-export interface Guard {
-  /** Whether it ever pauses an attempt. */
-  readonly mayWait?: boolean;
-  /** The attempt goes on to the next guard, unless this one pauses or refuses it. */
-  enter(attempt: GuardedAttempt): void;
-}
-
-/** What a guard can do with an attempt. Once the attempt has its result, none of this has any effect. */
-export interface GuardedAttempt {
-  readonly call: Call;
-  /** Has the permit told how the attempt ends. */
-  hold(permit: Permit): void;
-  /** Keeps the attempt from going on. The two words are for its trace. */
-  pause(policy: string, waitsFor: string): void;
-  resume(): void;
-  /** Ends the attempt before its work has begun. */
-  refuse(error: PolicyError): void;
-  /** Ends the attempt without waiting for its work, and tells that work to stop. */
-  fail(error: PolicyError): void;
 }

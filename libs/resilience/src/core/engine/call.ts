@@ -1,14 +1,13 @@
 import type { Classifiers } from '../failure/classifier.js';
-import { failureOf } from '../failure/classify.js';
-import { isMarkedUncertain } from '../failure/uncertain-errors.js';
 import type { Clock } from '../time/clock.js';
 import { abortWith, stopAbortingWith } from './abort.js';
 import type { CallTracker, TrackedCall } from './call-tracker.js';
 import type { ExecuteOptions, Work } from './context.js';
-import { awaitedScopes, type Scope, scopeStorage } from './scope.js';
 import type { Durations } from './durations.js';
+import type { Effect, EffectJournal, Effects } from './effects.js';
 import type { EventListener } from './events.js';
 import type { Permit, Result } from './permit.js';
+import { awaitedScopes, type EnclosingCall, type Scope, scopeStorage } from './scope.js';
 import type { Trace } from './tracer.js';
 
 /** What all the calls of one pipeline have in common. */
@@ -17,6 +16,8 @@ export interface CallSite {
   readonly clock: Clock;
   readonly onEvent: EventListener | undefined;
   readonly classifiers: Classifiers;
+  /** Those of its policies, and then its own. */
+  readonly allClassifiers: Classifiers;
   readonly durations: Durations;
   readonly tracker: CallTracker | undefined;
   /** Whether one of its policies says that the work is not idempotent. */
@@ -34,14 +35,40 @@ export interface Request {
   readonly reject: (error: unknown) => void;
 }
 
+export interface RunResult extends Result {
+  /** The scope of the attempt that gave the result. Undefined when that attempt's work never began. */
+  readonly scope: Scope | undefined;
+}
+
+/** A part of a call that ends with one result: an attempt, a sleep, or a strategy's series of them. */
+export interface Run {
+  /** An attempt's scope, once its work has begun. */
+  readonly scope?: Scope | undefined;
+  start(): void;
+  /** Ends it now. It may be called before `start`, and after the end. */
+  abort(reason: unknown): void;
+  /** The app is shutting down: let work that runs finish, but wait for no further attempt. */
+  windDown(): void;
+  /** An effect is about to begin under one of its attempts. It throws to refuse that. */
+  admit?(effect: Effect, scope: Scope): void;
+}
+
+/** Who started a run. It gets the result once, in the caller's async context. */
+export interface Owner {
+  conclude(result: RunResult): void;
+}
+
 const nextMicrotask = Promise.resolve();
 
 /** What a caller waits for. It starts one run, passes aborts on to it, and answers the caller with its result. */
-export class Call implements Owner, TrackedCall {
+export class Call implements Owner, TrackedCall, EnclosingCall {
   /** The scope in which the call was made. */
   origin = scopeStorage.getStore();
   index = 0;
   hasBegunWork = false;
+  mayRetry = false;
+  effect: Effect | undefined = undefined;
+  effects: Effects | undefined = undefined;
   private run: Run | undefined = undefined;
   private readClock: Clock | undefined = undefined;
   private reading = 0;
@@ -64,6 +91,26 @@ export class Call implements Owner, TrackedCall {
     return this.request?.trace;
   }
 
+  get journal(): EffectJournal | undefined {
+    return this.request?.options?.journal;
+  }
+
+  get allClassifiers(): Classifiers {
+    return this.site.allClassifiers;
+  }
+
+  /** Whatever error ends it, something may have happened. The keeper of a journal judges that for itself. */
+  get holdsEffect(): boolean {
+    const { effects } = this;
+    if (!effects || this.journal) return false;
+    return effects.any !== undefined || effects.expected > 0;
+  }
+
+  /** An attempt has read from a stream among the arguments, so no other would get the whole of it. */
+  get hasSpentInput(): boolean {
+    return this.request?.options?.input?.isSpent === true;
+  }
+
   start(run: Run): void {
     const signal = this.request?.options?.signal;
     this.run = run;
@@ -79,6 +126,10 @@ export class Call implements Owner, TrackedCall {
 
   windDown(): void {
     this.run?.windDown();
+  }
+
+  admit(effect: Effect, scope: Scope): void {
+    this.run?.admit?.(effect, scope);
   }
 
   conclude(result: Result): void {
@@ -132,32 +183,4 @@ function answer({ resolve, reject }: Request, { outcome, value }: Result): void 
   // Node's bookkeeping for a rejection that has no handler yet costs more than the rest of a refusal.
   else if (outcome === 'refused') void nextMicrotask.then(() => reject(value));
   else reject(value);
-}
-
-export interface RunResult extends Result {
-  /** The scope of the attempt that gave the result. Undefined when that attempt's work never began. */
-  readonly scope: Scope | undefined;
-}
-
-/** A part of a call that ends with one result: an attempt, a sleep, or a strategy's series of them. */
-export interface Run {
-  /** An attempt's scope, once its work has begun. */
-  readonly scope?: Scope | undefined;
-  start(): void;
-  /** Ends it now. It may be called before `start`, and after the end. */
-  abort(reason: unknown): void;
-  /** The app is shutting down: let work that runs finish, but wait for no further attempt. */
-  windDown(): void;
-}
-
-/** Who started a run. It gets the result once, in the caller's async context. */
-export interface Owner {
-  conclude(result: RunResult): void;
-}
-
-/** Whether a run that did not succeed may have had an effect. */
-export function mayHaveHappened({ outcome, value, scope }: RunResult, classifiers: Classifiers): boolean {
-  if (!scope) return isMarkedUncertain(value);
-  if (outcome === 'aborted' || scope.effects?.any) return true;
-  return failureOf(value, classifiers).mayHaveHappened;
 }

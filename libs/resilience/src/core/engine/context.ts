@@ -1,3 +1,5 @@
+import type { EffectJournal } from './effects.js';
+
 /** What guarded work knows of the attempt that runs it. */
 export interface AttemptContext {
   /** The nearest retry's attempt, from 1. */
@@ -21,6 +23,17 @@ export interface ExecuteOptions {
   args?: readonly unknown[];
   /** @internal Makes work of a function that stands in for the method, where that takes more than calling it. */
   asWork?: (standIn: () => unknown) => Work<unknown>;
+  /** @internal Set when a stream is among the arguments. */
+  input?: StreamInput | undefined;
+  /** @internal Hears of every effect under the call. */
+  journal?: EffectJournal | undefined;
+}
+
+/** @internal Arguments that only one attempt can read. */
+export interface StreamInput {
+  readonly isSpent: boolean;
+  readonly mayBeHedged: boolean;
+  argsForAttempt(): unknown[];
 }
 
 /** The object that user code gets. Its fields are truly private, so that it shows nothing else. */

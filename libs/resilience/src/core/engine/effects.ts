@@ -1,51 +1,97 @@
-/** How a call that is not idempotent has ended. */
-export type EffectOutcome = 'none' | 'uncertain' | 'succeeded';
+/** `none`: it provably did nothing, or the other side refused it. `uncertain`: it may have happened, with no answer. */
+export type EffectState = 'running' | 'none' | 'done' | 'uncertain';
 
-/** How many calls, by their name. */
-type Tally = Map<string, number>;
+/** What tells one request with an `Idempotency-Key` from another. */
+export interface KeyedRequest {
+  readonly key: string;
+  /** The method and the URL. */
+  readonly target: string;
+  /** A digest. Undefined for a body that cannot be read twice. */
+  readonly body: string | undefined;
+}
 
-/** What the calls that are not idempotent have done under one attempt. */
+/** Keeps a record of effects that outlives the process, as a job's store does. */
+export interface EffectJournal {
+  /** Runs in the async context of the effect, which waits for the promise, and does not begin if that rejects. */
+  begin(effect: Effect): Promise<void> | undefined;
+  /** It may come before the promise of `begin` has settled. */
+  end(effect: Effect): void;
+}
+
+/** Work that must not happen twice: an attempt that is marked `idempotent: false`, or a POST or PATCH request. */
+export class Effect {
+  state: EffectState = 'running';
+  /** The marked effect that this one lies inside, until this one has ended. */
+  parent: Effect | undefined = undefined;
+  private readonly observers: Pick<EffectJournal, 'end'>[] = [];
+
+  constructor(
+    readonly name: string,
+    readonly kind: 'marked' | 'request',
+    /** Set while the other side can be trusted to drop a repeat. */
+    public keyed?: KeyedRequest | undefined,
+  ) {}
+
+  observe(observer: Pick<EffectJournal, 'end'>): void {
+    this.observers.push(observer);
+  }
+
+  end(state: Exclude<EffectState, 'running'>): void {
+    this.state = state;
+    for (const observer of this.observers.splice(0)) observer.end(this);
+    this.parent = undefined;
+  }
+}
+
+/** The effects under one call, in all its attempts. They are noted here, since their errors may never reach the call. */
 export class Effects {
-  private readonly running: Tally = new Map();
-  private readonly ended: Record<'uncertain' | 'succeeded', Tally> = { uncertain: new Map(), succeeded: new Map() };
+  /** Marked calls that have not ended. One that waits in a queue or sleeps may yet go ahead. */
+  expected = 0;
+  private readonly running = new Set<Effect>();
+  /** Counted by state and name, so that a call which loops for days does not grow. */
+  private readonly ended = new Map<string, { effect: Effect; count: number }>();
+  /** One that another attempt would not make again: it had a key, or its step is stored. */
+  private repeatable: Effect | undefined = undefined;
 
-  /** The name of one that succeeded. */
-  get succeeded(): string | undefined {
-    return firstOf(this.ended.succeeded);
+  /** One that is done, is uncertain or still runs. */
+  get any(): Effect | undefined {
+    return this.unrepeatable ?? this.repeatable ?? this.running.values().next().value;
   }
 
-  /** The name of one that failed but may have happened, or that still runs. */
-  get uncertain(): string | undefined {
-    return firstOf(this.ended.uncertain) ?? firstOf(this.running);
+  /** One that another attempt could make happen twice. */
+  get unrepeatable(): Effect | undefined {
+    return this.allUnrepeatable().next().value;
   }
 
-  get any(): boolean {
-    return (this.uncertain ?? this.succeeded) !== undefined;
+  *allUnrepeatable(): Generator<Effect, undefined> {
+    for (const { effect } of this.ended.values()) yield effect;
+    for (const effect of this.running) if (!effect.keyed) yield effect;
   }
 
-  begin(name: string): void {
-    add(this.running, name, 1);
+  add(effect: Effect): void {
+    this.running.add(effect);
+    effect.observe(this);
   }
 
-  end(name: string, outcome: EffectOutcome): void {
-    add(this.running, name, -1);
-    if (outcome !== 'none') add(this.ended[outcome], name, 1);
+  end(effect: Effect): void {
+    this.running.delete(effect);
+    if (effect.state === 'none') return;
+    if (effect.keyed) this.repeatable = effect;
+    else this.count(effect, 1);
   }
 
-  /** Leaves out the calls that have ended in a part of the work that will not run again. */
-  forget(part: Effects): void {
-    for (const outcome of ['uncertain', 'succeeded'] as const) {
-      for (const [name, count] of part.ended[outcome]) add(this.ended[outcome], name, -count);
+  /** The effects that have ended in `step` will not be made again, since its result is stored. */
+  cover(step: Effects): void {
+    for (const { effect, count } of step.ended.values()) {
+      this.count(effect, -count);
+      this.repeatable = effect;
     }
   }
-}
 
-function firstOf(tally: Tally): string | undefined {
-  return tally.keys().next().value;
-}
-
-function add(tally: Tally, name: string, change: number): void {
-  const count = (tally.get(name) ?? 0) + change;
-  if (count > 0) tally.set(name, count);
-  else tally.delete(name);
+  private count(effect: Effect, change: number): void {
+    const id = `${effect.state} ${effect.name}`;
+    const count = (this.ended.get(id)?.count ?? 0) + change;
+    if (count > 0) this.ended.set(id, { effect, count });
+    else this.ended.delete(id);
+  }
 }

@@ -31,6 +31,7 @@ interface PipelineSettings extends AppServices {
 /** What a pipeline needs of a policy. */
 interface PipelineMember {
   readonly name: string;
+  readonly classifiers: Classifiers;
   readonly isKeyed: boolean;
   readonly forbidsRepeats: boolean;
   partsFor(site: CallSite): PolicyParts;
@@ -68,6 +69,10 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
     const strategies = parts.flatMap(({ strategy }) => strategy ?? []);
     const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards, call.request!.work);
     this.createRun = strategies.reduceRight((inner, strategy) => strategy(inner), attempt);
+  }
+
+  get allClassifiers(): Classifiers {
+    return [...this.policies.flatMap(({ classifiers }) => classifiers), ...this.classifiers];
   }
 
   get forbidsRepeats(): boolean {

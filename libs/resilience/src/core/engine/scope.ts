@@ -1,10 +1,39 @@
 import { AsyncLocalStorage, AsyncResource, executionAsyncId, executionAsyncResource } from 'node:async_hooks';
 import { types } from 'node:util';
+import type { Classifiers } from '../failure/classifier.js';
+import { PermanentError } from '../failure/permanent.error.js';
 import type { Clock } from '../time/clock.js';
 import { type Abortable, abortAll } from './abort.js';
 import { type AttemptContext, Context } from './context.js';
-import { type EffectOutcome, Effects } from './effects.js';
+import { type Effect, type EffectJournal, Effects } from './effects.js';
 import type { Permit } from './permit.js';
+
+// Code that runs in the async context of an attempt that is over may be that attempt's work, going on. It may as well
+// be a handler of a pooled socket which the attempt happened to open. Nothing tells the two apart for certain, so
+// what an attempt imposes on late calls wears off.
+
+/** How long the work of an interrupted attempt is kept from making further calls. */
+const ABORTS_LATE_CALLS_FOR = 60_000;
+/** How long what a superseded attempt left running is kept from having effects. `fetch` waits no longer for a reply. */
+const REFUSES_LATE_EFFECTS_FOR = 300_000;
+
+// Node's own default, but in an object that is quicker to read.
+const RESOURCE_OPTIONS = { requireManualDestroy: false };
+
+/** @internal */
+export const scopeStorage = new AsyncLocalStorage<Scope | undefined>();
+
+/** What a call is to the work that runs under it. */
+export interface EnclosingCall {
+  effects: Effects | undefined;
+  /** Its running attempt, if the call is marked `idempotent: false`. */
+  readonly effect: Effect | undefined;
+  readonly journal: EffectJournal | undefined;
+  readonly mayRetry: boolean;
+  readonly allClassifiers: Classifiers;
+  /** Throws if the effect must not begin in this attempt. */
+  admit(effect: Effect, scope: Scope): void;
+}
 
 /**
  * What an attempt is to the calls that its work makes. It is the work's async context, so every timer and socket
@@ -13,20 +42,18 @@ import type { Permit } from './permit.js';
 export class Scope {
   /** What the work was given, until it ends. */
   context: Context | undefined;
-  effects: Effects | undefined = undefined;
-  /** True until the attempt's result has been acted on. */
-  isOpen = true;
+  hasTimeLimit = false;
   /** A call that the work made was aborted or refused because the attempt is over. */
   hasStoppedCall = false;
   private nested: Set<Abortable> | undefined = undefined;
   private interruption: { reason: unknown; at: number } | undefined = undefined;
   /** When the attempt was given up for another or, if that is later, when its work ended. */
-  private repeatedAt: number | undefined = undefined;
+  private supersededAt: number | undefined = undefined;
 
   constructor(
     readonly attempt: number,
-    /** The attempt's call, and the newest of its permits, until it closes. */
-    public call: object | undefined,
+    /** The attempt's call, and the newest of its permits, until its result has been acted on. */
+    public call: EnclosingCall | undefined,
     public permits: Permit | undefined,
     /** The scope in which the attempt's call was made. */
     public outer: Scope | undefined,
@@ -42,8 +69,8 @@ export class Scope {
 
   /** Another attempt is doing this one's work, so an effect from here would happen twice. */
   get refusesEffects(): boolean {
-    if (this.repeatedAt === undefined) return false;
-    return this.context !== undefined || this.clock.now() - this.repeatedAt < REFUSES_LATE_EFFECTS_FOR;
+    if (this.supersededAt === undefined) return false;
+    return this.context !== undefined || this.clock.now() - this.supersededAt < REFUSES_LATE_EFFECTS_FOR;
   }
 
   /** Whether the code that runs now counts as the attempt's work, and so is aborted with it. */
@@ -75,32 +102,23 @@ export class Scope {
     abortAll(this.nested, reason);
   }
 
-  markRepeated(): void {
-    this.repeatedAt = this.clock.now();
+  supersede(): void {
+    this.supersededAt = this.clock.now();
   }
 
   endWork(): void {
     this.context = undefined;
     this.nested = undefined;
-    if (this.repeatedAt !== undefined) this.markRepeated();
+    if (this.supersededAt !== undefined) this.supersede();
   }
 
   close(): void {
-    this.isOpen = false;
     this.call = undefined;
     this.permits = undefined;
     // A method that starts its own next call would otherwise build a chain without end.
-    while (this.outer && !this.outer.isOpen && !this.outer.refusesEffects) this.outer = this.outer.outer;
+    while (this.outer && !this.outer.call && !this.outer.refusesEffects) this.outer = this.outer.outer;
   }
 }
-
-/** The scope and those around it, for as long as each one's work still runs and is waited for. */
-export function* awaitedScopes(innermost: Scope | undefined): Generator<Scope> {
-  for (let scope = innermost; scope?.isAwaited; scope = scope.outer) yield scope;
-}
-
-/** @internal */
-export const scopeStorage = new AsyncLocalStorage<Scope | undefined>();
 
 /** The attempt that the calling code runs under. Undefined outside one, and once its work has ended. */
 export function currentAttempt(): AttemptContext | undefined {
@@ -112,37 +130,47 @@ export function detached<T>(work: () => T): T {
   return scopeStorage.run(undefined, work);
 }
 
-/** @internal The signal that a request made now should abort with. Handlers of a socket left behind get none. */
-export function inheritedSignal(): AbortSignal | undefined {
-  const scope = scopeStorage.getStore();
-  return scope?.ownsRunningCode() ? scope.context?.signal : undefined;
+/** The scope and all those around it. */
+export function* enclosingScopes(innermost: Scope | undefined): Generator<Scope> {
+  for (let scope = innermost; scope; scope = scope.outer) yield scope;
 }
 
-/** @internal An object that is the same for all the attempts that any retry around the calling code makes. */
-export function outermostCall(): object | undefined {
-  return [...awaitedScopes(scopeStorage.getStore())].at(-1)?.call;
+/** The scope and those around it, for as long as each one's work still runs and is waited for. */
+export function* awaitedScopes(innermost: Scope | undefined): Generator<Scope> {
+  for (let scope = innermost; scope?.isAwaited; scope = scope.outer) yield scope;
 }
 
-// Code that runs in the async context of an attempt that is over may be that attempt's work, going on. It may as well
-// be a handler of a pooled socket which the attempt happened to open. Nothing tells the two apart for certain, so
-// what an attempt imposes on late calls wears off.
-
-/** How long the work of an interrupted attempt is kept from making further calls. */
-export const ABORTS_LATE_CALLS_FOR = 60_000;
-
-/** How long what a repeated attempt left running is kept from having effects. `fetch` waits no longer for a reply. */
-export const REFUSES_LATE_EFFECTS_FOR = 300_000;
-
-/** Whether a socket, a timer or a stream is calling back, rather than work going on after an `await`. */
-export function isInCallback(): boolean {
-  // From Node 24, a promise's continuation has no async resource.
-  if (executionAsyncId() === 0) return false;
-  const resource = executionAsyncResource();
-  return !types.isPromise(resource) && !(resource instanceof AsyncResource);
+/** Tells the calls around a marked call that it has been made. Call the result when it has ended. */
+export function expectEffect(origin: Scope | undefined): () => void {
+  const calls = [...enclosingScopes(origin)].flatMap(({ call }) => call ?? []);
+  const around = calls.map((call) => (call.effects ??= new Effects()));
+  for (const effects of around) effects.expected++;
+  return () => {
+    for (const effects of around) effects.expected--;
+  };
 }
 
-// Node's own default, but in an object that is quicker to read.
-const RESOURCE_OPTIONS = { requireManualDestroy: false };
+/** Notes an effect on every call around it, or throws if it must not begin. The effect waits for a promise. */
+export function beginEffect(effect: Effect, origin: Scope | undefined): Promise<void> | undefined {
+  const scopes = [...enclosingScopes(origin)];
+  const superseded = scopes.find((scope) => scope.refusesEffects);
+  if (superseded) {
+    superseded.hasStoppedCall = true;
+    throw new PermanentError(
+      `${effect.name} was not called: it is not idempotent, and the attempt that began it has been given up for another. ` +
+        'If it is no part of that attempt, call it inside detached().',
+    );
+  }
+  for (const scope of scopes) scope.call?.admit(effect, scope);
+
+  const calls = scopes.flatMap(({ call }) => call ?? []);
+  for (const call of calls) (call.effects ??= new Effects()).add(effect);
+  effect.parent = calls.find((call) => call.effect)?.effect;
+
+  const journal = calls.find((call) => call.journal)?.journal;
+  if (journal) effect.observe(journal);
+  return journal?.begin(effect);
+}
 
 /** The caller's async context, kept over a wait that a shared timer or another caller may end. */
 export function captureContext(): AsyncResource {
@@ -154,29 +182,10 @@ export function runAsCaller(context: AsyncResource, origin: Scope | undefined, s
   context.runInAsyncScope(() => scopeStorage.run(origin, step));
 }
 
-/** One call that is not idempotent. It is noted on the attempts around it, since its error may never reach them. */
-export class Effect {
-  /** Undefined when the call must not be made, because an attempt around it has been repeated. */
-  static begin(name: string, origin: Scope | undefined): Effect | undefined {
-    const enclosing: Scope[] = [];
-    for (let scope = origin; scope; scope = scope.outer) {
-      if (scope.refusesEffects) {
-        scope.hasStoppedCall = true;
-        return undefined;
-      }
-      enclosing.push(scope);
-    }
-    const notedIn = enclosing.map((scope) => (scope.effects ??= new Effects()));
-    for (const effects of notedIn) effects.begin(name);
-    return new Effect(name, notedIn);
-  }
-
-  private constructor(
-    private readonly name: string,
-    private readonly notedIn: readonly Effects[],
-  ) {}
-
-  end(outcome: EffectOutcome): void {
-    for (const effects of this.notedIn) effects.end(this.name, outcome);
-  }
+/** Whether a socket, a timer or a stream is calling back, rather than work going on after an `await`. */
+function isInCallback(): boolean {
+  // From Node 24, a promise's continuation has no async resource.
+  if (executionAsyncId() === 0) return false;
+  const resource = executionAsyncResource();
+  return !types.isPromise(resource) && !(resource instanceof AsyncResource);
 }

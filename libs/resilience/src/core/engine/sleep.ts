@@ -19,6 +19,7 @@ export class Sleep implements Run {
 
   start(): void {
     const { tracker } = this.call.site;
+    if (this.isOver) return;
     if (tracker?.isWindingDown) return this.windDown();
     this.timer = this.clock.setTimer(() => this.wake('on time'), tracker?.skipsSleeps ? 0 : this.duration);
   }

@@ -70,11 +70,20 @@ describe('what a scrape and describe() read', () => {
     made.call(never);
     await made.clock.advance(100);
 
-    expect(seriesOf('fallback', made)).toEqual({ fallback_calls_total: { success: 1, failure: 0 } });
+    expect(seriesOf('fallback', made)).toEqual({
+      fallback_calls_total: { success: 1, failure: 0 },
+      fallback_stopped_total: 0,
+    });
     expect(seriesOf('retry', made)).toEqual({
       retry_attempts_total: { success: 0, retried: 1, exhausted: 1, not_retried: 0 },
+      retry_stopped_total: 0,
     });
-    expect(seriesOf('hedge', made)).toEqual({ hedge_started_total: 2, hedge_won_total: 0, hedge_denied_total: 0 });
+    expect(seriesOf('hedge', made)).toEqual({
+      hedge_started_total: 2,
+      hedge_won_total: 0,
+      hedge_stopped_total: 0,
+      hedge_denied_total: 0,
+    });
     expect(seriesOf('timeLimit', made)).toEqual({ time_limit_exceeded_total: 4 });
   });
 

@@ -1,4 +1,5 @@
 import { describePolicy, type DecoratedMethod, type Options } from '../../engine/description.js';
+import { stoppedSeries } from '../repeats.js';
 import { FALLBACK_OPTIONS, FALLBACK_RULES } from './fallback.options.js';
 import { FallbackPolicy } from './fallback.policy.js';
 
@@ -22,6 +23,7 @@ export const FALLBACK = describePolicy({
       help: 'Failed calls that a fallback took over, by how its handler ended.',
       byOutcome: ({ counts }) => counts,
     },
+    stoppedSeries('fallback'),
   ],
 });
 

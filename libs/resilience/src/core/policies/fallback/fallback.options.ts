@@ -1,6 +1,6 @@
 import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
 import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
-import { callback, type Rule, text } from '../../options/rules.js';
+import { callback, flag, type Rule, text } from '../../options/rules.js';
 
 export interface FallbackOptions extends PolicyOptions {
   /** Gets the error and, on a method, that method's arguments and `this`. The caller gets what it returns or throws. */
@@ -11,6 +11,8 @@ export interface FallbackOptions extends PolicyOptions {
   excludes?: readonly ErrorMatcher[];
   /** Narrows what is answered further. */
   when?(this: void, error: unknown): boolean;
+  /** The handler checks before it acts, so it runs even when an effect in the call has happened or may have. */
+  idempotent?: boolean;
 }
 
 export type Handler = (this: unknown, error: unknown, ...args: unknown[]) => unknown;
@@ -25,7 +27,7 @@ export const FALLBACK_RULES = { includes: errorMatchers, excludes: errorMatchers
 
 export const FALLBACK_OPTIONS = {
   label: 'Fallback',
-  rules: { handler, ...FALLBACK_RULES, when: callback<(error: unknown) => boolean>() },
+  rules: { handler, ...FALLBACK_RULES, when: callback<(error: unknown) => boolean>(), idempotent: flag },
   defaults: {},
   required: 'handler',
 } as const;

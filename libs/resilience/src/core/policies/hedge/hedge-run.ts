@@ -1,18 +1,19 @@
-import { type Call, mayHaveHappened, type Owner, type Run, type RunResult } from '../../engine/call.js';
-import { captureContext, runAsCaller } from '../../engine/scope.js';
-import type { Policy } from '../../engine/policy.js';
-import type { Inner } from '../../engine/strategy.js';
+import type { Call, Owner, Run, RunResult } from '../../engine/call.js';
+import type { Effect } from '../../engine/effects.js';
+import { captureContext, runAsCaller, type Scope } from '../../engine/scope.js';
+import { type Inner, leavesDoubt } from '../../engine/strategy.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import type { Timer } from '../../time/clock.js';
-import type { HedgeBudget } from './hedge-budget.js';
+import { type RepeatingPolicy, SentKeys } from '../repeats.js';
 import type { HedgeSettings } from './hedge.options.js';
 
 /** One hedge in one pipeline. */
 export interface HedgeLayer {
-  readonly policy: Policy & {
+  readonly policy: RepeatingPolicy & {
     readonly settings: HedgeSettings;
-    readonly budget: HedgeBudget;
     readonly counts: { started: number; won: number; denied: number };
+    earn(): void;
+    trySpend(): boolean;
   };
   readonly inner: Inner;
 }
@@ -27,6 +28,7 @@ export class HedgeRun implements Run {
   /** Oldest first. */
   private readonly runners: Runner[] = [];
   private timer: Timer | undefined = undefined;
+  private sentKeys: SentKeys | undefined = undefined;
   private isOver = false;
 
   constructor(
@@ -38,7 +40,7 @@ export class HedgeRun implements Run {
 
   start(): void {
     if (this.isOver) return;
-    this.layer.policy.budget.earn();
+    this.layer.policy.earn();
     this.addRunner();
   }
 
@@ -48,6 +50,18 @@ export class HedgeRun implements Run {
 
   windDown(): void {
     this.timer?.cancel();
+  }
+
+  /** The first attempt to begin an effect that has no key wins the race there and then. */
+  admit(effect: Effect, scope: Scope): void {
+    const { policy } = this.layer;
+    if (policy.ignoresEffects) return;
+    if (effect.keyed) {
+      this.sentKeys ??= new SentKeys(policy, this.call.site);
+      this.sentKeys.admit(effect, effect.keyed, scope);
+    }
+    if (effect.keyed) return;
+    for (const { run } of this.runners) if (run.scope !== scope) this.stopLoser(run);
   }
 
   private addRunner(): void {
@@ -67,22 +81,24 @@ export class HedgeRun implements Run {
   }
 
   private hedge(): void {
-    const { name, budget, counts } = this.layer.policy;
+    const { call } = this;
+    const { policy } = this.layer;
     const { run: newest, result } = this.runners.at(-1)!;
     // Another attempt would only lengthen the queue that this one is in.
     const isQueued = !result && !newest.scope;
     if (isQueued) return this.awaitNextHedge();
-    if (newest.scope?.effects?.any || this.call.site.forbidsRepeats) return;
-    if (!budget.trySpend()) {
-      counts.denied++;
+    if (call.effect || call.request!.options?.input?.mayBeHedged === false) return;
+
+    const nested = policy.ignoresEffects ? undefined : call.effects?.unrepeatable;
+    if (nested) return policy.reportStop(call.site, nested);
+    if (!policy.trySpend()) {
+      policy.counts.denied++;
       return;
     }
 
-    // Only the newest runner may begin a call that is not idempotent.
-    newest.scope?.markRepeated();
-    counts.started++;
-    this.call.forgetTime();
-    this.call.trace?.note('hedge', { policy: name, hedge: this.runners.length });
+    policy.counts.started++;
+    call.forgetTime();
+    call.trace?.note('hedge', { policy: policy.name, hedge: this.runners.length });
     this.addRunner();
   }
 
@@ -92,16 +108,16 @@ export class HedgeRun implements Run {
 
     if (result.outcome === 'succeeded') {
       if (runner !== this.runners[0]) this.layer.policy.counts.won++;
-      this.finish(result);
-    } else if (this.runners.every((other) => other.result)) {
-      this.finish(this.failureToReport());
+      return this.finish(result);
     }
+    if (this.runners.length > 1) this.supersede(runner.run);
+    if (this.runners.every((other) => other.result)) this.finish(this.failureToReport());
   }
 
-  /** A hedge that a limit turned away says less than an attempt that reached the dependency. */
+  /** A hedge that a limit turned away, or that lost, says less than an attempt that reached the dependency. */
   private failureToReport(): RunResult {
     const results = this.runners.map(({ result }) => result!);
-    return results.findLast(({ outcome }) => outcome !== 'refused') ?? results[0]!;
+    return results.findLast(({ outcome }) => outcome === 'failed') ?? results[0]!;
   }
 
   private finish(result: RunResult): void {
@@ -109,21 +125,21 @@ export class HedgeRun implements Run {
     this.timer?.cancel();
     for (const { run } of this.runners.filter((runner) => !runner.result)) {
       if (result.outcome === 'aborted') run.abort(result.value);
-      else stopLoser(run);
+      else this.stopLoser(run);
     }
 
     const classifiers = this.call.classifiersWith(this.layer.policy.classifiers);
-    const isUncertain = (runner: Runner): boolean => mayHaveHappened(runner.result!, classifiers);
-    if (result.outcome !== 'succeeded' && this.runners.some(isUncertain)) markUncertain(result.value);
-
-    // A retry around the race must hear of an effect, whichever runner had it.
-    const scopes = this.runners.flatMap(({ run }) => run.scope ?? []);
-    const scope = scopes.find(({ effects }) => effects?.any) ?? result.scope ?? scopes.at(-1);
-    this.owner.conclude({ ...result, scope });
+    const isInDoubt = (runner: Runner): boolean => leavesDoubt(runner.result!, classifiers);
+    if (result.outcome !== 'succeeded' && this.runners.some(isInDoubt)) markUncertain(result.value);
+    this.owner.conclude(result);
   }
-}
 
-function stopLoser(run: Run): void {
-  run.scope?.markRepeated();
-  run.abort(new DOMException('Another attempt answered first.', 'AbortError'));
+  private stopLoser(run: Run): void {
+    this.supersede(run);
+    run.abort(new DOMException('Another attempt answered first.', 'AbortError'));
+  }
+
+  private supersede({ scope }: Run): void {
+    if (!this.layer.policy.ignoresEffects) scope?.supersede();
+  }
 }

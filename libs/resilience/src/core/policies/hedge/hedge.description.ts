@@ -1,5 +1,6 @@
 import { describePolicy, type WorstCase } from '../../engine/description.js';
-import { HEDGE_OPTIONS } from './hedge.options.js';
+import { stoppedSeries } from '../repeats.js';
+import { HEDGE_OPTIONS, HEDGE_RULES } from './hedge.options.js';
 import { HedgePolicy } from './hedge.policy.js';
 
 export const HEDGE = describePolicy({
@@ -13,7 +14,7 @@ export const HEDGE = describePolicy({
       isObservable ? 'returns an Observable, whose values a hedge would send twice' : undefined,
   },
   config: {
-    rules: HEDGE_OPTIONS.rules,
+    rules: HEDGE_RULES,
     defaults: HEDGE_OPTIONS.defaults,
     help: {
       delay: 'How long an attempt runs alone before another is started beside it.',
@@ -26,6 +27,7 @@ export const HEDGE = describePolicy({
     { name: 'hedge_started_total', help: 'Hedges that were started.', value: ({ counts }) => counts.started },
     { name: 'hedge_won_total', help: 'Hedges that gave the answer.', value: ({ counts }) => counts.won },
     { name: 'hedge_denied_total', help: 'Hedges that the budget did not allow.', value: ({ counts }) => counts.denied },
+    stoppedSeries('hedge'),
   ],
   worstCase,
 });

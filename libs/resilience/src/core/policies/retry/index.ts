@@ -1,3 +1,3 @@
-export { MethodRetryEvent, NestedEffectEvent } from './retry.events.js';
+export { MethodRetryEvent } from './retry.events.js';
 export type { RetryOptions } from './retry.options.js';
 export { RetryPolicy, RetryTemplate } from './retry.policy.js';

@@ -1,21 +1,15 @@
 import { askPredicate, callSafely } from '../../call-safely.js';
 import type { RunResult } from '../../engine/call.js';
+import { awaitedScopes, type Scope } from '../../engine/scope.js';
+import { causes } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
-import { failureOf } from '../../failure/classify.js';
 import { retryAfterOf } from '../../failure/retry-after.js';
 import { backoff, spreadAbove } from './backoff.js';
-import { innerRetryGaveUp } from './exhausted-errors.js';
 import { RetryBudget } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
 import { RetryableErrors } from './retryable-errors.js';
 
 const LONGEST_RETRY_AFTER = 60_000;
-
-/** A nested call that is not idempotent, and what it did. */
-export interface NestedEffect {
-  readonly name: string;
-  readonly effect: 'uncertain' | 'succeeded';
-}
 
 /** What one retry's settings say about an attempt: whether it is worth another, and after how long. */
 export class RetryRules {
@@ -43,22 +37,13 @@ export class RetryRules {
 
   isRetryable(result: RunResult, classifiers: Classifiers): boolean {
     const { outcome, value, scope } = result;
-    const { idempotent, retryExhausted, when } = this.settings;
+    const { retryExhausted, when } = this.settings;
     // `whenResult` has asked for another try.
-    if (outcome === 'succeeded') return idempotent !== false || !failureOf(value, classifiers).mayHaveHappened;
+    if (outcome === 'succeeded') return true;
 
     if (!this.retryableErrors.has(value, classifiers)) return false;
     if (!retryExhausted && innerRetryGaveUp(scope, value)) return false;
     return !when || askPredicate(when, value);
-  }
-
-  /** The nested call whose effect another attempt must not repeat, if there is one. */
-  effectInTheWay({ scope }: RunResult): NestedEffect | undefined {
-    const { idempotent } = this.settings;
-    const { uncertain, succeeded } = scope?.effects ?? {};
-    if (uncertain !== undefined && idempotent !== true) return { name: uncertain, effect: 'uncertain' };
-    if (succeeded !== undefined && idempotent === false) return { name: succeeded, effect: 'succeeded' };
-    return undefined;
   }
 
   /** The wait after this attempt. Undefined when the attempts or the time have run out. */
@@ -77,4 +62,42 @@ export class RetryRules {
     const wait = Math.max(backoff(settings, attempt - 1, draw), askedWait);
     return wait <= timeLeft ? wait : undefined;
   }
+}
+
+/** The errors that retries have given up on under one attempt. */
+class ExhaustedErrors {
+  /** Held weakly, so that a long attempt which catches many such errors does not grow. */
+  private readonly objects = new WeakSet<object>();
+  private lastPrimitive: { value: unknown } | undefined;
+
+  add(error: unknown): void {
+    if (isObject(error)) this.objects.add(error);
+    else this.lastPrimitive = { value: error };
+  }
+
+  has(error: unknown): boolean {
+    if (isObject(error)) return this.objects.has(error);
+    return this.lastPrimitive !== undefined && this.lastPrimitive.value === error;
+  }
+}
+
+// The mark goes on the enclosing attempts, not on the error, which may be frozen or thrown again by a later call.
+const byScope = new WeakMap<Scope, ExhaustedErrors>();
+
+/** Tells the attempts around a call that its retry gave up on this error. */
+export function markExhausted(origin: Scope | undefined, error: unknown): void {
+  for (const scope of awaitedScopes(origin)) {
+    const errors = byScope.get(scope) ?? new ExhaustedErrors();
+    errors.add(error);
+    byScope.set(scope, errors);
+  }
+}
+
+function innerRetryGaveUp(scope: Scope | undefined, error: unknown): boolean {
+  const errors = scope && byScope.get(scope);
+  return errors !== undefined && causes(error).some((link) => errors.has(link));
+}
+
+function isObject(value: unknown): value is object {
+  return Object(value) === value;
 }

@@ -1,41 +1,38 @@
-import { warnOnce } from '../../call-safely.js';
-import { type Call, mayHaveHappened, type Owner, type RunResult } from '../../engine/call.js';
-import { Effect } from '../../engine/scope.js';
-import type { EffectOutcome } from '../../engine/effects.js';
-import type { Policy } from '../../engine/policy.js';
+import type { Call, Owner, RunResult } from '../../engine/call.js';
+import { Effect, Effects } from '../../engine/effects.js';
+import { expectEffect, type Scope } from '../../engine/scope.js';
 import { Sleep, type Waking } from '../../engine/sleep.js';
-import { type Inner, SequentialRun } from '../../engine/strategy.js';
+import { type Inner, leavesDoubt, SequentialRun } from '../../engine/strategy.js';
+import { causeOf } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
+import { failureOf } from '../../failure/classify.js';
 import { describeError } from '../../failure/describe-error.js';
-import { PermanentError } from '../../failure/permanent.error.js';
-import { markExhausted } from './exhausted-errors.js';
-import { FailureHistory } from './failure-history.js';
+import { markUncertain } from '../../failure/uncertain-errors.js';
+import { NestedEffectEvent, type RepeatingPolicy, SentKeys } from '../repeats.js';
 import { releaseBody } from './release.js';
-import type { NestedEffect, RetryRules } from './retry-rules.js';
-import { MethodRetryEvent, NestedEffectEvent } from './retry.events.js';
+import { markExhausted, type RetryRules } from './retry-rules.js';
+import { MethodRetryEvent } from './retry.events.js';
 
 export type AttemptCounts = { success: number; retried: number; exhausted: number; not_retried: number };
 
 /** One retry in one pipeline. */
 export interface RetryLayer {
-  readonly policy: Policy;
+  readonly policy: RepeatingPolicy;
   readonly rules: RetryRules;
   readonly counts: AttemptCounts;
   readonly inner: Inner;
 }
 
-type Decision =
-  | { outcome: 'retried'; waitMs: number }
-  | { outcome: 'exhausted' }
-  | { outcome: 'not_retried'; stoppedBy?: NestedEffect };
-
 /** The attempts of one call, and the sleeps between them. */
 export class RetryRun extends SequentialRun {
   private attempt = 0;
   private startedAt = 0;
-  /** Set while a call that is not idempotent runs. */
-  private effect: Effect | undefined = undefined;
-  private history: FailureHistory | undefined = undefined;
+  private stopExpecting: (() => void) | undefined = undefined;
+  private sentKeys: SentKeys | undefined = undefined;
+  /** What the attempts that were retried add to the error that ends the call. */
+  private isUncertain = false;
+  private lastRealFailure: unknown = undefined;
+  private hasRepeatedEffect = false;
 
   constructor(
     private readonly layer: RetryLayer,
@@ -48,10 +45,8 @@ export class RetryRun extends SequentialRun {
   start(): void {
     const { call, layer } = this;
     this.startedAt = call.now(layer.policy.clock);
-    if (layer.rules.settings.idempotent === false) {
-      this.effect = Effect.begin(call.site.name, call.origin);
-      if (!this.effect && !this.aborted) return this.owner.conclude(tooLate(call.site.name));
-    }
+    call.mayRetry = layer.rules.settings.maxRetries > 0;
+    if (layer.rules.settings.idempotent === false) this.stopExpecting = expectEffect(call.origin);
     this.tryAgain();
   }
 
@@ -61,14 +56,21 @@ export class RetryRun extends SequentialRun {
 
     if (rules.isSuccess(result)) {
       counts.success++;
-      this.effect?.end('succeeded');
-      this.owner.conclude(result);
-    } else if (result.outcome === 'aborted') {
-      counts.not_retried++;
-      this.giveUp(result);
+      this.call.effect?.end('done');
+      this.call.effect = undefined;
+      this.finish(result);
     } else {
-      this.act(this.decide(result), result);
+      this.afterFailure(result);
     }
+  }
+
+  override admit(effect: Effect, scope: Scope): void {
+    const { policy } = this.layer;
+    if (effect.keyed && !policy.ignoresEffects) {
+      this.sentKeys ??= new SentKeys(policy, this.call.site);
+      this.sentKeys.admit(effect, effect.keyed, scope);
+    }
+    super.admit(effect, scope);
   }
 
   private get classifiers(): Classifiers {
@@ -76,18 +78,52 @@ export class RetryRun extends SequentialRun {
   }
 
   private tryAgain(): void {
+    const { call, layer } = this;
     this.attempt++;
-    this.begin(this.layer.inner(this.call, this, this.attempt));
+    if (layer.rules.settings.idempotent === false) call.effect = new Effect(call.site.name, 'marked');
+    this.begin(layer.inner(call, this, this.attempt));
   }
 
-  private decide(result: RunResult): Decision {
-    const { rules } = this.layer;
-    const stoppedBy = rules.effectInTheWay(result);
-    if (stoppedBy) return { outcome: 'not_retried', stoppedBy };
-    if (!rules.isRetryable(result, this.classifiers)) return { outcome: 'not_retried' };
+  private afterFailure(result: RunResult): void {
+    const { counts } = this.layer;
+    const mayRetry = result.outcome !== 'aborted' && this.mayRetry(result);
+    this.endFailedEffect(result);
 
-    const waitMs = this.nextWait(result);
-    return waitMs === undefined ? { outcome: 'exhausted' } : { outcome: 'retried', waitMs };
+    const waitMs = mayRetry ? this.nextWait(result) : undefined;
+    if (waitMs !== undefined) return this.retry(result, waitMs);
+
+    counts[mayRetry ? 'exhausted' : 'not_retried']++;
+    if (mayRetry && this.attempt > 1) markExhausted(this.call.origin, result.value);
+    if (result.outcome !== 'aborted') this.reportFailure(result, undefined);
+    this.giveUp(result);
+  }
+
+  private mayRetry(result: RunResult): boolean {
+    const { call, classifiers } = this;
+    const { policy, rules } = this.layer;
+    if (!rules.isRetryable(result, classifiers) || call.hasSpentInput) return false;
+
+    const nested = policy.ignoresEffects ? undefined : call.effects?.unrepeatable;
+    if (nested && this.attempt <= rules.settings.maxRetries) policy.reportStop(call.site, nested);
+    if (nested) return false;
+
+    const isMarkedWork = call.effect !== undefined && result.scope !== undefined;
+    return !isMarkedWork || (!call.effects?.any && !failureOf(result.value, classifiers).mayHaveHappened);
+  }
+
+  /** An effect with a done or uncertain one inside it is so too, whatever error ends it. */
+  private endFailedEffect(result: RunResult): void {
+    const { call } = this;
+    const { effect } = call;
+    if (!effect) return;
+    call.effect = undefined;
+
+    const inside = call.effects?.any;
+    if (!inside && !leavesDoubt(result, this.classifiers)) return effect.end('none');
+    markUncertain(result.value);
+    // So that a fallback of this very call sees it.
+    (call.effects ??= new Effects()).add(effect);
+    effect.end(inside?.state === 'done' ? 'done' : 'uncertain');
   }
 
   /** Undefined when the attempts, the time or the budget have run out, or the app is shutting down. */
@@ -101,28 +137,16 @@ export class RetryRun extends SequentialRun {
     return wait;
   }
 
-  private act(decision: Decision, result: RunResult): void {
-    this.layer.counts[decision.outcome]++;
-    if (decision.outcome === 'retried') return this.retry(result, decision.waitMs);
-
-    if (decision.outcome === 'exhausted' && this.attempt > 1) markExhausted(this.call.origin, result.value);
-    if (decision.outcome === 'not_retried' && decision.stoppedBy) this.tellOfEffect(decision.stoppedBy, false);
-    this.tellOfFailure(result, undefined);
-    this.giveUp(result);
-  }
-
   private retry(failed: RunResult, waitMs: number): void {
-    const { policy, rules } = this.layer;
-    if (rules.settings.idempotent !== true) failed.scope?.markRepeated();
-    this.history ??= new FailureHistory(this.classifiers);
-    this.history.add(failed);
+    const { policy, counts } = this.layer;
+    counts.retried++;
+    if (policy.ignoresEffects) this.reportRepeatedSuccess();
+    else failed.scope?.supersede();
 
-    const repeated = failed.scope?.effects?.succeeded;
-    if (repeated !== undefined && !this.history.hasRepeatedEffect) {
-      this.history.hasRepeatedEffect = true;
-      this.tellOfEffect({ name: repeated, effect: 'succeeded' }, true);
-    }
-    this.tellOfFailure(failed, waitMs);
+    this.isUncertain ||= leavesDoubt(failed, this.classifiers);
+    if (!isRefusal(failed.value)) this.lastRealFailure = failed.value;
+
+    this.reportFailure(failed, waitMs);
     this.call.trace?.note('retry', {
       policy: policy.name,
       attempt: this.attempt,
@@ -141,36 +165,35 @@ export class RetryRun extends SequentialRun {
   }
 
   private giveUp(result: RunResult): void {
-    this.history?.explain(result.value);
-    this.effect?.end(this.effectOf(result));
+    const error = result.value;
+    if (this.isUncertain || this.call.holdsEffect) markUncertain(error);
+
+    const lacksCause = this.lastRealFailure !== undefined && isRefusal(error) && causeOf(error) === undefined;
+    // As `new Error(message, { cause })` defines it. A frozen error is left as it is.
+    const cause = { value: this.lastRealFailure, writable: true, configurable: true };
+    if (lacksCause) Reflect.defineProperty(error as object, 'cause', cause);
+    this.finish(result);
+  }
+
+  private finish(result: RunResult): void {
+    this.stopExpecting?.();
     this.owner.conclude(result);
   }
 
-  /** The attempts before this one had none, or they would not have been retried. */
-  private effectOf(last: RunResult): EffectOutcome {
-    return mayHaveHappened(last, this.classifiers) ? 'uncertain' : 'none';
-  }
-
-  private tellOfFailure({ value }: RunResult, waitMs: number | undefined): void {
+  private reportFailure({ value }: RunResult, waitMs: number | undefined): void {
     const { site } = this.call;
     this.layer.policy.publish(new MethodRetryEvent(site.name, this.attempt, value, waitMs), site);
   }
 
-  private tellOfEffect({ name, effect }: NestedEffect, retried: boolean): void {
-    const { policy } = this.layer;
-    const { site } = this.call;
-    const event = new NestedEffectEvent(site.name, name, effect, retried);
-    policy.publish(event, site);
-
-    const isUnheard = !policy.onEvent && !site.onEvent;
-    if (retried && isUnheard) warnOnce(this.layer, event.toLogLine().message);
+  private reportRepeatedSuccess(): void {
+    const { site, effects } = this.call;
+    const effect = effects?.unrepeatable;
+    if (effect?.state !== 'done' || this.hasRepeatedEffect) return;
+    this.hasRepeatedEffect = true;
+    this.layer.policy.publish(new NestedEffectEvent(site.name, effect.name, 'succeeded', true), site);
   }
 }
 
-function tooLate(name: string): RunResult {
-  const error = new PermanentError(
-    `${name} was not called: it is not idempotent, and the attempt that began it has been given up for another. ` +
-      'If it is no part of that attempt, call it inside detached().',
-  );
-  return { outcome: 'refused', value: error, scope: undefined };
+function isRefusal(error: unknown): boolean {
+  return failureOf(error).kind === 'refusal';
 }

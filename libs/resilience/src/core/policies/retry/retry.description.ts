@@ -1,4 +1,5 @@
 import { describePolicy, type Layers, type WorstCase } from '../../engine/description.js';
+import { stoppedSeries } from '../repeats.js';
 import { backoff } from './backoff.js';
 import { BUDGET_OPTIONS, RETRY_OPTIONS, RETRY_RULES } from './retry.options.js';
 import { RetryPolicy } from './retry.policy.js';
@@ -54,6 +55,7 @@ export const RETRY = describePolicy({
       help: 'Attempts, the first too.',
       byMethodAndOutcome: (retry, method) => retry.countsIn(method),
     },
+    stoppedSeries('retry'),
   ],
   worstCase,
 });

@@ -5,7 +5,6 @@ import { formatDuration } from '../../time/duration.js';
 declare module '../../engine/events.js' {
   interface PolicyEvents {
     retry: MethodRetryEvent;
-    'nested-effect': NestedEffectEvent;
   }
 }
 
@@ -40,33 +39,6 @@ export class MethodRetryEvent {
       source: `the retry of ${method}`,
       message: `${method} attempt ${attempt} failed (${error}); ${next}`,
       fields: { policy: method, attempt, delayMs, failure: error },
-    };
-  }
-}
-
-/** Published once for a call whose retry was stopped by, or repeats, a nested call that is not idempotent. */
-export class NestedEffectEvent {
-  readonly type = 'nested-effect';
-
-  constructor(
-    readonly method: string,
-    /** The call under it that has `idempotent: false`. */
-    readonly nested: string,
-    readonly effect: 'uncertain' | 'succeeded',
-    readonly retried: boolean,
-  ) {}
-
-  /** @internal */
-  toLogLine(): LogLine {
-    const { method, nested, effect, retried } = this;
-    const happened = effect === 'succeeded' ? 'has succeeded' : 'may have had its effect';
-    const verdict = retried ? 'is retried although' : 'is not retried, since';
-    const advice = retried ? ` Check before calling it, or set idempotent: false on ${method}.` : '';
-    return {
-      level: 'warn',
-      source: `the effects under ${method}`,
-      message: `${method} ${verdict} ${nested}, which is not idempotent, ${happened}.${advice}`,
-      fields: { policy: method, nested, effect, retried },
     };
   }
 }

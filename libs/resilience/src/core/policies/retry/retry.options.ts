@@ -46,8 +46,8 @@ export interface RetryOptions extends PolicyOptions {
   /** Same as `excludes`. */
   ignoreExceptions?: readonly ErrorMatcher[];
   /**
-   * False: only failures that cannot have had an effect are retried, here and by every retry or job around this call.
-   * True: the work checks before it acts, so it is retried even when a call under it may have had its effect.
+   * False: the work is an effect, which nothing repeats once it has happened or may have.
+   * True: the work checks before it acts, so it is retried even then.
    */
   idempotent?: boolean;
   /** Narrows what is retried further. */

@@ -1,17 +1,21 @@
 import type { CallSite } from '../../engine/call.js';
 import type { ExecuteOptions, Work } from '../../engine/context.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
-import { Policy } from '../../engine/policy.js';
 import type { Strategy } from '../../engine/strategy.js';
+import type { ErrorMatcher } from '../../failure/error-filter.js';
+import type { Clock } from '../../time/clock.js';
+import type { Duration } from '../../time/duration.js';
+import { RepeatingPolicy } from '../repeats.js';
 import { RetryRules } from './retry-rules.js';
 import { type AttemptCounts, RetryRun } from './retry-run.js';
-import { RetryPolicyBuilder } from './retry.builder.js';
 import { RETRY_OPTIONS, type RetryOptions, type RetrySettings } from './retry.options.js';
 
 /** Calls again after a failure, with a wait that can grow. When retries run out, the last error is thrown. */
-export class RetryPolicy extends Policy {
+export class RetryPolicy extends RepeatingPolicy {
   /** @internal */
   declare readonly settings: RetrySettings;
+  /** @internal */
+  readonly repeat = 'retry';
   private readonly rules = new RetryRules(this.settings);
   private readonly counts = new WeakMap<CallSite, AttemptCounts>();
 
@@ -61,5 +65,54 @@ export class RetryTemplate {
 
   invoke<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
     return this.policy.execute(work, options);
+  }
+}
+
+/** Spring's way to write {@link RetryOptions}. Get one from `RetryPolicy.builder()`. */
+export class RetryPolicyBuilder<Built> {
+  private readonly given: RetryOptions = {};
+
+  constructor(private readonly create: (options: RetryOptions) => Built) {}
+
+  includes(...errors: ErrorMatcher[]): this {
+    return this.options({ includes: [...(this.given.includes ?? []), ...errors] });
+  }
+
+  excludes(...errors: ErrorMatcher[]): this {
+    return this.options({ excludes: [...(this.given.excludes ?? []), ...errors] });
+  }
+
+  maxRetries(maxRetries: number): this {
+    return this.options({ maxRetries });
+  }
+
+  delay(delay: Duration): this {
+    return this.options({ delay });
+  }
+
+  multiplier(multiplier: number): this {
+    return this.options({ multiplier });
+  }
+
+  maxDelay(maxDelay: Duration): this {
+    return this.options({ maxDelay });
+  }
+
+  jitter(jitter: Duration): this {
+    return this.options({ jitter });
+  }
+
+  clock(clock: Clock): this {
+    return this.options({ clock });
+  }
+
+  /** Sets any other options. */
+  options(options: RetryOptions): this {
+    Object.assign(this.given, options);
+    return this;
+  }
+
+  build(): Built {
+    return this.create(this.given);
   }
 }

@@ -5,25 +5,21 @@ import { ErrorFilter, type ErrorMatcher } from '../../failure/error-filter.js';
 export interface RetryableErrorSettings {
   readonly includes?: readonly ErrorMatcher[] | undefined;
   readonly excludes?: readonly ErrorMatcher[] | undefined;
-  readonly idempotent?: boolean | undefined;
 }
 
 /** Which errors are worth another attempt. */
 export class RetryableErrors {
   private readonly includes: ErrorFilter;
   private readonly excludes: ErrorFilter;
-  private readonly idempotent: boolean;
 
-  constructor({ includes, excludes, idempotent = true }: RetryableErrorSettings) {
+  constructor({ includes, excludes }: RetryableErrorSettings) {
     this.includes = new ErrorFilter(includes);
     this.excludes = new ErrorFilter(excludes);
-    this.idempotent = idempotent;
   }
 
   has(error: unknown, classifiers?: Classifiers): boolean {
     if (this.excludes.matches(error, classifiers)) return false;
-    const { kind, mayHaveHappened } = failureOf(error, classifiers);
-    if (mayHaveHappened && !this.idempotent) return false;
+    const { kind } = failureOf(error, classifiers);
     if (kind === 'permanent' || kind === 'refusal') return this.includes.names(error);
     return this.includes.isEmpty || this.includes.matches(error, classifiers);
   }

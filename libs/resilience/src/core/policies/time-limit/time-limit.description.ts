@@ -1,6 +1,5 @@
 import { describePolicy } from '../../engine/description.js';
-import { TIME_LIMIT_OPTIONS } from './time-limit.options.js';
-import { TimeLimitPolicy } from './time-limit.policy.js';
+import { NO_LIMIT, TIME_LIMIT_OPTIONS, TimeLimitPolicy } from './time-limit.policy.js';
 
 export const TIME_LIMIT = describePolicy({
   kind: 'timeLimit',
@@ -11,7 +10,7 @@ export const TIME_LIMIT = describePolicy({
     rules: TIME_LIMIT_OPTIONS.rules,
     defaults: TIME_LIMIT_OPTIONS.defaults,
     help: { duration: 'How long each attempt may take.' },
-    whenOff: () => ({ duration: Number.MAX_SAFE_INTEGER }),
+    whenOff: () => ({ duration: NO_LIMIT }),
   },
   series: [
     { name: 'time_limit_exceeded_total', help: 'Attempts that ran out of time.', value: ({ exceeded }) => exceeded },

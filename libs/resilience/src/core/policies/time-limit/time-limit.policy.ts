@@ -1,9 +1,37 @@
 import type { GuardedAttempt } from '../../engine/attempt.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
-import { Policy } from '../../engine/policy.js';
+import { PolicyError } from '../../engine/policy.error.js';
+import { Policy, type PolicyOptions, type SettingsOf } from '../../engine/policy.js';
 import { WaitingLine } from '../../engine/waiting-line.js';
-import { TimeLimitExceededError } from './time-limit.error.js';
-import { TIME_LIMIT_OPTIONS, type TimeLimitOptions, type TimeLimitSettings } from './time-limit.options.js';
+import { positiveDuration } from '../../options/rules.js';
+import { type Duration, formatDuration } from '../../time/duration.js';
+
+export interface TimeLimitOptions extends PolicyOptions {
+  /** How long each attempt may take. Time in a queue does not count. */
+  duration: Duration;
+}
+
+/** @internal The duration of a time limit that is turned off. */
+export const NO_LIMIT = Number.MAX_SAFE_INTEGER;
+
+export const TIME_LIMIT_OPTIONS = {
+  label: 'Time limit',
+  rules: { duration: positiveDuration },
+  defaults: {},
+  required: 'duration',
+} as const;
+
+export type TimeLimitSettings = SettingsOf<typeof TIME_LIMIT_OPTIONS>;
+
+/** An attempt took too long. Its work may still be running. */
+export class TimeLimitExceededError extends PolicyError {
+  constructor(
+    policy: string,
+    readonly durationMs: number,
+  ) {
+    super('TimeLimitExceededError', policy, `Time limit "${policy}" expired after ${formatDuration(durationMs)}.`);
+  }
+}
 
 /** Fails an attempt that takes too long, and aborts that attempt's signal. */
 export class TimeLimitPolicy extends Policy {
@@ -27,6 +55,7 @@ export class TimeLimitPolicy extends Policy {
 
   /** @internal */
   enter(attempt: GuardedAttempt): void {
+    attempt.hasTimeLimit = this.settings.duration < NO_LIMIT;
     this.running.add(attempt);
   }
 

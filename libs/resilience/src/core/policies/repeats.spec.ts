@@ -9,8 +9,8 @@ import {
   retrying,
   settle,
   throwing,
-} from '../../../../../../test/support/harness.js';
-import { CircuitOpenError, classify, createPipeline, detached } from '../../index.js';
+} from '../../../../../test/support/harness.js';
+import { CircuitOpenError, classify, createPipeline, detached } from '../index.js';
 
 const HOUR = 3_600_000;
 const lostReply = () => errorWith({ status: 504 });
@@ -53,7 +53,7 @@ describe('a charge that may have happened', () => {
 
   it('is not repeated by any of several outer retries', async () => {
     const world = shop();
-    const middle = createPipeline({ clock: world.clock, retry: { retryExhausted: true } });
+    const middle = createPipeline({ clock: world.clock, retry: { retryExhausted: true }, onEvent() {} });
     await world.checkout(() => middle.execute(() => world.charge(throwing(lostReply()))));
     expect(world.charges).toBe(1);
   });
@@ -151,35 +151,100 @@ describe('a charge that cannot have happened', () => {
 describe('a charge that succeeded before the work around it failed', () => {
   const chargeThenFail = (world) => world.checkout(() => world.charge(() => 'paid').then(throwing(notSent())));
 
-  it('is not repeated by an outer retry that is not idempotent either', async () => {
-    const world = shop({ retry: { idempotent: false } });
+  it.each([{}, { idempotent: false }])('is not repeated by a retry with %j, which says why', async (retry) => {
+    const world = shop({ retry });
     const { value } = await chargeThenFail(world);
-    expect([world.charges, classify(value).mayHaveHappened]).toEqual([1, true]);
+    expect([world.charges, classify(value).uncertain, world.outer.retry.stoppedByEffects]).toEqual([1, true, 1]);
     expect(world.outer.events[0]).toMatchObject({ nested: 'charge', effect: 'succeeded', retried: false });
   });
 
-  it.each([{}, { idempotent: true }])('is repeated by a retry with %j, which says so once', async (retry) => {
-    const warnings = captureWarnings();
-    const world = shop({ retry });
+  it('is repeated by a retry that says idempotent: true, which publishes that once and logs nothing', async () => {
+    const world = shop({ retry: { idempotent: true } });
     await chargeThenFail(world);
-    expect([world.charges, warnings]).toEqual([4, []]);
-    expect(world.outer.events.filter(({ type }) => type === 'nested-effect')).toMatchObject([
-      { method: 'checkout', nested: 'charge', effect: 'succeeded', retried: true },
-    ]);
+    const events = world.outer.events.filter(({ type }) => type === 'nested-effect');
+    expect([world.charges, events[0].toLogLine()]).toEqual([4, undefined]);
+    expect(events).toMatchObject([{ method: 'checkout', nested: 'charge', effect: 'succeeded', retried: true }]);
   });
 
-  it('gets one process warning, with both names, where nobody listens', async () => {
+  it('gets one process warning, with both names and the way out, where nobody listens', async () => {
     const warnings = captureWarnings();
     const world = shop({ retry: {}, onEvent: undefined });
     await chargeThenFail(world);
     await chargeThenFail(world);
-    expect(warnings).toEqual([[expect.stringMatching(/^checkout .* charge/), 'ResilienceWarning']]);
+    expect(warnings).toEqual([[expect.stringMatching(/^checkout .* charge.*idempotent: true/), 'ResilienceWarning']]);
   });
 
   it('is not mentioned when the failure is not retried', async () => {
     const world = shop({ retry: { maxRetries: 0 } });
     await chargeThenFail(world);
     expect(world.outer.events.map(({ type }) => type)).toEqual(['retry']);
+  });
+});
+
+describe('a charge that is declined', () => {
+  const declined = () => errorWith({ status: 402 });
+
+  it('is not uncertain, and does not keep the work around it from being retried', async () => {
+    const world = shop();
+    const { value } = await world.checkout(() => world.charge(throwing(declined())).catch(throwing(notSent())));
+    expect([world.attempts, classify(value).uncertain]).toEqual([4, false]);
+  });
+
+  it('is uncertain when another charge inside it has succeeded', async () => {
+    const world = shop();
+    const { value } = await world.checkout(() => world.charge(() => world.charge(() => 1).then(throwing(declined()))));
+    expect([world.attempts, classify(value).uncertain]).toEqual([1, true]);
+  });
+});
+
+it('a call that fails while a charge under it still queues is uncertain, since the charge goes ahead', async () => {
+  const world = shop({}, { concurrencyLimit: { limit: 1 } });
+  const holder = world.inner.hold();
+  const { value } = await world.checkout(() => Promise.all([world.charge(() => 'paid'), Promise.reject(notSent())]));
+  await holder.succeed();
+  expect([world.charges, classify(value).uncertain]).toEqual([1, true]);
+});
+
+describe('a fallback to a second provider', () => {
+  const WAYS = [
+    ['after a 504', (world) => world.charge(throwing(lostReply()))],
+    ['after a success', (world) => world.charge(() => 'paid').then(throwing(notSent()))],
+    ['while the charge runs', (world) => Promise.all([world.charge(never), Promise.reject(notSent())])],
+  ] as const;
+  const handler = () => 'paid elsewhere';
+
+  it.each(WAYS)('does not pay %s, and says why', async (_when, work) => {
+    const world = shop({ fallback: { handler } });
+    const { state, value } = await world.checkout(() => work(world));
+    expect([state, classify(value).uncertain, world.outer.fallback.stoppedByEffects]).toEqual(['rejected', true, 1]);
+    expect(world.outer.events[0].toLogLine().message).toMatch(/^checkout does not fall back, since charge.*true/);
+  });
+
+  it.each(WAYS)('that says idempotent: true is asked %s', async (_when, work) => {
+    const world = shop({ fallback: { handler, idempotent: true } });
+    expect((await world.checkout(() => work(world))).value).toBe('paid elsewhere');
+  });
+
+  it.each([
+    ['does not pay after its 504', lostReply, 'rejected'],
+    ['pays when it was never sent', notSent, 'resolved'],
+  ])('on the marked method itself %s', async (_what, error, state) => {
+    const world = shop({ fallback: { handler }, retry: { idempotent: false } });
+    expect((await world.checkout(throwing(error()))).state).toBe(state);
+  });
+
+  it('does not pay for an earlier attempt, when a breaker refuses the last', async () => {
+    const circuitBreaker = { minimumNumberOfCalls: 1 };
+    const world = shop({ fallback: { handler }, retry: { idempotent: true }, circuitBreaker });
+    const { value } = await world.checkout(() => world.charge(throwing(lostReply())));
+    expect([value.name, classify(value).uncertain]).toEqual(['CircuitOpenError', true]);
+  });
+
+  it('keeps what the failed attempt left running from paying too', async () => {
+    const world = shop({ fallback: { handler } });
+    const late = () => world.sleep(10).then(() => world.charge(() => 'paid'));
+    const { value } = await world.checkout(() => Promise.all([late(), Promise.reject(notSent())]));
+    expect([value, world.charges]).toEqual(['paid elsewhere', 0]);
   });
 });
 

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { PermanentError } from '../../core/index.js';
+import { PermanentError } from '../core/index.js';
 
 type Chunks = AsyncIterable<Uint8Array>;
 

@@ -17,6 +17,18 @@ export function appsGlobalDispatcher(): Dispatcher | undefined {
   return isDefault ? undefined : dispatcher;
 }
 
+/** Throws unless the installed undici is built as this file assumes. */
+export async function checkUndici(): Promise<void> {
+  const { Agent, getGlobalDispatcher } = await import('undici');
+  const findsGlobal = getGlobalDispatcher() === globals[GLOBAL_DISPATCHER];
+  const tellsAgentsApart = isDefaultAgent(new Agent()) && !isDefaultAgent(new Agent({ connections: 1 }));
+  if (findsGlobal && tellsAgentsApart) return;
+  throw new Error(
+    'The HTTP client cannot tell whether the app has set a global dispatcher, since undici has changed inside. ' +
+      'Upgrade nestjs-resilience-starter, or go back to the undici that you had.',
+  );
+}
+
 export function isMock(dispatcher: Dispatcher): boolean {
   return (dispatcher as { isMockActive?: boolean }).isMockActive === true;
 }

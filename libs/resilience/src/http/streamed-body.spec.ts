@@ -3,9 +3,9 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, it } from '@jest/globals';
 import { classify, createPipeline, HttpStatusError, TimeLimitExceededError } from 'nestjs-resilience-starter';
 import { ManualClock } from 'nestjs-resilience-starter/testing';
-import { bootClient, failureOf } from '../../../../../test/support/http-client.js';
-import { serve } from '../../../../../test/support/http-server.js';
-import { eventually, freePort } from '../../../../../test/support/servers.mjs';
+import { bootClient, failureOf } from '../../../../test/support/http-client.js';
+import { serve } from '../../../../test/support/http-server.js';
+import { eventually, freePort } from '../../../../test/support/servers.mjs';
 
 const CHUNK = 'x'.repeat(100);
 const WHOLE = CHUNK.repeat(10);
@@ -26,7 +26,7 @@ async function serveUploads(...statuses: number[]) {
   return { ...server, bodies };
 }
 
-const post = (body: any): any => ({ method: 'POST', body, duplex: 'half' });
+const post = (body: any): any => ({ method: 'POST', body, duplex: 'half', idempotent: true });
 
 function withRetries(work) {
   return createPipeline({ retry: { maxRetries: 5, delay: 0 } }).execute(work);
@@ -219,7 +219,7 @@ it.each([
   const server = await serveUploads(503);
   const http = await bootClient({ baseUrl: server.url });
 
-  await withRetries(() => http.fetch('/', { method: 'POST', body }));
+  await withRetries(() => http.fetch('/', { method: 'PUT', body }));
 
   expect(server.bodies).toEqual([WHOLE, WHOLE]);
 });

@@ -1,4 +1,17 @@
-import { notSent } from './not-sent.js';
+import { unescape } from 'node:querystring';
+
+/** The arguments of `fetch` as one plain object. What `init` says wins over a `Request` in the first place. */
+export function requestOptions(target: string | URL | Request, init: RequestInit): RequestInit {
+  const own = init instanceof Request ? optionsOf(init) : init;
+  if (!(target instanceof Request)) return own;
+  const given = Object.entries(own).filter(([, value]) => value !== undefined);
+  return { ...optionsOf(target), ...Object.fromEntries(given) };
+}
+
+/** A `Request` has getters, which a spread passes over: it would go out as a GET with no body. */
+function optionsOf({ method, headers, body, signal, redirect, integrity }: Request): RequestInit {
+  return { method, headers, body, signal, redirect, integrity, duplex: 'half' };
+}
 
 /** Joins `path` to the base URL, whose own path, query and credentials are kept. */
 export function requestUrl(client: string, baseUrl: string | undefined, path: string | URL): URL {
@@ -46,4 +59,29 @@ function inheritCredentials(base: URL, url: URL): void {
   if (url.username) return;
   url.username = base.username;
   url.password = base.password;
+}
+
+/** The caller's headers, with the URL's credentials as Basic authorization unless they have their own. */
+export function requestHeaders(client: string, given: RequestInit['headers'], { username, password }: URL): Headers {
+  const headers = checkedHeaders(client, given);
+  if ((username || password) && !headers.has('authorization')) {
+    const credentials = Buffer.from(unescape(`${username}:${password}`));
+    headers.set('authorization', `Basic ${credentials.toString('base64')}`);
+  }
+  return headers;
+}
+
+function checkedHeaders(client: string, given: RequestInit['headers']): Headers {
+  try {
+    return new Headers(given);
+  } catch {
+    // The original error quotes the header's value.
+    throw notSent(client, 'a header has a name or value that HTTP does not allow, such as one with a line break');
+  }
+}
+
+/** No `reason` may repeat a URL or a header, which can hold a secret. */
+export function notSent(client: string, reason: string): TypeError {
+  const error = new TypeError(`HTTP client "${client}" did not send the request: ${reason}.`);
+  return Object.assign(error, { code: 'ERR_REQUEST_NOT_SENT' });
 }

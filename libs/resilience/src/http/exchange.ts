@@ -1,7 +1,14 @@
 import type { Dispatcher } from 'undici';
-import { addUndici8Callbacks, keepErrorCodes, whenConnected } from './fetch-handler.js';
-import { isMock } from './global-dispatcher.js';
-import type { Route } from './route.js';
+import { addUndici8Callbacks, keepErrorCodes, observe } from './fetch-handler.js';
+import type { Route } from './connections.js';
+import { isMock } from './internals/global-dispatcher.js';
+
+/** How long the server may be silent. */
+interface ReadTimeout {
+  readonly timeout: number;
+  /** While this attempt runs, its time limit holds instead. */
+  readonly yieldsTo: { readonly isAwaited: boolean } | undefined;
+}
 
 /** The dispatcher of one call of `fetch`. It passes each request on to the route, with the client's timeouts. */
 export class Exchange {
@@ -13,7 +20,7 @@ export class Exchange {
 
   constructor(
     private readonly route: Route,
-    private readonly readTimeout: number,
+    private readonly readTimeout: ReadTimeout,
     /** Kept here because `AbortSignal.any` holds them weakly, and a timeout that was collected never fires. */
     private readonly callerSignals: AbortSignal[],
   ) {
@@ -40,9 +47,13 @@ export class Exchange {
     this.requests++;
     keepErrorCodes(handler);
     this.startConnectTimer(handler);
+    const { timeout, yieldsTo } = this.readTimeout;
+    // undici's timeouts are fixed once the request is dispatched, so one that yields is kept here.
+    if (yieldsTo) startWatchdog(handler, timeout, () => yieldsTo.isAwaited);
     if (this.route.isForeign) addUndici8Callbacks(handler);
 
-    const timeouts = { headersTimeout: this.readTimeout, bodyTimeout: this.readTimeout };
+    const undicisTimeout = yieldsTo ? 0 : timeout;
+    const timeouts = { headersTimeout: undicisTimeout, bodyTimeout: undicisTimeout };
     return this.route.dispatcher.dispatch({ ...options, ...timeouts }, handler);
   }
 
@@ -56,13 +67,31 @@ export class Exchange {
     this.connectTimer = setTimeout(() => {
       this.connectTimedOut?.abort(connectTimeoutError(connectTimeout));
     }, connectTimeout);
-    whenConnected(handler, () => this.stopConnectTimer());
+    observe(handler, { onConnect: () => this.stopConnectTimer() });
+  }
+}
+
+/** Aborts the request once the server has been silent for `timeoutMs`, except while the watchdog is suspended. */
+function startWatchdog(handler: Dispatcher.DispatchHandler, timeoutMs: number, isSuspended: () => boolean): void {
+  let timer: NodeJS.Timeout | undefined;
+  const request = observe(handler, {
+    onConnect: () => (timer ??= setTimeout(check, timeoutMs).unref()),
+    onProgress: () => timer?.refresh(),
+    onEnd: () => clearTimeout(timer),
+  });
+
+  function check(): void {
+    if (isSuspended() || request.isPaused()) timer!.refresh();
+    else request.abort(timeoutError(request.hasHeaders ? 'Body' : 'Headers', timeoutMs));
   }
 }
 
 /** In the form that `fetch` gives undici's own, so that callers and `classify` see one kind of error. */
 function connectTimeoutError(timeoutMs: number): TypeError {
-  const cause = new Error(`Connect Timeout Error (timeout: ${timeoutMs}ms)`);
-  Object.assign(cause, { name: 'ConnectTimeoutError', code: 'UND_ERR_CONNECT_TIMEOUT' });
-  return new TypeError('fetch failed', { cause });
+  return new TypeError('fetch failed', { cause: timeoutError('Connect', timeoutMs) });
+}
+
+function timeoutError(phase: 'Connect' | 'Headers' | 'Body', timeoutMs: number): Error {
+  const error = new Error(`${phase} Timeout Error (timeout: ${timeoutMs}ms)`);
+  return Object.assign(error, { name: `${phase}TimeoutError`, code: `UND_ERR_${phase.toUpperCase()}_TIMEOUT` });
 }

@@ -1,0 +1,147 @@
+// What the retry, the hedge and the fallback share to keep an effect from happening twice.
+import { warnOnce } from '../call-safely.js';
+import type { CallSite } from '../engine/call.js';
+import type { Series } from '../engine/description.js';
+import type { Effect, KeyedRequest } from '../engine/effects.js';
+import type { LogLine } from '../engine/events.js';
+import { Policy } from '../engine/policy.js';
+import type { Scope } from '../engine/scope.js';
+import { PermanentError } from '../failure/permanent.error.js';
+import { markUncertain } from '../failure/uncertain-errors.js';
+
+declare module '../engine/events.js' {
+  interface PolicyEvents {
+    'nested-effect': NestedEffectEvent;
+  }
+}
+
+type Repeat = 'retry' | 'hedge' | 'fallback';
+
+/** A call that loops for days must not grow. Its further requests count as having no key. */
+const MOST_KEYS = 10_000;
+
+const NOT_REPEATED = { retry: 'is not retried', hedge: 'is not hedged', fallback: 'does not fall back' };
+const USE_OWN_KEY = "Make the key from your own data, such as the payment's id, so that every attempt sends the same.";
+
+/** Published when an effect under a call stops its retry, hedge or fallback, and once when a retry repeats a success. */
+export class NestedEffectEvent {
+  readonly type = 'nested-effect';
+
+  constructor(
+    readonly method: string,
+    /** The call that has `idempotent: false`, or the request. */
+    readonly nested: string,
+    readonly effect: 'uncertain' | 'succeeded',
+    /** The retry says `idempotent: true`, and went ahead. */
+    readonly retried: boolean,
+    /** What was stopped and why, and how to allow it. */
+    readonly message?: string,
+  ) {}
+
+  /** @internal */
+  toLogLine(): LogLine | undefined {
+    const { method, nested, effect, message } = this;
+    if (message === undefined) return undefined;
+    return {
+      level: 'warn',
+      source: `the effects under ${method}`,
+      message,
+      fields: { policy: method, nested, effect },
+    };
+  }
+}
+
+/** A policy that does a call's work again, or has something else do it. */
+export abstract class RepeatingPolicy extends Policy {
+  /** @internal */
+  declare readonly settings: { readonly idempotent?: boolean | undefined };
+  /** @internal */
+  abstract readonly repeat: Repeat;
+  /** @internal */
+  stoppedByEffects = 0;
+
+  /** @internal It has declared that the work checks before it acts. */
+  get ignoresEffects(): boolean {
+    return this.settings.idempotent === true;
+  }
+
+  /** @internal */
+  reportStop(site: CallSite, effect: Effect, advice = adviceOn(effect, this.repeat)): void {
+    const isDone = effect.state === 'done';
+    const reason = `${effect.name}, which is not idempotent, ${isDone ? 'has succeeded' : 'may have had its effect'}`;
+    const message = `${site.name} ${NOT_REPEATED[this.repeat]}, since ${reason}. ${advice}`;
+
+    this.stoppedByEffects++;
+    this.publish(
+      new NestedEffectEvent(site.name, effect.name, isDone ? 'succeeded' : 'uncertain', false, message),
+      site,
+    );
+    if (!this.onEvent && !site.onEvent) warnOnce(this, message);
+  }
+}
+
+function adviceOn({ kind }: Effect, repeat: Repeat): string {
+  const ifItChecks = `say idempotent: true on its ${repeat} if that checks before it acts`;
+  if (kind === 'marked') return `To allow it, ${ifItChecks}.`;
+  if (repeat === 'fallback')
+    return `To allow it, say idempotent: true on a request that is safe to repeat, or ${ifItChecks}.`;
+  return 'To allow it, send an Idempotency-Key, or say idempotent: true on a request that is safe to repeat.';
+}
+
+export function stoppedSeries(repeat: Repeat): Series<RepeatingPolicy> {
+  return {
+    name: `${repeat}_stopped_total`,
+    help: `Calls that got no ${repeat}, because an effect in them was done or uncertain.`,
+    value: ({ stoppedByEffects }) => stoppedByEffects,
+  };
+}
+
+/** The keys that the attempts of one call have sent. A key that is made anew in each attempt protects nothing. */
+export class SentKeys {
+  private readonly byAttempt = new Map<Scope, Map<string, Effect>>();
+
+  constructor(
+    private readonly policy: RepeatingPolicy,
+    private readonly site: CallSite,
+  ) {}
+
+  /** Throws if the request takes the place of another attempt's, under a new key. */
+  admit(effect: Effect, request: KeyedRequest, attempt: Scope): void {
+    const own = this.byAttempt.get(attempt) ?? new Map<string, Effect>();
+    const others = [...this.byAttempt.values()].filter((sent) => sent !== own);
+    const id = `${request.key} ${request.target}`;
+
+    const isNewKey = !own.has(id) && !others.some((sent) => sent.has(id));
+    const replaced = isNewKey ? findReplaced(request, own, others) : undefined;
+    if (replaced) throw this.refuse(replaced);
+
+    if (own.size >= MOST_KEYS) effect.keyed = undefined;
+    // A repeat that is refused must not hide the first request.
+    else if ((own.get(id)?.state ?? 'none') === 'none') own.set(id, effect);
+    this.byAttempt.set(attempt, own);
+  }
+
+  private refuse(replaced: Effect): Error {
+    this.policy.reportStop(this.site, replaced, `It came again under a new Idempotency-Key. ${USE_OWN_KEY}`);
+    const error = new PermanentError(
+      `${replaced.name} was not sent: an earlier attempt has sent it under another Idempotency-Key. ${USE_OWN_KEY}`,
+    );
+    markUncertain(error);
+    return error;
+  }
+}
+
+/** A request that this attempt has not sent again. While it has no answer, a body that differs proves nothing: it may hold the time. */
+function findReplaced(
+  request: KeyedRequest,
+  own: Map<string, Effect>,
+  others: Map<string, Effect>[],
+): Effect | undefined {
+  for (const sent of others) {
+    for (const [id, earlier] of sent) {
+      if (own.has(id) || earlier.state === 'none' || earlier.keyed?.target !== request.target) continue;
+      if (earlier.state !== 'done' || earlier.keyed.body === request.body) return earlier;
+    }
+  }
+  return undefined;
+}
