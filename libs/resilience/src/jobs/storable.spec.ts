@@ -1,5 +1,5 @@
 import { runInNewContext } from 'node:vm';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
 import { encodeArguments } from './storable.js';
 
@@ -48,6 +48,10 @@ describe("a job's arguments", () => {
     [{ amount: NaN }, 'argument 1 has NaN at "amount"'],
     [undefined, 'argument 1 has undefined'],
     [cycle, 'argument 1 has a cycle'],
+    [
+      Object.defineProperty({}, 'lazy', { enumerable: true, get: () => cycle.missing.field }),
+      'argument 1 cannot be read',
+    ],
     [JSON.parse('['.repeat(50_000) + ']'.repeat(50_000)), 'argument 1 has a cycle, or is nested too deep'],
   ])('are refused by position (%#)', (value, message) => {
     expect(() => encode('first', value, 'last')).toThrow(message);
@@ -62,6 +66,21 @@ describe("a job's arguments", () => {
     expect(encode('x'.repeat(256 * 1024 - 4))).toHaveLength(256 * 1024);
     expect(() => encode('x'.repeat(256 * 1024 - 3))).toThrow('the limit is 256 KB');
     expect(() => encode('é'.repeat(128 * 1024))).toThrow('the limit is 256 KB');
+  });
+
+  it.each([
+    ['alone', (value) => value],
+    ['inside an object', (value) => ({ files: [value] })],
+  ])('are refused before a Buffer %s is expanded', (_, wrap) => {
+    const buffer = Buffer.alloc(8);
+    const expand = jest.spyOn(buffer, 'toJSON');
+
+    expect(() => encode(wrap(buffer))).toThrow('has a value of type Buffer');
+    expect(expand).not.toHaveBeenCalled();
+  });
+
+  it('are refused in a short message when a key is huge', () => {
+    expect(() => encode({ ['k'.repeat(200_000)]: 1n })).toThrow(/^.{1,300}$/);
   });
 
   it('are refused without being walked to the end when they are vast', () => {

@@ -3,10 +3,13 @@ import { causes, propertyOf } from '../core/failure/causes.js';
 
 const LARGEST_BYTES = 256 * 1024;
 const TOO_LARGE = 'is too large: the limit is 256 KB of JSON in all. Store the data and pass its id';
+const DEEPEST = 1000;
+const TOO_DEEP = 'has a cycle, or is nested too deep';
+const LONGEST_KEY_SHOWN = 100;
 const MOST_CAUSES_DESCRIBED = 5;
 const LONGEST_DESCRIPTION = 1000;
 
-/** Stops `JSON.stringify` at the first thing that cannot be stored. */
+/** Stops the encoding at the first thing that cannot be stored. */
 class UnstorableError extends Error {}
 
 /** The arguments as JSON. What would not come back the same is refused, by its position. */
@@ -27,33 +30,57 @@ export function encodeArguments(label: string, args: readonly unknown[]): string
 /** The value as JSON, or the problem with it. */
 export function encode(value: unknown, mostBytes = LARGEST_BYTES): { json?: string; problem?: string } {
   try {
-    const json = JSON.stringify(value, strictReplacer(mostBytes));
+    const json = toJson(value, mostBytes);
     return Buffer.byteLength(json) > mostBytes ? { problem: TOO_LARGE } : { json };
   } catch (error) {
-    return { problem: error instanceof UnstorableError ? error.message : 'has a cycle, or is nested too deep' };
+    return { problem: error instanceof UnstorableError ? error.message : 'cannot be read' };
   }
 }
 
-/** It keeps a low estimate of the size, so that a huge value is refused before all of it has been written out. */
-function strictReplacer(mostBytes: number) {
+/**
+ * Checks each part before it writes it. `JSON.stringify` would call `toJSON` before any replacer, and so expand a
+ * Buffer to eight times its size.
+ */
+function toJson(root: unknown, mostBytes: number): string {
+  const ancestors = new Set<object>();
   let leastBytes = 0;
-  return function (this: Record<string, unknown>, key: string): unknown {
-    // From its holder, since the value that a replacer is given has been through `toJSON`.
-    const item = this[key];
-    const isProperty = key !== '' && !Array.isArray(this);
-    if (item === undefined && isProperty) return undefined;
 
-    const lossy = describeIfLossy(item);
+  function count(bytes: number): void {
+    leastBytes += bytes;
+    if (leastBytes > mostBytes) throw new UnstorableError(TOO_LARGE);
+  }
+
+  function write(value: unknown, key?: string | number): string {
+    const lossy = describeIfLossy(value);
     if (lossy) {
-      const place = key && ` at "${key}"`;
+      const place = key === undefined ? '' : ` at "${String(key).slice(0, LONGEST_KEY_SHOWN)}"`;
       throw new UnstorableError(`has ${lossy}${place}, which would not come back the same from JSON`);
     }
+    count(typeof value === 'string' ? value.length + 1 : 1);
+    if (typeof value !== 'object' || value === null) return JSON.stringify(value);
 
-    if (isProperty) leastBytes += key.length;
-    leastBytes += typeof item === 'string' ? item.length : 1;
-    if (leastBytes > mostBytes) throw new UnstorableError(TOO_LARGE);
-    return item;
-  };
+    if (ancestors.has(value) || ancestors.size === DEEPEST) throw new UnstorableError(TOO_DEEP);
+    ancestors.add(value);
+    const json = Array.isArray(value) ? writeArray(value) : writeObject(value as Record<string, unknown>);
+    ancestors.delete(value);
+    return json;
+  }
+
+  function writeArray(array: unknown[]): string {
+    // Unlike `map`, this visits holes.
+    return `[${Array.from(array, write).join()}]`;
+  }
+
+  function writeObject(object: Record<string, unknown>): string {
+    const properties: string[] = [];
+    for (const key of Object.keys(object)) {
+      const value = object[key];
+      if (value !== undefined) properties.push(`${write(key)}:${write(value, key)}`);
+    }
+    return `{${properties.join()}}`;
+  }
+
+  return write(root);
 }
 
 /** Undefined for a value that JSON gives back as it was. */

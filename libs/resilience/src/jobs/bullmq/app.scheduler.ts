@@ -11,9 +11,8 @@ import type { JobCatalog } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';
 import type { JobsSettings } from '../jobs-settings.js';
 import { logger } from '../logger.js';
-import { ScheduleNotes } from '../recurring/schedule-notes.js';
-import { publishScheduleGauges, reportOn, type ScheduleReport } from '../recurring/schedule-report.js';
-import { Ticker } from '../recurring/ticker.js';
+import { CronScheduler } from '../recurring/cron-scheduler.js';
+import { publishScheduleGauges, type ScheduleReport } from '../recurring/schedule-report.js';
 import { JobSupervisor } from '../run/job-supervisor.js';
 import { BullmqScheduler } from './bullmq.scheduler.js';
 import { publishJobGauges } from './job-metrics.js';
@@ -23,7 +22,7 @@ import { WorkerHost } from './worker-host.js';
 /** Runs the workers and the schedules for as long as the app does. A test that replaces this provider so starts none. */
 export class AppScheduler extends BullmqScheduler {
   private readonly worker: WorkerHost;
-  private readonly scheduleNotes: ScheduleNotes;
+  private cron: CronScheduler | undefined;
   private supervisor: JobSupervisor | undefined;
 
   constructor(
@@ -35,18 +34,18 @@ export class AppScheduler extends BullmqScheduler {
   ) {
     super(catalog, origins, store);
     this.worker = new WorkerHost(store, catalog, settings);
-    this.scheduleNotes = new ScheduleNotes((work) => store.use(() => work(store.driver.notes)));
   }
 
   onModuleInit(): void {
     this.catalog.discover();
-    const ticker = this.createTicker();
-    const supervisor = this.createSupervisor(ticker);
+    const cron = this.createCronScheduler();
+    this.cron = cron;
+    const supervisor = this.createSupervisor(cron);
     this.supervisor = supervisor;
 
     const metrics = this.app.get(Metrics);
     publishJobGauges(metrics, this.store, this.settings.queue);
-    publishScheduleGauges(metrics, () => this.reportOnSchedules(), this.store.report);
+    publishScheduleGauges(metrics, cron);
     supervisor.publishMetrics(metrics);
 
     const shutdown = this.app.get(Shutdown);
@@ -54,7 +53,7 @@ export class AppScheduler extends BullmqScheduler {
     shutdown.begun.addEventListener('abort', () => supervisor.dispatcher.stop());
     shutdown.onDrain((graceOver) => this.worker.drain(graceOver));
 
-    if (this.settings.worker.enabled) void this.workOnceStarted(supervisor, ticker, shutdown.begun);
+    if (this.settings.worker.enabled) void this.workOnceStarted(supervisor, cron, shutdown.begun);
   }
 
   /** Not awaited: with the store down the app still starts, and answers its probes. */
@@ -68,32 +67,41 @@ export class AppScheduler extends BullmqScheduler {
   }
 
   reportOnSchedules(): Promise<ScheduleReport[]> {
-    return reportOn(this.catalog.schedules.all, this.scheduleNotes);
+    return this.cron!.report();
   }
 
   /** A job may need whatever the app's own hooks set up. */
-  private async workOnceStarted(supervisor: JobSupervisor, ticker: Ticker, stopping: AbortSignal): Promise<void> {
+  private async workOnceStarted(supervisor: JobSupervisor, cron: CronScheduler, stopping: AbortSignal): Promise<void> {
     this.store.status.expectWorker();
     await this.app.get(Startup).finished;
     for (const key of this.catalog.schedules.unusedConfig) logger.warn(`${key} is the id of no @Recurring here`);
     supervisor.watch(() => {
       this.worker.work(supervisor, stopping);
-      void ticker.run(stopping);
+      void cron.run(stopping);
     });
   }
 
-  private createTicker(): Ticker {
-    return new Ticker({
+  private createCronScheduler(): CronScheduler {
+    const { store } = this;
+    const { notes } = store.driver;
+    return new CronScheduler({
       schedules: () => this.catalog.schedules.all,
-      notes: this.scheduleNotes,
-      enqueue: (schedule, tick) => this.enqueueTick(schedule, tick),
-      isUnfinished: (id) => this.isUnfinished(id),
-      report: this.store.report,
+      store: {
+        metadata: {
+          read: (...args) => store.use(() => notes.read(...args)),
+          add: (...args) => store.use(() => notes.add(...args)),
+          replace: (...args) => store.use(() => notes.replace(...args)),
+        },
+        now: () => store.use(() => store.driver.probe()),
+        enqueueTick: (schedule, tick) => this.enqueueTick(schedule, tick),
+        isUnfinished: (id) => this.isUnfinished(id),
+      },
+      onError: store.report,
       log: this.app.get(BoundedLog),
     });
   }
 
-  private createSupervisor(ticker: Ticker): JobSupervisor {
+  private createSupervisor(cron: CronScheduler): JobSupervisor {
     const { classifiers = [] } = this.app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
     return new JobSupervisor({
       catalog: this.catalog,
@@ -106,7 +114,7 @@ export class AppScheduler extends BullmqScheduler {
       giveUpAfter: this.settings.giveUpAfter,
       hungAfter: this.settings.worker.hungAfter,
       origins: this.origins,
-      onSuccess: (job) => ticker.noteSuccess(job),
+      onSuccess: (job) => cron.noteSuccess(job.id),
     });
   }
 }

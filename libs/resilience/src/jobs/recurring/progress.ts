@@ -9,10 +9,12 @@ export const CONFIRM_EVERY_MS = 5000;
 const ABANDONED_AFTER_MS = 3 * CONFIRM_EVERY_MS;
 /** A tick that a running replica finds later than this, after an outage of the store, counts as missed. */
 const MISSED_AFTER_MS = 60_000;
+/** A smaller step back of the store's clock, as after a failover, is waited out. */
+export const SET_BACK_AFTER_MS = 60_000;
 /** A new replica leaves the ticks from before its start to the others for this long. Only then were they missed. */
 const NEWCOMER_MS = 1000;
 
-/** How far a schedule has come. It is stored, and replicas replace it whole. Times are in milliseconds since 1970. */
+/** How far a schedule has come. It is stored, and replicas replace it whole. Times are on the store's clock. */
 export interface Progress {
   readonly timing: Timing;
   /** Since when it has had this timing. */
@@ -24,6 +26,8 @@ export interface Progress {
   /** Ticks to enqueue, oldest first. They are stored before that, so that every replica enqueues the same. */
   readonly due: readonly number[];
   readonly lastEnqueued?: number | undefined;
+  /** What `decidedUntil` was when the clock was set back, until the clock is there again. */
+  readonly setBackFrom?: number | undefined;
 }
 
 /** What one replica knows when it looks at a schedule. */
@@ -48,6 +52,26 @@ type Rules = Pick<Schedule, 'timetable' | 'missed' | 'overlap'>;
 export function firstProgress({ timetable }: Rules, replicaStartedAt: number): Progress {
   const since = replicaStartedAt;
   return { timing: timetable.timing, since, setByReplicaOf: replicaStartedAt, decidedUntil: since, due: [] };
+}
+
+/**
+ * The progress after a jump of the clock, or undefined if there has been none. We cannot tell which time was right.
+ * If the earlier, the schedule must go on from now. If the later, the clock jumps again, and no tick was missed.
+ */
+export function afterClockJump(stored: Progress, now: number): Progress | undefined {
+  const { decidedUntil, setBackFrom } = stored;
+  if (setBackFrom !== undefined && now >= setBackFrom) {
+    return { ...stored, decidedUntil: Math.max(decidedUntil, setBackFrom), setBackFrom: undefined };
+  }
+  if (decidedUntil - now < SET_BACK_AFTER_MS) return undefined;
+  return {
+    ...stored,
+    since: Math.min(stored.since, now),
+    setByReplicaOf: Math.min(stored.setByReplicaOf, now),
+    decidedUntil: now,
+    due: stored.due.filter((tick) => tick <= now),
+    setBackFrom: decidedUntil,
+  };
 }
 
 /** During a deploy the newest replica's timing holds. If that replica is gone, as after a rollback, the others' does. */

@@ -1,7 +1,7 @@
 import type { Metrics } from '../../metrics/metrics.js';
 import { waitAtMost } from '../../stores/timeouts.js';
 import type { Progress } from './progress.js';
-import type { ScheduleNotes, Success } from './schedule-notes.js';
+import { isFromTheFuture, type Success } from './schedule-records.js';
 import type { Schedule } from './schedule.js';
 import { Timetable, type Timing } from './timetable.js';
 
@@ -14,41 +14,35 @@ export interface ScheduleReport {
   readonly timing: Timing;
   readonly nextTick: number;
   readonly lastSuccess: Success | undefined;
-  /** The first tick that no success has followed. */
-  readonly owedSince: number;
+  /** How long ago the first tick fell that no success has followed. Negative while it lies ahead. */
+  readonly lateMs: number;
 }
 
-/** Leaves out the schedules that are turned off, or that no replica has begun. */
-export async function reportOn(schedules: Schedule[], notes: ScheduleNotes): Promise<ScheduleReport[]> {
-  if (schedules.length === 0) return [];
-  const [stored, successes] = await Promise.all([notes.readProgress(), notes.readSuccesses()]);
-  return schedules.flatMap((schedule) => {
-    const progress = stored.get(schedule.id)?.progress;
-    const report = progress && reportOf(schedule, progress, successes.get(schedule.id));
-    return report && report.nextTick < Infinity ? [report] : [];
-  });
-}
-
-function reportOf(schedule: Schedule, { timing, since }: Progress, lastSuccess: Success | undefined): ScheduleReport {
+export function reportOn(
+  schedule: Schedule,
+  progress: Progress,
+  success: Success | undefined,
+  now: number,
+): ScheduleReport {
+  const { timing, since } = progress;
   const timetable = schedule.timetable.is(timing) ? schedule.timetable : new Timetable(timing);
-  const owedSince = timetable.after(Math.max(since, lastSuccess?.tick ?? 0));
-  return { schedule, timing, nextTick: timetable.after(Date.now()), lastSuccess, owedSince };
+  const lastSuccess = success && isFromTheFuture(success, now) ? undefined : success;
+  const firstOwed = timetable.after(Math.max(since, lastSuccess?.tick ?? 0));
+  return { schedule, timing, nextTick: timetable.after(now), lastSuccess, lateMs: now - firstOwed };
 }
 
 /** With the store down, the gauges go on from its last answer. */
-export function publishScheduleGauges(
-  metrics: Metrics,
-  read: () => Promise<ScheduleReport[]>,
-  report: (error: unknown) => void,
-): void {
+export function publishScheduleGauges(metrics: Metrics, source: { report(): Promise<ScheduleReport[]> }): void {
   let last: ScheduleReport[] = [];
+  let readAt = 0;
   let reading: Promise<void> | undefined;
 
   async function refresh(): Promise<void> {
     try {
-      last = await read();
-    } catch (error) {
-      report(error);
+      last = await source.report();
+      readAt = performance.now();
+    } catch {
+      // The store's own gauge tells of that.
     }
     reading = undefined;
   }
@@ -71,6 +65,6 @@ export function publishScheduleGauges(
   gauge(
     'resilience_jobs_schedule_late_seconds',
     'The age of the first tick that no success has followed.',
-    ({ owedSince }) => Math.max(Date.now() - owedSince, 0),
+    ({ lateMs }) => Math.max(lateMs + performance.now() - readAt, 0),
   );
 }

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { decide, firstProgress, isOutdated, MOST_TICKS_DUE } from './progress.js';
+import { afterClockJump, decide, firstProgress, isOutdated, MOST_TICKS_DUE } from './progress.js';
 import { Schedule } from './schedule.js';
 
 const job: any = { label: 'Ledger.settle', type: 'Ledger.settle' };
@@ -43,6 +43,20 @@ describe('a schedule', () => {
   });
 
   it.each([
+    ['0 0/30 * * * *', '2027-01-01T01:00Z', ['2027-01-01T00:30', '2027-01-01T01:00']],
+    ['0 0 1/12 * * ?', '2027-01-02', ['2027-01-01T01:00', '2027-01-01T13:00']],
+    ['0 0 9 ? * MON', '2027-01-12', ['2027-01-04T09:00', '2027-01-11T09:00']],
+    ['0 0 9 1-7 * +MON', '2027-02-20', ['2027-01-04T09:00', '2027-02-01T09:00']],
+    ['@weekly', '2027-01-11', ['2027-01-03T00:00', '2027-01-10T00:00']],
+  ])('reads %s as Spring would', (cron, to, ticks) => {
+    expect(ticksOf({ cron }, '2027-01-01', to)).toEqual(ticks);
+  });
+
+  it.each([
+    [{ cron: '0 0 9 1-7 * MON' }, 'both day fields'],
+    [{ cron: ' 0 9 */2 * 1 ' }, 'write +1'],
+    [{ cron: '0 0 9 * * */2' }, 'Name the days'],
+    [{ cron: '0 0 9 * * 1/2' }, 'Name the days'],
     [{ cron: '61 * * * *' }, 'cannot use the cron expression "61 * * * *"'],
     [{ cron: '* * *' }, 'cannot use the cron expression'],
     [{ cron: '0 0 30 2 *' }, 'it never comes'],
@@ -127,6 +141,20 @@ describe("a schedule's progress", () => {
     const outdatedAfter = (silence) =>
       isOutdated(hourly(), stored, { now: START + silence, replicaStartedAt: START - DAY });
     expect([outdatedAfter(14 * SECOND), outdatedAfter(15 * SECOND)]).toEqual([true, false]);
+  });
+
+  it('waits out a small step back of the clock, and goes on from now after a large one', () => {
+    const stored = { ...firstProgress(hourly(), START), due: [START] };
+    expect(afterClockJump(stored, START - 30 * SECOND)).toBeUndefined();
+    expect(afterClockJump(stored, START - DAY)).toMatchObject({ decidedUntil: START - DAY, due: [] });
+  });
+
+  it('runs no past tick again when a clock that was set back returns', () => {
+    const schedule = hourly({ missed: 'run-all' });
+    const setBack = afterClockJump(firstProgress(schedule, START), START - DAY)!;
+    const now = START + HOUR;
+    const look = { now, replicaStartedAt: START - DAY, isLastUnfinished: false };
+    expect(iso(decide(schedule, afterClockJump(setBack, now)!, look)!.progress.due)).toEqual(['2027-01-01T01:00']);
   });
 
   it("tells its own jobs' ids from others", () => {

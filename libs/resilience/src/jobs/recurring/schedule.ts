@@ -77,11 +77,30 @@ function readTimetable(source: string, { cron, every, timeZone }: Timing): Timet
 
   try {
     const timetable = new Timetable({ cron, timeZone });
+    refuseAmbiguousDays(cron!);
     if (timetable.after(Date.now()) === Infinity) throw new Error('it never comes');
     return timetable;
   } catch (cause) {
     const why = (cause as Error).message.replace(/^CronPattern: |\.$/g, '');
     throw new TypeError(`${source}: cannot use the cron expression ${JSON.stringify(cron)}: ${why}.`, { cause });
+  }
+}
+
+/** Spring and Unix read these differently, and a wrong guess would run a job on the wrong days. */
+function refuseAmbiguousDays(cron: string): void {
+  const [dayOfMonth, , dayOfWeek] = cron.trim().split(/\s+/).slice(-3);
+  // A name, such as @daily.
+  if (dayOfMonth === undefined || dayOfWeek === undefined) return;
+
+  if (/(^|[,+])[^,-]*\//.test(dayOfWeek)) {
+    throw new Error("Spring's week begins on Monday and Unix's on Sunday. Name the days, as in MON,WED,FRI");
+  }
+  const isSet = (field: string): boolean => field !== '*' && field !== '?';
+  if (isSet(dayOfMonth) && isSet(dayOfWeek) && !dayOfWeek.startsWith('+')) {
+    throw new Error(
+      'it sets both day fields, of which Spring needs both to match and Unix either. ' +
+        `For both, write +${dayOfWeek}; for either, use two @Recurring`,
+    );
   }
 }
 

@@ -49,7 +49,13 @@ function cronTicks(expression: string, timezone: string | undefined): (time: num
   if (expression.includes(':')) throw new Error('it has a colon. Write 02:30 as "30 2 * * *"');
 
   // With this rule, "0 2,14 * * *" too runs once at each of its times when the clocks change.
+  // Sloppy ranges are Spring's, such as 0/30.
   const { Cron } = loadCroner();
-  const cron = new Cron(expression, { timezone, mode: '5-or-6-parts', fixedTimeRule: 'no-wildcard' });
+  const cron = new Cron(expression, {
+    timezone,
+    mode: '5-or-6-parts',
+    fixedTimeRule: 'no-wildcard',
+    sloppyRanges: true,
+  });
   return (time) => cron.nextRun(new Date(time))?.getTime() ?? Infinity;
 }
