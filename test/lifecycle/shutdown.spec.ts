@@ -122,9 +122,9 @@ describe('a shutdown', () => {
     expect(seen).toEqual([503, 'last error']);
   });
 
-  it("lets a call that began late finish before the app's onApplicationShutdown", async () => {
+  it("lets a call that began late finish before the app's onModuleDestroy", async () => {
     const order: string[] = [];
-    const { app, desk } = await boot({}, 'express', { onApplicationShutdown: () => order.push('pool closed') });
+    const { app, desk } = await boot({}, 'express', { onModuleDestroy: () => order.push('pool closed') });
     const late = () => desk.call(() => pause(300).then(() => order.push('late call')));
     void desk.call(() => pause(100)).then(late);
     await app.close();

@@ -15,12 +15,10 @@ import {
   VersioningType,
 } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
-import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
 import { RouterExecutionContext } from '@nestjs/core/router/router-execution-context.js';
 import {
   CircuitOpenError,
   ConcurrencyLimitExceededError,
-  ConcurrencyLimitInterceptor,
   currentAttempt,
   RateLimitExceededError,
   ResilienceRegistry,
@@ -66,20 +64,12 @@ const instances = {
 };
 const failWith = (error) => () => Promise.reject(error);
 
-// Ours take a shorter way on a route that has no other interceptor.
-const passOn = { intercept: (_context, next) => next.handle() };
-
-describe.each([
-  ['Express', 'express', []],
-  ['Fastify', 'fastify', []],
-  ["Express, with an interceptor of the app's", 'express', [passOn]],
-])('on %s', (_, adapter, interceptors) => {
+describe.each(['express', 'fastify'])('on %s', (adapter) => {
   async function boot(routes, given: any = {}) {
     const booted = await bootApp({
       adapter,
       controllers: [Reports],
       ...given,
-      setup: (app) => (app.useGlobalInterceptors(...interceptors), given.setup?.(app)),
       config: { ...instances, routes, ...given.config },
     });
     const limit = booted.app.get(ResilienceRegistry).policy('concurrencyLimit', 'reports');
@@ -257,6 +247,31 @@ describe.each([
       expect(await answer(true)).toBe('HttpException CircuitOpenError');
       expect(await answer(false)).toBe('CircuitOpenError undefined');
     });
+
+    it("from a guard reach the app's filter that fits them", async () => {
+      @Controller()
+      class Guarded {
+        @Get()
+        @UseGuards({ canActivate: failWith(new CircuitOpenError('cards', 2000)) })
+        read() {}
+      }
+      function filterFor(...types) {
+        @Catch(...types)
+        class Own {
+          catch(error, host) {
+            host.switchToHttp().getResponse().status(error.getStatus()).send(`${types.length} ${error.cause.name}`);
+          }
+        }
+        return new Own();
+      }
+      const setup = (app) => app.useGlobalFilters(filterFor(), filterFor(NotFoundException));
+      const { url } = await boot([], { controllers: [Guarded], setup });
+
+      const response = await fetch(url);
+
+      expect([response.status, response.headers.get('retry-after')]).toEqual([503, '2']);
+      expect(await response.text()).toBe('0 CircuitOpenError');
+    });
   });
 });
 
@@ -299,14 +314,11 @@ describe('resilience.routes', () => {
     expect(app.get(Reports).calls).toEqual(['7', '7', '7']);
   });
 
-  it('puts no interceptor on the other routes', async () => {
-    const { url } = await boot([{ match: 'POST /reports', concurrencyLimit: 'reports' }]);
-    const intercept = jest.spyOn(InterceptorsConsumer.prototype, 'intercept');
-    await fetch(`${url}/reports/7`);
-    await fetch(`${url}/reports`, { method: 'POST' });
-    const interceptorsRun = intercept.mock.calls.flatMap(([interceptors]) => interceptors);
-    intercept.mockRestore();
-    expect(interceptorsRun).toEqual([expect.any(ConcurrencyLimitInterceptor)]);
+  it('leaves the other routes of a controller alone', async () => {
+    const { app, url } = await boot([{ match: 'POST /reports', concurrencyLimit: 'reports' }]);
+    app.get(Reports).work = () => (currentAttempt() ? 'guarded' : 'unguarded');
+    expect(await (await fetch(`${url}/reports/7`)).text()).toBe('unguarded');
+    expect(await (await fetch(`${url}/reports`, { method: 'POST' })).text()).toBe('guarded');
   });
 
   it('protects every version of a path', async () => {

@@ -35,7 +35,7 @@ export class Ledger {
     return DONE;
   }
 
-  onApplicationShutdown() {
+  onModuleDestroy() {
     this.entries.push('pool closed');
   }
 }

@@ -148,6 +148,8 @@ describe('a shutdown', () => {
   it.each([
     ['gRPC', overGrpc],
     ['TCP', overTcp],
+    ['socket.io', overSocketIo],
+    ['ws', overWs],
   ])('serves %s for its delay, and then turns new requests away as safe to retry', async (_name, serve) => {
     const { app, call, ledger, logs } = await serve({ config: { shutdown: { delay: 500 } } });
     const reply = call('work');
@@ -161,6 +163,16 @@ describe('a shutdown', () => {
 
     expect(classify(refusal)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
     expect(await reply).toEqual(DONE);
+  });
+
+  it("does not wait for a socket.io client's long poll", async () => {
+    const { app, call, logs } = await overSocketIo({ transport: 'polling', config: { shutdown: { grace: '5s' } } });
+    await call('ping');
+    await sleep(50);
+
+    await app.close();
+
+    expect(logs.filter((line) => line.includes('grace is over'))).toEqual([]);
   });
 
   it('gives up on a handler that outlasts the grace, and says so', async () => {

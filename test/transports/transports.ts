@@ -82,9 +82,9 @@ async function bootGateway({ config = {}, setup }: any) {
   return { ...booted, ledger: ledgerOf(booted.app) };
 }
 
-export async function overSocketIo(options = {}) {
+export async function overSocketIo({ transport = 'websocket', ...options }: any = {}) {
   const booted = await bootGateway(options);
-  const socket = io(booted.url, { transports: ['websocket'], reconnection: false });
+  const socket = io(booted.url, { transports: [transport], reconnection: false });
   afterTest(() => socket.close());
   await once(socket as any, 'connect');
   const call = (name) => new Promise((resolve, reject) => socket.once('exception', reject).emit(name, {}, resolve));

@@ -53,8 +53,8 @@ export class ResilienceModule {
     this.runStartStep(() => {
       const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
       const routes = [...appRoutes(this.modules(), this.moduleRef.get(ApplicationConfig))];
-      this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
       this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
+      this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
     });
   }
 

@@ -3,7 +3,12 @@ import { callSafely } from '../core/call-safely.js';
 import type { PolicyEvent } from '../core/index.js';
 import type { JobFailedEvent } from './job-failed.event.js';
 
-export type ResilienceEvent = PolicyEvent | JobFailedEvent;
+/** Published once, when a shutdown's delay has passed and its grace begins: the time to end endless streams and loops. */
+interface ShutdownEvent {
+  readonly type: 'shutdown';
+}
+
+export type ResilienceEvent = PolicyEvent | JobFailedEvent | ShutdownEvent;
 
 /** rxjs rethrows a subscriber's error as an uncaught exception; a faulty listener must not end the process. */
 class SafeObservable<T> extends Observable<T> {

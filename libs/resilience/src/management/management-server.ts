@@ -2,34 +2,32 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Logger } from '@nestjs/common';
-import type { LoadedConfig } from '../config/load-config.js';
-import { type Endpoint, type OpenResponse, type OpenRoutes, PLAIN_TEXT } from './open-routes.js';
+import { type OpenResponse, type OpenRoutes, PLAIN_TEXT } from './open-routes.js';
 import { checkForClashes } from './route-clashes.js';
-import { tidyPath } from '../nest/internals/app-routes.js';
 
 const NOT_FOUND: OpenResponse = { status: 404, contentType: PLAIN_TEXT, body: 'Not Found' };
 
-/** Serves the probes and the metrics on `management.port`, if that is set. */
+/** Serves the probes and the metrics on `management.port`. */
 export class ManagementServer {
   private readonly logger = new Logger('Resilience');
   private server: Server | undefined;
 
   constructor(
-    private readonly config: LoadedConfig,
     private readonly routes: OpenRoutes,
+    private readonly port: number,
+    private readonly host: string | undefined,
   ) {}
 
   async open(): Promise<void> {
-    const { port, host } = this.config.settings.management;
     const { endpoints } = this.routes;
-    if (port === false || endpoints.length === 0 || this.server) return;
+    if (endpoints.length === 0 || this.server) return;
     checkForClashes(endpoints, []);
 
     const server = createServer((request, response) => void this.answer(request, response));
     // The port must not keep a script alive that has done its work, nor an app whose start has failed.
     server.unref();
     server.on('connection', (socket) => socket.unref());
-    await listen(server, port, host);
+    await listen(server, this.port, this.host);
     server.on('error', (error) => this.logger.error(`The management port failed: ${error.message}`));
     this.server = server;
 
@@ -48,16 +46,10 @@ export class ManagementServer {
   }
 
   private async answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const endpoint = this.endpointFor(request);
+    const endpoint = this.routes.endpointFor(request);
     const { status, contentType, body } = endpoint ? await endpoint.respond() : NOT_FOUND;
     response.writeHead(status, { 'Content-Type': contentType, 'Cache-Control': 'no-store' });
     response.end(body);
-  }
-
-  private endpointFor({ method, url = '' }: IncomingMessage): Endpoint | undefined {
-    if (method !== 'GET' && method !== 'HEAD') return undefined;
-    const [path = ''] = url.split('?');
-    return this.routes.endpoints.find((endpoint) => endpoint.path === tidyPath(path));
   }
 }
 

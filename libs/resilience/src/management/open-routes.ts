@@ -43,6 +43,12 @@ export class OpenRoutes {
     this.subtrees.push({ setting, path: tidyPath(path), middleware });
   }
 
+  endpointFor({ method, url = '' }: Pick<IncomingMessage, 'method' | 'url'>): Endpoint | undefined {
+    if (method !== 'GET' && method !== 'HEAD') return undefined;
+    const [path = ''] = url.split('?');
+    return this.endpoints.find((endpoint) => endpoint.path === tidyPath(path));
+  }
+
   /** Puts the routes on the app's own port, but for the endpoints that a management port serves. */
   mount(adapter: AbstractHttpAdapter, appRoutes: AppRoute[]): void {
     const hasManagementPort = this.config.settings.management.port !== false;

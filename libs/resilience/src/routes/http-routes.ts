@@ -1,29 +1,53 @@
+import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
-import { type AppRoute, isEventStream } from '../nest/internals/app-routes.js';
-import { EventStreamErrorInterceptor, toHttpError } from './http-errors.js';
-import { interceptRoutes, type RouteInterceptor, translateErrors } from './nest-hooks.js';
+import { Observable } from 'rxjs';
+import type { LoadedConfig } from '../config/load-config.js';
+import type { AppRoute } from '../nest/internals/app-routes.js';
+import { addForemostFilter, addOutermostInterceptor } from '../nest/internals/http-enhancers.js';
+import { PolicyErrorFilter, toHttpError } from './http-errors.js';
 import type { ProtectedRoutes } from './protected-routes.js';
-import { ConcurrencyLimitInterceptor, RetryInterceptor } from './route.interceptors.js';
+import type { RunningRequests } from './running-requests.js';
 
-/** Gives an app's routes their policies and their 503s and 504s. A request to a route with no policy meets none of it. */
-export class HttpRoutes {
+/** The one interceptor of every route: it applies the route's policies, maps their errors, and tells the shutdown. */
+export class HttpRoutes implements NestInterceptor {
+  private readonly mapErrors: boolean;
+  private adapter: AbstractHttpAdapter | undefined;
+
   constructor(
+    config: LoadedConfig,
+    private readonly app: ApplicationConfig,
     private readonly protectedRoutes: ProtectedRoutes,
-    private readonly appConfig: ApplicationConfig,
-    private readonly mapErrors: boolean,
-  ) {}
+    private readonly running: RunningRequests,
+  ) {
+    this.mapErrors = config.settings.mapErrors;
+  }
 
   /** Must come before Nest mounts the routes. */
   attach(adapter: AbstractHttpAdapter, routes: AppRoute[]): void {
+    this.adapter = adapter;
     this.protectedRoutes.attach(routes);
-    interceptRoutes(this.appConfig, (controller, handler) => [...this.interceptorsFor(controller, handler)]);
-    if (this.mapErrors) translateErrors(adapter, toHttpError);
+    this.running.mount(adapter);
+    addOutermostInterceptor(this.app, this);
+    if (this.mapErrors) addForemostFilter(this.app, new PolicyErrorFilter(adapter, this.app));
   }
 
-  private *interceptorsFor(controller: object, handler: object): Iterable<RouteInterceptor> {
-    const routes = this.protectedRoutes;
-    if (this.mapErrors && isEventStream(handler)) yield new EventStreamErrorInterceptor();
-    if (routes.gives('retry', controller, handler)) yield new RetryInterceptor(routes);
-    if (routes.gives('concurrencyLimit', controller, handler)) yield new ConcurrencyLimitInterceptor(routes);
+  /** By now load shedding has taken over the server's other listeners. */
+  onApplicationBootstrap(): void {
+    this.running.admitOnArrival(this.adapter?.getHttpServer());
+  }
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    if (context.getType() !== 'http') return next.handle();
+    const result = this.protectedRoutes.interceptorFor(context)?.intercept(context, next) ?? next.handle();
+
+    return new Observable((subscriber) => {
+      this.running.handlers++;
+      subscriber.add(() => this.running.handlers--);
+      return result.subscribe({
+        next: (value) => subscriber.next(value),
+        error: (error: unknown) => subscriber.error(this.mapErrors ? toHttpError(error, context) : error),
+        complete: () => subscriber.complete(),
+      });
+    });
   }
 }

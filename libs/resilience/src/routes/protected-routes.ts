@@ -1,10 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
-import type { Pipeline } from '../core/index.js';
+import type { LoadedConfig } from '../config/load-config.js';
 import type { PipelineCatalog, PolicyNames } from '../registry/pipeline-catalog.js';
 import { instancesKey } from '../registry/policy-settings.js';
 import { type AppRoute, isEventStream, routeKey, tidyPath } from '../nest/internals/app-routes.js';
+import { ConcurrencyLimitInterceptor, RetryInterceptor } from './route.interceptors.js';
 
+type RouteInterceptor = RetryInterceptor | ConcurrencyLimitInterceptor;
 type RouteKind = 'retry' | 'concurrencyLimit';
 type RouteSetting = { match: string } & { [Kind in RouteKind]?: string | undefined };
 
@@ -12,41 +14,34 @@ interface Protection {
   readonly setting: RouteSetting;
   readonly method: string;
   readonly handlerKey: string;
-  /** The outermost policy. Its interceptor runs the whole pipeline. */
-  readonly kind: RouteKind;
-  readonly pipeline: Pipeline;
+  readonly interceptor: RouteInterceptor;
 }
 
-/** Which pipelines `resilience.routes` gives to which handlers. */
+/** Which policies `resilience.routes` gives to which handlers. */
 export class ProtectedRoutes {
   /** By the controller's prototype. */
   private readonly byController = new Map<object, Protection[]>();
 
   constructor(
-    private readonly settings: readonly RouteSetting[],
+    private readonly config: LoadedConfig,
     private readonly catalog: PipelineCatalog,
   ) {}
 
   attach(routes: AppRoute[]): void {
-    if (this.settings.length > 0) this.catalog.declareAll();
-    for (const setting of this.settings) this.protect(setting, routes);
+    const settings = this.config.settings.routes;
+    if (settings.length > 0) this.catalog.declareAll();
+    for (const setting of settings) this.protect(setting, routes);
   }
 
-  /** Whether some request to this handler is for the interceptor of this kind. */
-  gives(kind: RouteKind, controller: object, handler: object): boolean {
-    const protections = this.byController.get(Object.getPrototypeOf(controller)) ?? [];
-    return protections.some((protection) => protection.kind === kind && protection.handlerKey === routeKey(handler));
-  }
-
-  find(context: ExecutionContext, kind: RouteKind): Pipeline | undefined {
+  interceptorFor(context: ExecutionContext): RouteInterceptor | undefined {
     const protections = this.byController.get(context.getClass().prototype);
-    if (!protections || context.getType() !== 'http') return undefined;
+    if (!protections) return undefined;
 
     const requested = context.getArgByIndex<IncomingMessage>(0).method!;
     const key = routeKey(context.getHandler());
     const fitting = protections.filter(({ handlerKey, method }) => handlerKey === key && serves(method, requested));
     const best = fitting.find(({ method }) => method === requested) ?? fitting[0];
-    return best?.kind === kind ? best.pipeline : undefined;
+    return best?.interceptor;
   }
 
   private protect(setting: RouteSetting, routes: AppRoute[]): void {
@@ -65,10 +60,10 @@ export class ProtectedRoutes {
     const names = this.policyNames(setting);
     if (!mayRetry) delete names.retry;
 
-    const kind = names.retry === undefined ? 'concurrencyLimit' : 'retry';
     const pipeline = this.catalog.create(`${method} ${path}`, names);
+    const interceptor = names.retry ? new RetryInterceptor(pipeline) : new ConcurrencyLimitInterceptor(pipeline);
     for (const route of fitting) {
-      this.add(route, { setting, method, handlerKey: routeKey(route.handler), kind, pipeline });
+      this.add(route, { setting, method, handlerKey: routeKey(route.handler), interceptor });
     }
   }
 

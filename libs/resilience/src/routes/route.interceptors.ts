@@ -1,64 +1,67 @@
-import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { EMPTY, from, ignoreElements, isObservable, lastValueFrom, Observable } from 'rxjs';
+import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
+import { Observable } from 'rxjs';
 import type { Pipeline } from '../core/index.js';
 import { guardStream } from '../decorators/guard-stream.js';
 import { isEventStream } from '../nest/internals/app-routes.js';
-import { guardRequest } from './guard-request.js';
-import type { Handle } from './nest-hooks.js';
-import type { ProtectedRoutes } from './protected-routes.js';
+import { raw } from './http-errors.js';
 
-/** Retries the GET and HEAD routes that `resilience.routes` gives a `retry`, each attempt under its limit. */
+/** Nobody will read this answer. As an `HttpException` it stays out of the error log; 499 is nginx's code for it. */
+const CLIENT_GONE = new HttpException('The client closed the request.', 499);
+
+/** Retries a GET or HEAD route that `resilience.routes` gives a `retry`, each attempt under its limit. */
 export class RetryInterceptor implements NestInterceptor {
   /** @internal */
-  constructor(private readonly routes: ProtectedRoutes) {}
+  constructor(private readonly pipeline: Pipeline) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const pipeline = this.routes.find(context, 'retry');
-    return pipeline ? guardHandler(pipeline, context, next) : next.handle();
-  }
-
-  /** @internal */
-  interceptAlone(context: ExecutionContext, handle: Handle): Promise<unknown> | undefined {
-    const pipeline = this.routes.find(context, 'retry');
-    return pipeline && guardRequest(pipeline, context, () => lastResultOf(handle));
+    return guardRequest(this.pipeline, context, next);
   }
 }
 
-/** Limits the routes that `resilience.routes` gives only a `concurrency-limit`. */
+/** Limits a route that `resilience.routes` gives only a `concurrency-limit`. */
 export class ConcurrencyLimitInterceptor implements NestInterceptor {
   /** @internal */
-  constructor(private readonly routes: ProtectedRoutes) {}
+  constructor(private readonly pipeline: Pipeline) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const pipeline = this.routes.find(context, 'concurrencyLimit');
-    if (!pipeline) return next.handle();
     // An event stream never settles by itself: it ends when its client goes.
-    if (isEventStream(context.getHandler())) return guardStream(pipeline, () => next.handle());
-    return guardHandler(pipeline, context, next);
-  }
-
-  /** @internal */
-  interceptAlone(context: ExecutionContext, handle: Handle): Promise<unknown> | undefined {
-    if (isEventStream(context.getHandler())) return undefined;
-    const pipeline = this.routes.find(context, 'concurrencyLimit');
-    return pipeline && guardRequest(pipeline, context, () => lastResultOf(handle));
+    if (isEventStream(context.getHandler())) return guardStream(this.pipeline, () => next.handle());
+    return guardRequest(this.pipeline, context, next);
   }
 }
 
-function guardHandler(pipeline: Pipeline, context: ExecutionContext, next: CallHandler): Observable<unknown> {
+/** A client that disconnects ends a wait, but never a running handler, which may be halfway through a write. */
+function guardRequest(pipeline: Pipeline, context: ExecutionContext, handler: CallHandler): Observable<unknown> {
   return new Observable((subscriber) => {
-    const handle = (): Promise<void> =>
-      new Promise((complete, error) =>
-        next.handle().subscribe({ next: (value) => subscriber.next(value), complete, error }),
-      );
-    return from(guardRequest(pipeline, context, handle))
-      .pipe(ignoreElements())
-      .subscribe(subscriber);
-  });
-}
+    const response = raw(context.switchToHttp().getResponse());
+    const stop = new AbortController();
+    let isRunning = false;
+    let isClientGone = false;
 
-/** An Observable's work is part of the attempt. Nest answers with its last value, or fails if it has none. */
-async function lastResultOf(handle: Handle): Promise<unknown> {
-  const result = await handle();
-  return isObservable(result) ? lastValueFrom(result, { defaultValue: EMPTY }) : result;
+    function onClose(): void {
+      isClientGone = true;
+      if (!isRunning) stop.abort(CLIENT_GONE);
+    }
+
+    function attempt(): Promise<void> {
+      isRunning = true;
+      return new Promise((complete, reject) => {
+        function fail(error: unknown): void {
+          isRunning = false;
+          if (isClientGone || response.headersSent) stop.abort(error);
+          reject(error);
+        }
+        handler.handle().subscribe({ next: (value) => subscriber.next(value), error: fail, complete });
+      });
+    }
+
+    if (response.destroyed) onClose();
+    else response.on('close', onClose);
+
+    pipeline.execute(attempt, { signal: stop.signal }).then(
+      () => subscriber.complete(),
+      (error: unknown) => subscriber.error(error),
+    );
+    return () => response.off('close', onClose);
+  });
 }

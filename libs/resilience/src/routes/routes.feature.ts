@@ -1,17 +1,20 @@
 import { ApplicationConfig } from '@nestjs/core';
-import type { LoadedConfig } from '../config/load-config.js';
+import { Shutdown } from '../lifecycle/shutdown.js';
+import { OpenRoutes } from '../management/open-routes.js';
+import { type Feature, provideClass } from '../nest/feature.js';
+import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { HttpRoutes } from './http-routes.js';
 import { ProtectedRoutes } from './protected-routes.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
-import type { Feature } from '../nest/feature.js';
+import { RunningRequests } from './running-requests.js';
 
-/** The policies of `resilience.routes`, and the HTTP answers to the library's errors. */
+/** The policies of `resilience.routes`, the HTTP answers to the library's errors, and requests at shutdown. */
 export function routesFeature(): Feature {
-  const inject = [RESILIENCE_CONFIG, PipelineCatalog, ApplicationConfig];
-  return { providers: [{ provide: HttpRoutes, inject, useFactory: createHttpRoutes }] };
-}
-
-function createHttpRoutes({ settings }: LoadedConfig, catalog: PipelineCatalog, app: ApplicationConfig): HttpRoutes {
-  return new HttpRoutes(new ProtectedRoutes(settings.routes, catalog), app, settings.mapErrors);
+  return {
+    providers: [
+      provideClass(ProtectedRoutes, RESILIENCE_CONFIG, PipelineCatalog),
+      provideClass(RunningRequests, Shutdown, OpenRoutes),
+      provideClass(HttpRoutes, RESILIENCE_CONFIG, ApplicationConfig, ProtectedRoutes, RunningRequests),
+    ],
+  };
 }

@@ -32,11 +32,7 @@ export class AppTransports {
 
   onApplicationBootstrap(): void {
     const resolvers = new GraphqlResolvers(this.shutdown.handlers, this.mapErrors);
-    for (const host of findSchemaHosts(this.modules)) {
-      resolvers.wrapAll(host);
-      // `GraphQLModule` stops its driver in `onModuleDestroy`, and Apollo's then closes the HTTP server.
-      this.shutdown.holdBackDestroyHooks();
-    }
+    for (const host of findSchemaHosts(this.modules)) resolvers.wrapAll(host);
   }
 
   onApplicationShutdown(): void {

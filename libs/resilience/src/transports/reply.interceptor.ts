@@ -10,7 +10,7 @@ import type { Transport } from './transport.js';
 interface App {
   /** By the type of Nest's execution context. */
   readonly transports: ReadonlyMap<string, Transport>;
-  readonly shutdown: { readonly isClosingServers: boolean };
+  readonly shutdown: { readonly isRefusing: boolean };
 }
 
 /** Turns a policy's uncaught error into its transport's own exception. It is no filter, so the app's filters run. */
@@ -36,7 +36,7 @@ export class ReplyInterceptor implements NestInterceptor {
     const transport = this.app?.transports.get(context.getType());
     if (!transport) return next.handle();
 
-    const action = this.app!.shutdown.isClosingServers ? transport.whileClosing(context) : 'handle';
+    const action = this.app!.shutdown.isRefusing ? transport.whileClosing(context) : 'handle';
     if (action === 'ignore') return NEVER;
     if (action === 'refuse') return throwError(() => transport.exceptionFor(SHUTTING_DOWN, context));
 

@@ -14,8 +14,7 @@ export async function loadWebSocketsTransport(): Promise<Transport> {
   const { WsException } = await import('@nestjs/websockets');
   return {
     isSoleRecipient: () => true,
-    // A socket's message may expect no reply.
-    whileClosing: () => 'handle',
+    whileClosing: () => 'refuse',
     exceptionFor(reply, context) {
       const payload = { status: 'error', ...reply };
       replies.add(payload);
