@@ -26,7 +26,7 @@ function boot(given) {
     statuses,
     // The tokens in jobs/api are there for every app.
     hasLoadedJobs: files.some((file) => /dist\/esm\/jobs\/(?!api\/)/.test(file)),
-    hasLoadedShedding: hasLoaded('dist/esm/load-shedding/'),
+    hasLoadedShedding: hasLoaded('dist/esm/load-shedding/load-shedding.js'),
     loadedOf: (packages: string[]) => packages.filter((name) => hasLoaded(`node_modules/${name}/`)),
   };
 }

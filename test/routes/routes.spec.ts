@@ -265,7 +265,7 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
         return new Own();
       }
       const setup = (app) => app.useGlobalFilters(filterFor(), filterFor(NotFoundException));
-      const { url } = await boot([], { controllers: [Guarded], setup });
+      const { url } = await boot([], { controllers: [Reports, Guarded], setup });
 
       const response = await fetch(url);
 

@@ -148,8 +148,6 @@ describe('a shutdown', () => {
   it.each([
     ['gRPC', overGrpc],
     ['TCP', overTcp],
-    ['socket.io', overSocketIo],
-    ['ws', overWs],
   ])('serves %s for its delay, and then turns new requests away as safe to retry', async (_name, serve) => {
     const { app, call, ledger, logs } = await serve({ config: { shutdown: { delay: 500 } } });
     const reply = call('work');
@@ -163,6 +161,21 @@ describe('a shutdown', () => {
 
     expect(classify(refusal)).toEqual({ transient: true, permanent: false, uncertain: false, mayHaveHappened: false });
     expect(await reply).toEqual(DONE);
+  });
+
+  it.each([
+    ['socket.io', overSocketIo],
+    ['ws', overWs],
+  ])('turns a message on %s away during the grace', async (_name, serve) => {
+    const { app, call, ledger } = await serve();
+    call('work').catch(() => {});
+    await untilBegun(ledger);
+
+    const closing = terminate(app);
+    const refusal = await eventually(() => failureOf(call('ping')));
+    await finishDuring(closing, ledger);
+
+    expect(refusal).toMatchObject({ code: 'SHUTTING_DOWN', mayHaveHappened: false });
   });
 
   it("does not wait for a socket.io client's long poll", async () => {
