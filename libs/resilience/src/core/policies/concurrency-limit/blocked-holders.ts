@@ -1,11 +1,11 @@
 import type { Permit } from '../../engine/permit.js';
-import type { Place } from '../../engine/waiting-line.js';
+import type { Waiter } from '../../engine/wait-queue.js';
 
 /** The slots of one limit whose holders wait on nested calls that queue for the same limit. */
 export class BlockedHolders {
   /** For each such slot, the number of those calls. */
   private readonly waitersBySlot = new Map<Permit, number>();
-  private readonly slotsByWaiter = new Map<Place, readonly Permit[]>();
+  private readonly slotsByWaiter = new Map<Waiter, readonly Permit[]>();
 
   get size(): number {
     return this.waitersBySlot.size;
@@ -17,12 +17,12 @@ export class BlockedHolders {
   }
 
   /** `slots` are those of the attempts that the waiter is nested under. */
-  addWaiter(waiter: Place, slots: readonly Permit[]): void {
+  addWaiter(waiter: Waiter, slots: readonly Permit[]): void {
     if (slots.length > 0) this.slotsByWaiter.set(waiter, slots);
     for (const slot of slots) this.waitersBySlot.set(slot, (this.waitersBySlot.get(slot) ?? 0) + 1);
   }
 
-  removeWaiter(waiter: Place): void {
+  removeWaiter(waiter: Waiter): void {
     for (const slot of this.slotsByWaiter.get(waiter) ?? []) {
       const others = (this.waitersBySlot.get(slot) ?? 0) - 1;
       if (others > 0) this.waitersBySlot.set(slot, others);

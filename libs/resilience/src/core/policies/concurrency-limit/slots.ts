@@ -2,7 +2,7 @@ import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
 import { Permit, type Result } from '../../engine/permit.js';
 import type { Policy } from '../../engine/policy.js';
-import { type Place, WaitingLine } from '../../engine/waiting-line.js';
+import { type Waiter, WaitQueue } from '../../engine/wait-queue.js';
 import { AdaptiveLimit } from './adaptive-limit.js';
 import { BlockedHolders } from './blocked-holders.js';
 import { ConcurrencyLimitExceededError } from './concurrency-limit.error.js';
@@ -33,7 +33,7 @@ export class Slots implements Guard, KeyState {
   readonly mayWait = true;
   active = 0;
   abandoned = 0;
-  private readonly queue: WaitingLine;
+  private readonly queue: WaitQueue;
   private readonly blocked = new BlockedHolders();
   private adaptive: AdaptiveLimit | undefined = undefined;
   private isAdmitting = false;
@@ -45,7 +45,7 @@ export class Slots implements Guard, KeyState {
     private readonly settings: ConcurrencyLimitSettings,
     private readonly counts: { refused: number },
   ) {
-    this.queue = new WaitingLine(policy.clock, {
+    this.queue = new WaitQueue(policy.clock, {
       dueAt: ({ since }) => Math.min(since + this.maxWait, this.giveUpAt),
       onDue: (waiter) => this.turnAway(waiter),
       onLeave: (waiter) => this.forget(waiter),
@@ -138,7 +138,7 @@ export class Slots implements Guard, KeyState {
     return undefined;
   }
 
-  private turnAway({ attempt, since }: Place): void {
+  private turnAway({ attempt, since }: Waiter): void {
     const hasWaitedItsMost = this.policy.clock.now() >= since + this.maxWait;
     this.refuse(attempt, hasWaitedItsMost ? 'max-wait' : 'abandoned');
   }
@@ -148,7 +148,7 @@ export class Slots implements Guard, KeyState {
     attempt.refuse(new ConcurrencyLimitExceededError(this.policy.name, reason));
   }
 
-  private forget(waiter: Place): void {
+  private forget(waiter: Waiter): void {
     this.blocked.removeWaiter(waiter);
     this.watchForStall();
   }

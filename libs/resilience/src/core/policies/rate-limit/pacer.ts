@@ -1,6 +1,6 @@
 import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { Policy } from '../../engine/policy.js';
-import { WaitingLine } from '../../engine/waiting-line.js';
+import { WaitQueue } from '../../engine/wait-queue.js';
 import { RateLimitExceededError } from './rate-limit.error.js';
 import type { RateLimitSettings } from './rate-limit.options.js';
 import { TokenBucket } from './token-bucket.js';
@@ -11,7 +11,7 @@ export type PacerCounts = { permitted: number; refused: number };
 export class Pacer implements Guard {
   readonly mayWait = true;
   readonly bucket: TokenBucket;
-  private readonly waiters: WaitingLine;
+  private readonly waiters: WaitQueue;
 
   constructor(
     private readonly policy: Policy,
@@ -20,7 +20,7 @@ export class Pacer implements Guard {
     private readonly counts?: PacerCounts,
   ) {
     this.bucket = new TokenBucket(settings, policy.clock.now());
-    this.waiters = new WaitingLine(policy.clock, {
+    this.waiters = new WaitQueue(policy.clock, {
       dueAt: () => this.bucket.refilledAt + this.bucket.waitFor(1),
       onDue: ({ attempt }) => this.admitWaiter(attempt),
     });

@@ -1,6 +1,6 @@
 import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { Policy } from '../../engine/policy.js';
-import { WaitingLine } from '../../engine/waiting-line.js';
+import { WaitQueue } from '../../engine/wait-queue.js';
 import type { PacerCounts } from './pacer.js';
 import type { Quota } from './quota.js';
 import { RateLimitExceededError } from './rate-limit.error.js';
@@ -15,7 +15,7 @@ export class SharedQuota implements Quota, Guard {
   /** A token is taken only as the work starts. One that was kept through a later queue would be spent too late. */
   readonly arrivals = ADMIT_ALL;
   readonly starts = this;
-  private readonly waiters: WaitingLine;
+  private readonly waiters: WaitQueue;
   private run: TokenRun = { nextAt: 0, count: 0, intervalMs: 0 };
   private receivedAt = -Infinity;
   private newestDeadline = -Infinity;
@@ -28,7 +28,7 @@ export class SharedQuota implements Quota, Guard {
     private readonly counts: PacerCounts,
     private readonly key: string | undefined,
   ) {
-    this.waiters = new WaitingLine(policy.clock, {
+    this.waiters = new WaitQueue(policy.clock, {
       dueAt: () => (this.run.count > 0 ? this.run.nextAt : Infinity),
       onDue: ({ attempt }) => this.admit(attempt),
     });

@@ -2,7 +2,7 @@ import type { GuardedAttempt } from '../../engine/attempt.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
 import { Policy, type PolicyOptions, type SettingsOf } from '../../engine/policy.js';
-import { WaitingLine } from '../../engine/waiting-line.js';
+import { WaitQueue } from '../../engine/wait-queue.js';
 import { positiveDuration } from '../../options/rules.js';
 import { type Duration, formatDuration } from '../../time/duration.js';
 
@@ -39,7 +39,7 @@ export class TimeLimitPolicy extends Policy {
   declare readonly settings: TimeLimitSettings;
   /** @internal */
   exceeded = 0;
-  private readonly running = new WaitingLine(this.clock, {
+  private readonly running = new WaitQueue(this.clock, {
     dueAt: ({ since }) => since + this.settings.duration,
     onDue: ({ attempt }) => this.expire(attempt),
   });

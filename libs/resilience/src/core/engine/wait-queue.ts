@@ -2,14 +2,14 @@ import type { Clock, Timer } from '../time/clock.js';
 import type { GuardedAttempt } from './attempt.js';
 import { Permit } from './permit.js';
 
-/** An attempt's place in a line. It carries its own links, so leaving from the middle takes constant time. */
-export class Place extends Permit {
-  ahead: Place | undefined = undefined;
-  behind: Place | undefined = undefined;
+/** An attempt in a queue. It carries its own links, so leaving from the middle takes constant time. */
+export class Waiter extends Permit {
+  ahead: Waiter | undefined = undefined;
+  behind: Waiter | undefined = undefined;
 
   constructor(
     /** Undefined once it has left. */
-    public line: WaitingLine | undefined,
+    public queue: WaitQueue | undefined,
     readonly attempt: GuardedAttempt,
     readonly since: number,
   ) {
@@ -17,65 +17,65 @@ export class Place extends Permit {
   }
 
   override answered(): void {
-    this.line?.remove(this);
+    this.queue?.remove(this);
   }
 }
 
-export interface LineRules {
-  /** When the first in line falls due, or Infinity. */
-  dueAt(first: Place): number;
-  /** It has fallen due, and has left the line. */
-  onDue(first: Place): void;
-  /** Any place has left the line, for whatever reason. */
-  onLeave?(place: Place): void;
+export interface QueueRules {
+  /** When the first falls due, or Infinity. */
+  dueAt(first: Waiter): number;
+  /** It has fallen due, and has left the queue. */
+  onDue(first: Waiter): void;
+  /** Any waiter has left the queue, for whatever reason. */
+  onLeave?(waiter: Waiter): void;
 }
 
 /**
  * Attempts in the order they came: waiting for a token, for a slot, or for their time limit.
  * They fall due in that order too, so one timer serves them all.
  */
-export class WaitingLine {
-  first: Place | undefined = undefined;
+export class WaitQueue {
+  first: Waiter | undefined = undefined;
   size = 0;
-  private last: Place | undefined = undefined;
+  private last: Waiter | undefined = undefined;
   private timer: Timer | undefined = undefined;
 
   constructor(
     private readonly clock: Clock,
-    private readonly rules: LineRules,
+    private readonly rules: QueueRules,
   ) {}
 
-  add(attempt: GuardedAttempt): Place {
-    const place = new Place(this, attempt, attempt.call.now(this.clock));
-    attempt.hold(place);
-    place.ahead = this.last;
-    if (this.last) this.last.behind = place;
-    else this.first = place;
-    this.last = place;
+  add(attempt: GuardedAttempt): Waiter {
+    const waiter = new Waiter(this, attempt, attempt.call.now(this.clock));
+    attempt.hold(waiter);
+    waiter.ahead = this.last;
+    if (this.last) this.last.behind = waiter;
+    else this.first = waiter;
+    this.last = waiter;
     this.size++;
 
     if (!this.timer || this.timer.mayBeLost?.()) this.rearm();
     else if (this.size === 1) this.timer.keepAlive(true);
-    return place;
+    return waiter;
   }
 
-  remove(place: Place): void {
-    const { ahead, behind } = place;
+  remove(waiter: Waiter): void {
+    const { ahead, behind } = waiter;
     if (ahead) ahead.behind = behind;
     else this.first = behind;
     if (behind) behind.ahead = ahead;
     else this.last = ahead;
-    place.line = undefined;
-    place.ahead = undefined;
-    place.behind = undefined;
+    waiter.queue = undefined;
+    waiter.ahead = undefined;
+    waiter.behind = undefined;
     this.size--;
 
     // The next call is likely to need the timer again, and a new one costs more than the rest of a call.
     if (this.size === 0) this.timer?.keepAlive(false);
-    this.rules.onLeave?.(place);
+    this.rules.onLeave?.(waiter);
   }
 
-  /** Call it when the first in line may fall due sooner than it would have. */
+  /** Call it when the first may fall due sooner than it would have. */
   rearm(): void {
     this.timer?.cancel();
     this.timer = undefined;
