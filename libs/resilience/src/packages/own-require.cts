@@ -16,4 +16,7 @@ export const LOADERS = {
 /** One of our own dependencies, which only a cron expression needs. */
 export const loadCroner = (): typeof import('croner') => require('croner');
 
+/** Another, which only an app with a config file needs. */
+export const loadYaml = (): typeof import('yaml') => require('yaml');
+
 export const ownRequire = require;

@@ -1,4 +1,5 @@
-import * as yaml from 'yaml';
+import type { CST, LineCounter, YAMLError } from 'yaml';
+import { loadYaml } from '../../packages/own-require.cjs';
 import { refuse } from '../config.error.js';
 import { adviceOn, PROPERTIES_LINE, USE_A_COLON } from '../hints/syntax.js';
 import type { Entry } from './entry.js';
@@ -8,10 +9,11 @@ const DEEPEST_NESTING = 200;
 
 /** The entries of each document of a YAML text. `file` is for messages. */
 export function parseDocuments(text: string, file: string): Entry[][] {
+  const { Composer } = loadYaml();
   const source = new YamlSource(text, file);
   const entries = new YamlEntries((offset) => source.placeOf(offset));
   // Repeated keys are judged later, with the other spellings; the parser's check is quadratic.
-  const composer = new yaml.Composer({ uniqueKeys: false });
+  const composer = new Composer({ uniqueKeys: false });
 
   const documents: Entry[][] = [];
   for (const document of composer.compose(source.tokens(), true)) {
@@ -23,7 +25,8 @@ export function parseDocuments(text: string, file: string): Entry[][] {
 
 /** A file's text, which knows its lines once its tokens have been read. */
 class YamlSource {
-  private readonly lines = new yaml.LineCounter();
+  private readonly yaml = loadYaml();
+  private readonly lines: LineCounter = new this.yaml.LineCounter();
 
   constructor(
     private readonly text: string,
@@ -36,10 +39,10 @@ class YamlSource {
   }
 
   /** `Parser.parse` with a limit on depth: the composer recurses, and V8 can abort where the stack ends. */
-  *tokens(): Generator<yaml.CST.Token> {
-    const parser = new yaml.Parser(this.lines.addNewLine);
+  *tokens(): Generator<CST.Token> {
+    const parser = new this.yaml.Parser(this.lines.addNewLine);
     this.lines.addNewLine(0);
-    for (const lexeme of new yaml.Lexer().lex(this.text)) {
+    for (const lexeme of new this.yaml.Lexer().lex(this.text)) {
       const finished = [...parser.next(lexeme)];
       yield* finished;
       if (finished.some(({ type }) => type === 'error')) break;
@@ -49,7 +52,7 @@ class YamlSource {
   }
 
   /** What the parser reports after the first slip is seldom real. */
-  refuseFirst(errors: yaml.YAMLError[]): void {
+  refuseFirst(errors: YAMLError[]): void {
     const offsets = errors.map(({ pos: [start] }) => start);
     const [first] = offsets.sort((one, other) => one - other);
     if (first === undefined) return;
