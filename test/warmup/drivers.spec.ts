@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import { withReplicas } from 'drizzle-orm/pg-core';
@@ -13,6 +14,19 @@ import { useDatabase } from './databases.js';
 import { DRIVERS } from './drivers.js';
 
 const provided = (useValue, provide: any = 'db') => ({ provide, useValue });
+
+const IDLE_TIMEOUT = 2000;
+/** Pools that close idle connections. mysql2 and Knex look for them once a second. */
+const CLOSING_IDLE: Record<string, [string, (url: string) => any][]> = {
+  postgres: [
+    ['pg with no min', (url) => new pg.Pool({ connectionString: url, idleTimeoutMillis: IDLE_TIMEOUT })],
+    [
+      'Knex with a min of 0',
+      (url) => knex({ client: 'pg', connection: url, pool: { min: 0, idleTimeoutMillis: IDLE_TIMEOUT } }),
+    ],
+  ],
+  mariadb: [['mysql2 with maxIdle', (uri) => mysql.createPool({ uri, maxIdle: 2, idleTimeout: IDLE_TIMEOUT })]],
+};
 
 for (const kind of ['postgres', 'mariadb'] as const) {
   describeWith(kind, `warming each driver on ${kind}`, () => {
@@ -52,17 +66,18 @@ for (const kind of ['postgres', 'mariadb'] as const) {
       for (const account of accounts) expect(await account.connections()).toHaveLength(5);
     });
 
-    if (kind === 'mariadb') {
-      it('warns of a mysql2 pool that drops idle connections', async () => {
-        const pool = mysql.createPool({ uri: (await database.account()).url, maxIdle: 2 });
-        afterTest(() => pool.end());
-        const { ready, warnings } = await bootWarming([provided(pool)]);
+    it.each(CLOSING_IDLE[kind])('keeps the warm connections of %s past its idle timeout', async (_name, open) => {
+      const account = await database.account();
+      const pool = open(account.url);
+      afterTest(() => pool.end?.() ?? pool.destroy());
+      await (await bootWarming([provided(pool)])).ready();
+      const warm = await account.connections();
 
-        await ready();
+      await sleep(IDLE_TIMEOUT + 1200);
 
-        expect(warnings()).toEqual([expect.stringContaining('Set its maxIdle to 5')]);
-      });
-    }
+      expect(warm.length).toBeGreaterThan(1);
+      expect(await account.connections()).toEqual(warm);
+    });
   });
 }
 
@@ -77,20 +92,19 @@ describeWith('postgres', 'how many connections are warmed', () => {
   }
 
   it.each([
-    ["the pool's minimum", { min: 7 }, {}, 7, 0],
-    ['five, with a warning that pg will drop them, when it has none', {}, {}, 5, 1],
-    ['five, with no warning, when idle ones are kept', { idleTimeoutMillis: 0 }, {}, 5, 0],
-    ['the setting, when there is one', { min: 8 }, { connections: 2 }, 2, 0],
-    ['never more than its maximum', { min: 3, max: 3 }, { connections: 20 }, 3, 0],
-    ['as many as a large pool wants', { min: 30, max: 30 }, {}, 30, 0],
-  ])('is %s', async (_title, options, settings, connections, warned) => {
+    ["the pool's minimum", { min: 7 }, {}, 7],
+    ['five, when it has none', {}, {}, 5],
+    ['the setting, when there is one', { min: 8 }, { connections: 2 }, 2],
+    ['never more than its maximum', { min: 3, max: 3 }, { connections: 20 }, 3],
+    ['as many as a large pool wants', { min: 30, max: 30 }, {}, 30],
+  ])('is %s', async (_title, options, settings, connections) => {
     const { account, pool } = await pgPool(options);
     const { ready, warnings } = await bootWarming([provided(pool)], settings);
 
     await ready();
 
     expect(await account.connections()).toHaveLength(connections);
-    expect(warnings()).toEqual(Array(warned).fill(expect.stringContaining('Set its min to 5')));
+    expect(warnings()).toEqual([]);
   });
 
   it('leaves out a connection that the app holds for good', async () => {

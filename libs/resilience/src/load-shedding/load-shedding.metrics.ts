@@ -1,5 +1,4 @@
-import type { Labels } from '../metrics/family.js';
-import type { Metrics } from '../metrics/metrics.js';
+import type { Labels, Metrics } from '../metrics/metrics.js';
 import type { Admission } from './admission.js';
 
 export function publishLoadSheddingMetrics(metrics: Metrics, admission: Admission): void {

@@ -1,11 +1,17 @@
 import type { Metric, Registry } from 'prom-client';
-import { type Aggregator, Family, type Labels, type Source } from './family.js';
-import { Histogram } from './histogram.js';
+import { type Aggregator, Family, type Labels, type Sample, type Source, withLabels } from './internals/family.js';
 
-export type { Histogram };
+export type { Labels };
 
-type Reading = readonly [labels: Labels, value: number];
-type Collect = () => Iterable<Reading> | Promise<Iterable<Reading>>;
+/** `counts[i]` is how many values fit the bucket `i` first. The last count is of those that fit none. */
+interface Distribution {
+  readonly counts: ArrayLike<number>;
+  readonly sum: number;
+}
+
+type Reading<Value> = readonly [labels: Labels, value: Value];
+/** Called at each scrape, so that the code that is measured keeps only plain counters. */
+type Collect<Value = number> = () => Iterable<Reading<Value>> | Promise<Iterable<Reading<Value>>>;
 
 /** Publishes one app's series, each with its `service` label. Without a registry, metrics are off. */
 export class Metrics {
@@ -24,14 +30,19 @@ export class Metrics {
     this.publish(new Family(name, help, 'counter', labelNames), sourceOf(collect));
   }
 
-  /** For values that come seldom; a hot path keeps its own counts and uses {@link publish}. */
-  histogram(name: string, help: string, labelNames: readonly string[], buckets: readonly number[]): Histogram {
-    const histogram = new Histogram(name, labelNames, buckets);
-    this.publish(new Family(name, help, 'histogram', labelNames), () => histogram.samples());
-    return histogram;
+  /** `buckets` are the upper bounds, without the last one, Infinity. */
+  histogram(
+    name: string,
+    help: string,
+    labelNames: readonly string[],
+    buckets: readonly number[],
+    collect: Collect<Distribution>,
+  ): void {
+    const source: Source = async () => histogramSamples(name, buckets, await collect());
+    this.publish(new Family(name, help, 'histogram', labelNames), source);
   }
 
-  publish(family: Family, source: Source): void {
+  private publish(family: Family, source: Source): void {
     if (!this.registry) return;
     const registered = registerOnce(this.registry, family);
     registered.sources.set(this.service, source);
@@ -57,4 +68,21 @@ function registerOnce(registry: Registry, family: Family): Family {
 
 function sourceOf(collect: Collect): Source {
   return async () => Array.from(await collect(), ([labels, value]) => ({ labels, value }));
+}
+
+function* histogramSamples(
+  name: string,
+  buckets: readonly number[],
+  readings: Iterable<Reading<Distribution>>,
+): Iterable<Sample> {
+  const bounds = [...buckets, '+Inf'];
+  for (const [labels, { counts, sum }] of readings) {
+    let total = 0;
+    for (const [bucket, le] of bounds.entries()) {
+      total += counts[bucket]!;
+      yield { metricName: `${name}_bucket`, labels: withLabels(labels, { le }), value: total };
+    }
+    yield { metricName: `${name}_sum`, labels, value: sum };
+    yield { metricName: `${name}_count`, labels, value: total };
+  }
 }

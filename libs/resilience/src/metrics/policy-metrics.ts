@@ -3,8 +3,7 @@ import { DURATION_BUCKETS } from '../core/engine/durations.js';
 import type { Policy } from '../core/engine/policy.js';
 import { DESCRIPTIONS } from '../core/policy-kinds.js';
 import type { AppPipeline, PipelineCatalog } from '../registry/pipeline-catalog.js';
-import { Family, histogramSamples, type Labels } from './family.js';
-import type { Metrics } from './metrics.js';
+import type { Labels, Metrics } from './metrics.js';
 
 type Reading = [labels: Labels, value: number];
 
@@ -12,9 +11,6 @@ interface Reader {
   readonly labelNames: string[];
   readonly read: () => Reading[];
 }
-
-const DURATION = 'resilience_call_duration_seconds';
-const DURATION_BOUNDS = DURATION_BUCKETS.map((ms) => ms / 1000);
 
 /** Publishes the series that each policy describes, and how long callers waited. */
 export function publishPolicyMetrics(metrics: Metrics, catalog: PipelineCatalog): void {
@@ -61,12 +57,13 @@ function outcomeReadings(label: string, labelValue: string, counts: Counts[]): R
 }
 
 function publishDurations(metrics: Metrics, catalog: PipelineCatalog): void {
-  const family = new Family(DURATION, 'How long callers waited, in all.', 'histogram', ['name']);
-  metrics.publish(family, function* () {
-    for (const [name, pipelines] of catalog.byName) {
-      const counts = DURATION_BOUNDS.map((_, bucket) => sum(pipelines, ({ durations }) => durations.counts[bucket]!));
+  const name = 'resilience_call_duration_seconds';
+  const buckets = DURATION_BUCKETS.filter(Number.isFinite).map((ms) => ms / 1000);
+  metrics.histogram(name, 'How long callers waited, in all.', ['name'], buckets, function* () {
+    for (const [method, pipelines] of catalog.byName) {
+      const counts = DURATION_BUCKETS.map((_, bucket) => sum(pipelines, ({ durations }) => durations.counts[bucket]!));
       const seconds = sum(pipelines, ({ durations }) => durations.total) / 1000;
-      yield* histogramSamples(DURATION, { name }, DURATION_BOUNDS, counts, seconds);
+      yield [{ name: method }, { counts, sum: seconds }];
     }
   });
 }

@@ -3,9 +3,9 @@ import type { Registry } from 'prom-client';
 import { publicReason } from '../config/public-reason.js';
 import { formatDuration } from '../core/time/duration.js';
 import type { OpenResponse } from '../management/open-routes.js';
-import { type Collector, collectorsOf, isOpenMetrics, type Snapshot } from './collectors.js';
+import { type Collector, collectorsOf, isOpenMetrics, type Snapshot } from './internals/collectors.js';
 import type { Metrics } from './metrics.js';
-import { writeText } from './write-text.js';
+import { writeText } from './time-slice.js';
 
 interface PromClient {
   readonly Registry: new (contentType: never) => Registry;

@@ -6,10 +6,10 @@ export interface Pool {
   readonly source: object;
   readonly min: number;
   readonly max: number;
-  /** How many idle connections it keeps for good. */
-  readonly keptIdle: number;
-  /** The driver's option that sets `keptIdle`. */
-  readonly keptIdleOption: string;
+  /** It closes idle connections beyond this many at once. */
+  readonly maxIdle: number;
+  /** It closes a connection that was idle for this long, while it has more than `min`. Infinity if it never does. */
+  readonly idleTimeout: number;
   /** Connections that the app is using or opening. */
   countBusy(): number;
   acquire(): PendingLease;

@@ -1,4 +1,5 @@
 import { ModulesContainer } from '@nestjs/core';
+import { Shutdown } from '../lifecycle/shutdown.js';
 import { Metrics } from '../metrics/metrics.js';
 import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { WarmupRegistry } from './warmup.registry.js';
@@ -9,7 +10,7 @@ export function warmupFeature(): Feature {
   return {
     providers: [
       provideClass(WarmupRegistry),
-      provideClass(WarmupService, RESILIENCE_CONFIG, WarmupRegistry, ModulesContainer, Metrics),
+      provideClass(WarmupService, RESILIENCE_CONFIG, WarmupRegistry, ModulesContainer, Metrics, Shutdown),
     ],
     exports: [WarmupRegistry],
   };

@@ -7,8 +7,9 @@ import { publicReason } from '../config/public-reason.js';
 import { TimeLimitExceededError, TimeLimitPolicy } from '../core/index.js';
 import { backoff } from '../core/policies/retry/backoff.js';
 import { formatDuration } from '../core/time/duration.js';
-import type { Histogram, Metrics } from '../metrics/metrics.js';
-import { planRounds, type Round } from './plan-rounds.js';
+import type { Shutdown } from '../lifecycle/shutdown.js';
+import type { Metrics } from '../metrics/metrics.js';
+import type { Round, Target } from './targets.js';
 import type { WarmupRegistry } from './warmup.registry.js';
 
 interface PoolState {
@@ -18,6 +19,8 @@ interface PoolState {
 }
 
 const BACKOFF = { delay: 200, multiplier: 2, maxDelay: 5000, jitter: '20%' };
+/** Node fires a timer of over 24 days at once. */
+const LONGEST_PAUSE = 3_600_000;
 const DURATION_BUCKETS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 const NOTHING_TO_WARM =
   'resilience.warmup is on, but no provider is a pool ' +
@@ -27,16 +30,19 @@ const NOTHING_TO_WARM =
 export class WarmupService {
   readonly pools = new Map<string, PoolState>();
   private readonly logger = new Logger('Warmup');
-  private readonly stopping = new AbortController();
+  private readonly secondsUntilWarm = new Map<string, number>();
+  private readonly stopping: AbortSignal;
 
   constructor(
     private readonly config: LoadedConfig,
     private readonly registry: WarmupRegistry,
     private readonly modules: ModulesContainer,
     private readonly metrics: Metrics,
+    shutdown: Shutdown,
   ) {
+    this.stopping = AbortSignal.any([shutdown.begun]);
     // Each pool listens, and there may be more than the ten at which Node warns.
-    setMaxListeners(0, this.stopping.signal);
+    setMaxListeners(0, this.stopping);
   }
 
   /** Whether readiness may pass. */
@@ -46,57 +52,75 @@ export class WarmupService {
     return states.every(hasFinishedRound);
   }
 
-  onApplicationBootstrap(): void {
+  async onApplicationBootstrap(): Promise<void> {
     this.registry.isClosed = true;
     const settings = this.config.settings.warmup;
     if (!settings.enabled) return;
 
-    const rounds = planRounds(this.registry.targets, this.modules, settings);
-    if (rounds.size === 0) throw new Error(NOTHING_TO_WARM);
+    const { findTargets } = await import('./targets.js');
+    const targets = findTargets(this.registry.targets, this.modules, settings);
+    if (targets.size === 0) throw new Error(NOTHING_TO_WARM);
 
-    const durations = this.publishMetrics();
-    for (const [name, round] of rounds) void this.warm(name, round, durations);
+    this.publishMetrics();
+    for (const [name, target] of targets) void this.warm(name, target);
   }
 
-  onModuleDestroy(): void {
-    this.stopping.abort();
+  private publishMetrics(): void {
+    const { metrics, pools } = this;
+    metrics.gauge(
+      'db_warmup_ready',
+      'Whether the pool has been warm: 1 or 0.',
+      ['pool'],
+      () => [...pools].map(([pool, { warm }]) => [{ pool }, Number(warm)]),
+      'min',
+    );
+    metrics.histogram('db_warmup_duration_seconds', 'Time until warm.', ['pool'], DURATION_BUCKETS, () =>
+      [...pools.keys()].map((pool) => [{ pool }, distributionOf(this.secondsUntilWarm.get(pool))]),
+    );
   }
 
-  private publishMetrics(): Histogram {
-    const readWarm = (): [{ pool: string }, number][] =>
-      [...this.pools].map(([pool, { warm }]) => [{ pool }, warm ? 1 : 0]);
-    this.metrics.gauge('db_warmup_ready', 'Whether the pool has been warm: 1 or 0.', ['pool'], readWarm, 'min');
-    return this.metrics.histogram('db_warmup_duration_seconds', 'Time until warm.', ['pool'], DURATION_BUCKETS);
-  }
-
-  private async warm(name: string, round: Round, durations: Histogram): Promise<void> {
+  private async warm(name: string, { warm, keepAlive }: Target): Promise<void> {
     this.pools.set(name, { warm: false });
-    durations.zero({ pool: name });
     const startedAt = performance.now();
-
-    const isWarm = await this.repeatUntilWarm(name, round);
+    const isWarm = await this.repeatUntilWarm(name, warm);
     if (!isWarm) return;
 
     this.pools.set(name, { warm: true });
-    durations.observe({ pool: name }, (performance.now() - startedAt) / 1000);
+    this.secondsUntilWarm.set(name, (performance.now() - startedAt) / 1000);
     this.logger.log(`"${name}" is warm.`);
+    if (keepAlive) await this.keepAlive(keepAlive.ping, keepAlive.interval);
   }
 
   /** False if the app stops first. */
   private async repeatUntilWarm(name: string, round: Round): Promise<boolean> {
-    const { signal } = this.stopping;
-    const timeLimit = new TimeLimitPolicy({ duration: this.config.settings.warmup.timeout });
-    for (let retry = 0; !signal.aborted; retry++) {
+    for (let retry = 0; !this.stopping.aborted; retry++) {
       try {
-        await timeLimit.execute((attempt) => round(attempt.signal), { signal });
+        await this.run(round);
         return true;
       } catch (error) {
-        if (signal.aborted) return false;
+        if (this.stopping.aborted) return false;
         this.noteFailure(name, reasonFor(error));
       }
-      await sleepUnlessAborted(backoff(BACKOFF, retry, Math.random()), signal);
+      await this.pause(backoff(BACKOFF, retry, Math.random()));
     }
     return false;
+  }
+
+  private async keepAlive(ping: Round, interval: number): Promise<void> {
+    while (await this.pause(interval)) {
+      // The app's own queries report an outage, and readiness must not fail for one.
+      await this.run(ping).catch(() => {});
+    }
+  }
+
+  private run(round: Round): Promise<unknown> {
+    const timeLimit = new TimeLimitPolicy({ duration: this.config.settings.warmup.timeout });
+    return timeLimit.execute(({ signal }) => round(signal), { signal: this.stopping });
+  }
+
+  /** False if the app stops first. The timer does not keep the process alive. */
+  private pause(ms: number): Promise<boolean> {
+    return sleep(Math.min(ms, LONGEST_PAUSE), true, { signal: this.stopping, ref: false }).catch(() => false);
   }
 
   /** Logs a new reason, rather than each round. */
@@ -115,7 +139,9 @@ function reasonFor(error: unknown): string {
   return publicReason(error);
 }
 
-/** The timer does not keep the process alive. */
-function sleepUnlessAborted(ms: number, signal: AbortSignal): Promise<void> {
-  return sleep(ms, undefined, { signal, ref: false }).catch(() => {});
+/** A pool becomes warm once, so its histogram has one value at most. */
+function distributionOf(seconds: number | undefined): { counts: number[]; sum: number } {
+  const bounds = [...DURATION_BUCKETS, Infinity];
+  const fitting = bounds.find((bound) => seconds !== undefined && seconds <= bound);
+  return { counts: bounds.map((bound) => Number(bound === fitting)), sum: seconds ?? 0 };
 }

@@ -1,4 +1,4 @@
-import type { Registry } from 'prom-client';
+import type { Metric, Registry } from 'prom-client';
 
 /** One metric with its values, as prom-client's `get()` gives it. */
 export interface Snapshot {
@@ -44,4 +44,11 @@ async function collectAlone(registry: Registry, metric: object): Promise<Snapsho
   const view: Registry = Object.create(registry, { getMetricsAsArray: { value: () => [metric] } });
   const [snapshot] = await view.getMetricsAsJSON();
   return snapshot!;
+}
+
+/** A metric that gives what has already been collected, for a registry to write. */
+export function asMetric(snapshot: Snapshot): Metric {
+  // It gives itself as its values, since an OpenMetrics registry renames a counter before it asks for them.
+  const metric = { ...snapshot, get: (): Snapshot => metric };
+  return metric as unknown as Metric;
 }

@@ -12,8 +12,8 @@ export function knexPool(client: Client): Pool {
     source: pool,
     min: pool.min,
     max: pool.max,
-    keptIdle: pool.min,
-    keptIdleOption: 'pool.min',
+    maxIdle: Infinity,
+    idleTimeout: pool.idleTimeoutMillis,
     countBusy: () => pool.numUsed(),
     acquire: () => acquire(client, pool),
   };

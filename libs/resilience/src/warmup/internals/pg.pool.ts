@@ -16,8 +16,8 @@ export function pgPool(source: object): Pool {
     source,
     min,
     max,
-    keptIdle: idleTimeoutMillis ? min : Infinity,
-    keptIdleOption: 'min',
+    maxIdle: Infinity,
+    idleTimeout: idleTimeoutMillis || Infinity,
     countBusy: () => pool.totalCount - pool.idleCount,
     acquire: () => acquire(pool),
   };

@@ -1,37 +1,44 @@
-import { Logger } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import type { ResilienceSettings } from '../config/resilience.schema.js';
 import { fillPool } from './fill-pool.js';
-import { findPools, type NamedPool } from './find-pools.js';
+import { findPools, type NamedPool } from './internals/find-pools.js';
+import type { Pool } from './pool.js';
 
 /** One try at warming a target. */
 export type Round = (signal: AbortSignal) => PromiseLike<unknown>;
+
+export interface Target {
+  readonly warm: Round;
+  /** For a pool that would close its warm connections once they are idle. */
+  readonly keepAlive?: { readonly interval: number; readonly ping: Round };
+}
 
 type Settings = ResilienceSettings['warmup'];
 type Queryable = { query?(sql: string): PromiseLike<unknown> };
 
 const DEFAULT_CONNECTIONS = 5;
+/** A pool with a shorter idle timeout is meant to keep nothing open. */
+const SHORTEST_IDLE_TIMEOUT = 1000;
 
 /** What to warm, by name: the targets of `WarmupRegistry`, and the pools among the app's providers. */
-export function planRounds(
+export function findTargets(
   registered: Map<string, object>,
   modules: ModulesContainer,
   settings: Settings,
-): Map<string, Round> {
-  const rounds = new Map<string, Round>();
+): Map<string, Target> {
+  const targets = new Map<string, Target>();
   const pools: NamedPool[] = [];
   for (const [name, target] of registered) {
     const found = findPools(name, target);
-    if (found.length === 0) rounds.set(name, plainRound(name, target, settings.query));
+    if (found.length === 0) targets.set(name, { warm: plainRound(name, target, settings.query) });
     pools.push(...found);
   }
   pools.push(...poolsOfProviders(modules));
 
   for (const { name, pool } of withoutRepeats(pools)) {
-    const freeName = firstFreeName(name, rounds);
-    rounds.set(freeName, poolRound({ name: freeName, pool }, settings));
+    targets.set(firstFreeName(name, targets), poolTarget(pool, settings));
   }
-  return rounds;
+  return targets;
 }
 
 function* poolsOfProviders(modules: ModulesContainer): Iterable<NamedPool> {
@@ -63,13 +70,19 @@ function firstFreeName(wanted: string, taken: Map<string, unknown>): string {
   return name;
 }
 
-function poolRound({ name, pool }: NamedPool, { connections, query }: Settings): Round {
+function poolTarget(pool: Pool, { connections, query }: Settings): Target {
   const asked = connections ?? (pool.min || DEFAULT_CONNECTIONS);
-  const wanted = Math.min(asked, pool.max);
-  if (pool.keptIdle < wanted) {
-    new Logger('Warmup').warn(`"${name}" will drop its warm connections. Set its ${pool.keptIdleOption} to ${wanted}.`);
-  }
-  return (signal) => fillPool(pool, wanted, query, signal);
+  const wanted = Math.min(asked, pool.max, pool.maxIdle);
+  const warm: Round = (signal) => fillPool(pool, wanted, query, signal);
+  const { idleTimeout } = pool;
+  if (wanted <= pool.min || idleTimeout === Infinity || idleTimeout < SHORTEST_IDLE_TIMEOUT) return { warm };
+
+  const ping: Round = async (signal) => {
+    const idle = wanted - pool.countBusy();
+    // Not the app's own query, which may be costly or have an effect.
+    if (idle > 0) await fillPool(pool, idle, 'SELECT 1', signal);
+  };
+  return { warm, keepAlive: { interval: idleTimeout / 3, ping } };
 }
 
 /** For a registered target that is no pool. */

@@ -1,4 +1,4 @@
-import { SAMPLES_PER_STEP, timeSlice } from './time-slice.js';
+import { SAMPLES_PER_STEP, timeSlice } from '../time-slice.js';
 
 export type Labels = Readonly<Record<string, string | number>>;
 
@@ -11,7 +11,7 @@ export interface Sample {
 
 export type Source = () => Iterable<Sample> | Promise<Iterable<Sample>>;
 
-export type MetricType = 'counter' | 'gauge' | 'histogram';
+type MetricType = 'counter' | 'gauge' | 'histogram';
 
 /**
  * How prom-client's `AggregatorRegistry` combines the values of a cluster's workers. Only an amount that each worker
@@ -30,8 +30,8 @@ interface Collected {
 }
 
 /**
- * A metric that prom-client reads at scrape time. Its own classes want a call for each event, which costs
- * as much as a guarded call, and a histogram of theirs cannot be given its counts.
+ * A metric that prom-client reads at scrape time. It has the shape of prom-client's own, whose histogram cannot be
+ * given its counts: it wants a call for each value, which costs as much as a guarded call.
  */
 export class Family {
   /** By service, since two apps may publish into one registry. */
@@ -63,25 +63,7 @@ export class Family {
   reset(): void {}
 }
 
-/** `counts[i]` is how many values fit `bounds[i]` first. The last bound is Infinity. */
-export function* histogramSamples(
-  name: string,
-  labels: Labels,
-  bounds: readonly number[],
-  counts: ArrayLike<number>,
-  sum: number,
-): Iterable<Sample> {
-  let total = 0;
-  for (const [bucket, bound] of bounds.entries()) {
-    total += counts[bucket]!;
-    const le = bound < Infinity ? bound : '+Inf';
-    yield { metricName: `${name}_bucket`, labels: withLabels(labels, { le }), value: total };
-  }
-  yield { metricName: `${name}_sum`, labels, value: sum };
-  yield { metricName: `${name}_count`, labels, value: total };
-}
-
 /** `{ ...labels, key }` is slow in V8, and a scrape does this for every series. */
-function withLabels(labels: Labels, more: Labels): Labels {
+export function withLabels(labels: Labels, more: Labels): Labels {
   return Object.assign({}, labels, more);
 }

@@ -10,13 +10,15 @@ type DriverPool = mysql.Pool & { _allConnections: Queue; _freeConnections: Queue
 /** mysql2's callback pool, which its promise pool wraps. */
 export function mysql2Pool(source: object): Pool {
   const pool = source as DriverPool;
-  const { connectionLimit = 0, maxIdle = connectionLimit } = pool.config;
+  const { connectionLimit = 0, maxIdle = connectionLimit, idleTimeout = Infinity } = pool.config;
+  // Only then does it look for idle connections, and `idleTimeout` holds for all of them, also within `maxIdle`.
+  const closesIdle = maxIdle < connectionLimit;
   return {
     source,
     min: 0,
     max: connectionLimit || Infinity,
-    keptIdle: maxIdle < connectionLimit ? maxIdle : Infinity,
-    keptIdleOption: 'maxIdle',
+    maxIdle: closesIdle ? maxIdle : Infinity,
+    idleTimeout: closesIdle ? idleTimeout : Infinity,
     countBusy: () => pool._allConnections.length - pool._freeConnections.length,
     acquire: () => acquire(pool),
   };

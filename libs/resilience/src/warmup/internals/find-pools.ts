@@ -1,7 +1,7 @@
-import { knexPool } from './drivers/knex.pool.js';
-import { mysql2Pool } from './drivers/mysql2.pool.js';
-import { pgPool } from './drivers/pg.pool.js';
-import type { Pool } from './pool.js';
+import { knexPool } from './knex.pool.js';
+import { mysql2Pool } from './mysql2.pool.js';
+import { pgPool } from './pg.pool.js';
+import type { Pool } from '../pool.js';
 
 export interface NamedPool {
   readonly name: string;
