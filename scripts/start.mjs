@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 
 const { HOST = '127.0.0.1', PORT = '3000', SMS_PORT = '0', SMS_BASE_URL, DATA_DIR = '.data/clinic' } = process.env;
+// Named, since the clinic's own default is refused on a machine that looks like a server.
+const { DATABASE_URL = 'embedded' } = process.env;
 const children = [];
 let stopping = false;
 
@@ -61,7 +63,7 @@ async function start() {
   const provider = SMS_BASE_URL ?? (await run('sms-provider', { PORT: SMS_PORT, JOURNAL_FILE }));
   if (stopping) return;
   console.log('Starting the clinic. Its first start takes longer, since it makes the database.');
-  const clinic = await run('clinic', { SMS_BASE_URL: provider, SMS_SIMULATOR: String(!SMS_BASE_URL) });
+  const clinic = await run('clinic', { DATABASE_URL, SMS_BASE_URL: provider, SMS_SIMULATOR: String(!SMS_BASE_URL) });
 
   console.log(`
   Front desk      ${clinic}/
