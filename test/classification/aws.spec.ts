@@ -4,7 +4,7 @@ import { describe, expect, it } from '@jest/globals';
 import { afterTest } from '../support/cleanup.js';
 import { serve } from '../support/http-server.js';
 import { freePort } from '../support/servers.mjs';
-import { expectFailure, IN_DOUBT, PERMANENT, SAFE_TO_RETRY } from './outcomes.js';
+import { ANSWER_IN_DOUBT, expectFailure, IN_DOUBT, PERMANENT, SAFE_TO_RETRY } from './outcomes.js';
 
 // Under jest, Node's own errors fail `instanceof Error`, and the SDK would replace them with a bare message.
 Object.defineProperty(Error, Symbol.hasInstance, {
@@ -58,10 +58,13 @@ describe('the errors of the AWS SDK', () => {
     await expectFailure(send(`http://127.0.0.1:${await freePort()}`), SAFE_TO_RETRY);
   });
 
-  it("throttling of the SDK's own second request leaves the first in doubt", async () => {
-    const { url, requests } = await dynamo(drop, throttle);
+  it.each([
+    ['throttling', throttle, IN_DOUBT],
+    ['a false condition', answer(400, 'ConditionalCheckFailedException'), ANSWER_IN_DOUBT],
+  ])("%s of the SDK's own second request leaves the first in doubt", async (_what, reply, expected) => {
+    const { url, requests } = await dynamo(drop, reply);
 
-    await expectFailure(send(url, { maxAttempts: 2 }), IN_DOUBT);
+    await expectFailure(send(url, { maxAttempts: 2 }), expected);
 
     expect(requests).toHaveLength(2);
   });

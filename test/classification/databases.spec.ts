@@ -1,15 +1,17 @@
 import { beforeEach, describe, expect, it } from '@jest/globals';
 import { PrismaPg } from '@prisma/adapter-pg';
+import knex from 'knex';
 import mysql from 'mysql2/promise';
 import { RetryPolicy } from 'nestjs-resilience-starter';
 import pg from 'pg';
+import { Sequelize } from 'sequelize';
 import { DataSource } from 'typeorm';
 import { afterTest } from '../support/cleanup.js';
 import { describeWith } from '../support/needs.js';
 import { startRelay } from '../support/relay.mjs';
 import { eventually, freePort, startPgbouncer } from '../support/servers.mjs';
 import { useDatabase } from '../warmup/databases.js';
-import { breakerAfterFiveFailures, expectFailure, IN_DOUBT, NEITHER, SAFE_TO_RETRY } from './outcomes.js';
+import { BAD_DATA, breakerAfterFiveFailures, expectFailure, IN_DOUBT, NEITHER, SAFE_TO_RETRY } from './outcomes.js';
 
 const CONNECT_TIMEOUT = 1500;
 const ignore = () => {};
@@ -26,6 +28,19 @@ async function typeOrm(options) {
   return (sql) => source.query(sql);
 }
 
+function viaKnex(client, connection) {
+  const log = { warn: ignore, error: ignore };
+  const database = knex({ client, connection, log, pool: { min: 0, max: 1 } });
+  afterTest(() => database.destroy());
+  return (sql) => database.raw(sql);
+}
+
+function viaSequelize(url, dialectOptions) {
+  const database = new Sequelize(url, { logging: false, pool: { max: 1 }, dialectOptions });
+  afterTest(() => database.close().catch(ignore));
+  return (sql) => database.query(sql);
+}
+
 // Each gives a function that runs SQL on one connection, so that a transaction can span its calls.
 const CLIENTS = {
   postgres: {
@@ -34,6 +49,8 @@ const CLIENTS = {
       return (sql) => pool.query(sql);
     },
     TypeORM: (url) => typeOrm({ type: 'postgres', url, connectTimeoutMS: CONNECT_TIMEOUT }),
+    Knex: (url) => viaKnex('pg', { connectionString: url, connectionTimeoutMillis: CONNECT_TIMEOUT }),
+    Sequelize: (url) => viaSequelize(url, { connectionTimeoutMillis: CONNECT_TIMEOUT }),
     "Prisma's adapter": async (url) => {
       const adapter = await new PrismaPg(pgPool(url)).connect();
       return (sql) => adapter.executeRaw({ sql, args: [], argTypes: [] });
@@ -46,13 +63,15 @@ const CLIENTS = {
       return (sql) => pool.query(sql);
     },
     TypeORM: (url) => typeOrm({ type: 'mariadb', url, connectTimeout: CONNECT_TIMEOUT }),
+    Knex: (url) => viaKnex('mysql2', { uri: url, connectTimeout: CONNECT_TIMEOUT }),
+    Sequelize: (url) => viaSequelize(url.replace(/^\w+/, 'mysql'), { connectTimeout: CONNECT_TIMEOUT }),
   },
 };
 
 const SHORT_LOCK_WAIT = { postgres: "SET lock_timeout = '50ms'", mariadb: 'SET innodb_lock_wait_timeout = 0' };
 const SHORT_STATEMENTS = { postgres: "SET statement_timeout = '100ms'", mariadb: 'SET max_statement_time = 0.1' };
 const READ_ONLY = { postgres: 'SET default_transaction_read_only = on', mariadb: 'SET SESSION TRANSACTION READ ONLY' };
-const BAD_DATA = {
+const BAD_STATEMENTS = {
   postgres: [
     ['a duplicate key', 'INSERT INTO accounts VALUES (1, 0)'],
     ['a malformed UUID', "SELECT 'not-a-uuid'::uuid"],
@@ -174,11 +193,11 @@ for (const kind of ['postgres', 'mariadb'] as const) {
       it('a duplicate key and bad SQL are neither transient nor permanent', async () => {
         const { run } = await connected();
 
-        await expectFailure(run('INSERT INTO accounts VALUES (1, 0)'), NEITHER);
+        await expectFailure(run('INSERT INTO accounts VALUES (1, 0)'), BAD_DATA);
         await expectFailure(run('SELEKT'), NEITHER);
       });
 
-      it.each(BAD_DATA[kind])('five requests with %s leave the breaker closed', async (_what, sql) => {
+      it.each(BAD_STATEMENTS[kind])('five requests with %s leave the breaker closed', async (_what, sql) => {
         const { run } = await connected();
 
         expect(await breakerAfterFiveFailures(() => run(sql))).toBe('closed');
@@ -221,8 +240,33 @@ for (const kind of ['postgres', 'mariadb'] as const) {
         const query = () => pool.query('SELECT $1::int + $2::int', [1]);
 
         await expect(query()).rejects.toMatchObject({ code: '08P01' });
-        await expectFailure(query(), NEITHER);
+        await expectFailure(query(), BAD_DATA);
         expect(await breakerAfterFiveFailures(query)).toBe('closed');
+      });
+
+      it('a session that was ended for idling in a transaction had no effect', async () => {
+        const client = await new pg.Client((await database.account()).url).connect();
+        const ended = new Promise((_resolve, reject) => client.on('error', reject));
+        await client.query(`BEGIN; SET LOCAL idle_in_transaction_session_timeout = 20; ${charge(1)}`);
+
+        await expectFailure(ended, SAFE_TO_RETRY);
+
+        await expect(ended).rejects.toMatchObject({ code: '25P03' });
+        expect(await charges()).toEqual([0, 0]);
+      });
+
+      it("a query that finds Knex's or Sequelize's pool full was not sent", async () => {
+        const { url } = await database.account();
+        const pool = { min: 0, max: 1 };
+        const builder = knex({ client: 'pg', connection: url, pool, log: { warn: ignore } });
+        const sequelize = new Sequelize(url, { logging: false, pool });
+        afterTest(() => Promise.all([builder.destroy(), sequelize.close()]));
+        for (const held of [await builder.transaction(), await sequelize.transaction()]) afterTest(() => held.commit());
+        builder.client.pool.acquireTimeoutMillis = 50;
+        (sequelize.connectionManager as any).pool.acquireTimeoutMillis = 50;
+
+        await expectFailure(builder.raw(charge(1)), SAFE_TO_RETRY);
+        await expectFailure(sequelize.query(charge(1)), SAFE_TO_RETRY);
       });
 
       describeWith('pgbouncer', 'behind PgBouncer', () => {

@@ -5,7 +5,7 @@ import { RetryPolicy } from 'nestjs-resilience-starter';
 import { afterTest } from '../support/cleanup.js';
 import { startRelay } from '../support/relay.mjs';
 import { freePort } from '../support/servers.mjs';
-import { expectFailure, IN_DOUBT, NEITHER, PERMANENT, SAFE_TO_RETRY } from './outcomes.js';
+import { expectFailure, IN_DOUBT, NEITHER, PERMANENT } from './outcomes.js';
 
 const PATH = '/Bank/Charge';
 const asIs = (bytes) => bytes;
@@ -13,7 +13,7 @@ const asIs = (bytes) => bytes;
 async function bank(handle) {
   const server = new grpc.Server();
   const calls: unknown[] = [];
-  const onCall = (call, reply) => handle(reply, calls.push(call));
+  const onCall = (call, reply) => (calls.push(call), handle(reply, call));
   server.register(PATH, onCall, asIs, asIs, 'unary');
   const port = await promisify(server.bindAsync).call(server, '127.0.0.1:0', grpc.ServerCredentials.createInsecure());
   afterTest(() => server.forceShutdown());
@@ -52,14 +52,14 @@ describe('the errors of grpc-js', () => {
     expect(calls).toHaveLength(attempts);
   });
 
-  it('a refused connection is safe to retry', async () => {
-    await expectFailure(charge(await freePort()), SAFE_TO_RETRY);
-  });
-
-  it('a server that passes on its own refused connection is in doubt', async () => {
+  it('a refused connection is in doubt, since a server that passes on its own gives the same error', async () => {
     const closed = await freePort();
-    const { port, calls } = await bank((reply) => charge(closed).catch(reply));
+    const { port, calls } = await bank((reply, call) => {
+      call.sendMetadata(new grpc.Metadata());
+      return charge(closed).catch(reply);
+    });
 
+    await expectFailure(charge(closed), IN_DOUBT);
     await expectFailure(charge(port), IN_DOUBT);
 
     expect(calls).toHaveLength(1);

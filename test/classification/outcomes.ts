@@ -5,6 +5,8 @@ export const SAFE_TO_RETRY = { transient: true, permanent: false, uncertain: fal
 export const IN_DOUBT = { transient: true, permanent: false, uncertain: true, mayHaveHappened: true };
 export const PERMANENT = { transient: false, permanent: true, uncertain: false, mayHaveHappened: true };
 export const NEITHER = { transient: false, permanent: false, uncertain: true, mayHaveHappened: true };
+export const BAD_DATA = { transient: false, permanent: false, uncertain: false, mayHaveHappened: true };
+export const ANSWER_IN_DOUBT = { ...PERMANENT, uncertain: true };
 export const NEVER_SENT = { transient: false, permanent: false, uncertain: false, mayHaveHappened: false };
 
 /** Expects `call` to fail so. The error is part of the comparison, so that a failing test shows it. */

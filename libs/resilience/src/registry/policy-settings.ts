@@ -86,7 +86,7 @@ export class PolicySettings {
   /** Where the value that `resolve` gives to an option was written. A group's option has a path of two. */
   sourceOf(kind: Kind, name: string, source: string, written: Options, path: string[]): string {
     const { section, decorator, instance } = this.layersOf(kind, name, source, written);
-    const isIn = (layer: Options): boolean => path.reduce(propertyOf, layer as unknown) !== undefined;
+    const isIn = (layer: Options): boolean => propertyOf(layer, ...path) !== undefined;
     const lineUnder = (parent: string): string =>
       this.config.origins.get([parent, ...path.map(kebabCase)].join('.'))?.source ?? 'the config';
 

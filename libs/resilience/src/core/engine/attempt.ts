@@ -5,6 +5,7 @@ import { Context, type Work } from './context.js';
 import type { Effect } from './effects.js';
 import type { Outcome, Permit } from './permit.js';
 import { markCallNeverMade, type PolicyError, unmarkCallNeverMade } from './policy.error.js';
+import { watchRedirects } from './redirects.js';
 import { beginEffect, captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
 
 /** A policy that admits one attempt at a time: now, later, or not at all. */
@@ -105,6 +106,7 @@ export class Attempt implements Run, GuardedAttempt {
     } catch (error) {
       return refuse(error);
     }
+    watchRedirects(effect);
     if (!noting) return this.runWork();
 
     this.callerContext = captureContext();

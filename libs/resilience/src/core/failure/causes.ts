@@ -1,13 +1,18 @@
 /** A getter can make up causes without end. */
 export const MOST_CAUSES = 1000;
 
-/** Reads a property of anything that may be thrown, even where reading throws. */
-export function propertyOf(value: unknown, key: string | symbol): unknown {
+/** Reads a property of anything that may be thrown, or a path of them, even where reading throws. */
+export function propertyOf(value: unknown, ...path: (string | symbol)[]): unknown {
   try {
-    return (value as Record<string | symbol, unknown> | undefined)?.[key];
+    for (const key of path) value = (value as Record<string | symbol, unknown> | undefined)?.[key];
+    return value;
   } catch {
     return undefined;
   }
+}
+
+export function matches(pattern: RegExp, text: unknown): boolean {
+  return typeof text === 'string' && pattern.test(text);
 }
 
 /** For any other look at a thrown value: even `instanceof` throws on a revoked proxy. */
@@ -19,12 +24,13 @@ export function unlessItThrows<T>(look: () => T): T | undefined {
   }
 }
 
-/** The error that this one wraps. TypeORM and Prisma each have their own place for it. */
+/** The error that this one wraps. TypeORM, Prisma and Sequelize each have their own place for it. */
 export function causeOf(error: unknown): unknown {
   return (
     propertyOf(error, 'cause') ??
     propertyOf(error, 'driverError') ??
-    propertyOf(propertyOf(error, 'meta'), 'driverAdapterError')
+    propertyOf(error, 'meta', 'driverAdapterError') ??
+    (matches(/^Sequelize/, propertyOf(error, 'name')) ? propertyOf(error, 'parent') : undefined)
   );
 }
 

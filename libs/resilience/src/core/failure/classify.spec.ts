@@ -21,6 +21,7 @@ it.each([
   ['undefined', undefined, 'neither'],
   ['a PermanentError around a reset', new PermanentError('no', { cause: reset }), 'permanent, but uncertain'],
   ['a PermanentError around a 402', new PermanentError('no', { cause: errorWith({ status: 402 }) }), 'permanent'],
+  ['a 429 around a reset', errorWith({ status: 429, cause: reset }), 'transient'],
   ['a 503 around a PermanentError', errorWith({ status: 503, cause: permanent }), 'transient'],
   ['a wrapper around a wrapper around a refusal', { cause: { cause: refused } }, 'transient, with no effect'],
   ["TypeORM's wrapper", { driverError: reset }, 'transient'],

@@ -1,8 +1,8 @@
 import { causeOf, membersOf, MOST_CAUSES } from './causes.js';
 import { askClassifiers, type Classification, type Classifiers, overrule } from './classifier.js';
-import { type Failure, isTransient, isUncertain } from './failure.js';
+import { type Failure, inDoubt, isTransient, isUncertain } from './failure.js';
 import { retryAfterOf } from './retry-after.js';
-import { recognize } from './shapes.js';
+import { hadEarlierRequest, recognize } from './shapes.js';
 import { isMarkedUncertain } from './uncertain-errors.js';
 
 const UNKNOWN: Failure = { kind: 'other', mayHaveHappened: true };
@@ -23,11 +23,7 @@ export function classify(error: unknown): Classification {
 /** @internal */
 export function failureOf(error: unknown, classifiers: Classifiers = []): Failure {
   const failure = judge(error, classifiers, new Map()) ?? UNKNOWN;
-  return isMarkedUncertain(error) ? inDoubt(failure) : failure;
-}
-
-function inDoubt({ kind }: Failure): Failure {
-  return { kind, mayHaveHappened: true, uncertain: true };
+  return isMarkedUncertain(error) ? inDoubt(failure.kind) : failure;
 }
 
 function judge(
@@ -42,16 +38,18 @@ function judge(
   const answer = askClassifiers(classifiers, error);
   const members = membersOf(error).map((member) => judge(member, classifiers, judged) ?? UNKNOWN);
   const cause = judge(causeOf(error), classifiers, judged);
-  const ours = withCause(combine(recognize(error), members), cause);
+  const last = withCause(combine(recognize(error), members), cause);
+  const ours = last && hadEarlierRequest(error) ? inDoubt(last.kind) : last;
   const failure = answer ? overrule(ours ?? UNKNOWN, answer) : ours;
   judged.set(error, failure);
   return failure;
 }
 
-/** The outer error decides, but a 400 of the app's own that wraps a timeout is no answer from the other side. */
+/** The outer error decides, but a 400 or a 429 of the app's own that wraps a timeout is no answer from the other side. */
 function withCause(own: Failure | undefined, cause: Failure | undefined): Failure | undefined {
   if (!own) return cause;
-  return own.mayHaveHappened && cause && isUncertain(cause) ? inDoubt(own) : own;
+  const provesNoEffect = !own.mayHaveHappened && own.kind !== 'throttled';
+  return !provesNoEffect && cause && isUncertain(cause) ? inDoubt(own.kind) : own;
 }
 
 /** An aggregate is permanent only if all its members are, and had no effect only if none had. */
@@ -62,7 +60,7 @@ function combine(own: Failure | undefined, members: Failure[]): Failure | undefi
   const mayBeBorrowed = kind === 'socket-timeout' || kind === 'connection-lost';
   const saysSoItself = own?.mayHaveHappened === true && !mayBeBorrowed;
   const failure = { kind, mayHaveHappened: saysSoItself || members.some((member) => member.mayHaveHappened) };
-  return own?.uncertain || members.some(isUncertain) ? inDoubt(failure) : failure;
+  return own?.uncertain || members.some(isUncertain) ? inDoubt(failure.kind) : failure;
 }
 
 function mostHopeful(members: Failure[]): Failure {

@@ -12,7 +12,7 @@ export function describeError(error: unknown): string {
 }
 
 function wordsFor(error: unknown): string[] {
-  const className = propertyOf(propertyOf(error, 'constructor'), 'name');
+  const className = propertyOf(error, 'constructor', 'name');
   return [className, propertyOf(error, 'code'), statusOf(error)]
     .filter((word) => typeof word === 'string' || typeof word === 'number')
     .map(String)

@@ -2,9 +2,29 @@ import type { Rule } from '../options/rules.js';
 import { causes, propertyOf, unlessItThrows } from './causes.js';
 import type { Classifiers } from './classifier.js';
 import { failureOf } from './classify.js';
-import { isTransient } from './failure.js';
-import { JAVA_NAMES, javaTest } from './java-names.js';
-import { recognize } from './shapes.js';
+import { type FailureKind, isTransient } from './failure.js';
+import { recognize, statusOf } from './shapes.js';
+
+type Test = (error: unknown) => boolean;
+
+function ofKind(...kinds: FailureKind[]): Test {
+  return (error) => kinds.some((kind) => kind === recognize(error)?.kind);
+}
+
+/** The Java exceptions that Spring configs list most, as the Node errors that mean the same. */
+const JAVA_NAMES: Readonly<Record<string, Test>> = {
+  'java.net.ConnectException': ofKind('connect'),
+  'java.net.SocketTimeoutException': ofKind('socket-timeout'),
+  'java.io.IOException': ofKind('connect', 'connection-lost', 'socket-timeout'),
+  'java.util.concurrent.TimeoutException': ofKind('timeout', 'socket-timeout'),
+  'org.springframework.dao.TransientDataAccessException': ofKind('database'),
+  'org.springframework.web.client.HttpServerErrorException': (error) => (statusOf(error) ?? 0) >= 500,
+};
+
+/** The test for a Java name, written with or without its package. */
+function javaTest(name: string): Test | undefined {
+  return Object.entries(JAVA_NAMES).find(([full]) => full === name || full.endsWith(`.${name}`))?.[1];
+}
 
 /** An error class; a class name, `name` or `code`; or the word `transient`. */
 export type ErrorMatcher = string | (abstract new (...args: never[]) => unknown);
@@ -32,8 +52,6 @@ export const errorMatchers: Rule<ErrorMatcher[]> = {
 
 // A proxy can make up prototypes without end.
 const DEEPEST_CLASS = 100;
-
-type Test = (error: unknown) => boolean;
 
 /** Matches errors against a list, along `cause` and `errors[]`. */
 export class ErrorFilter {
@@ -84,7 +102,7 @@ function hasCode(error: unknown, wanted: string): boolean {
 
 function hasClassNamed(error: unknown, name: string): boolean {
   for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
-    if (propertyOf(propertyOf(link, 'constructor'), 'name') === name) return true;
+    if (propertyOf(link, 'constructor', 'name') === name) return true;
     link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
   }
   return false;

@@ -7,6 +7,8 @@ export type FailureKind =
   | 'server'
   | 'throttled'
   | 'refusal'
+  /** The first request with this idempotency key still runs. */
+  | 'in-progress'
   | 'permanent'
   /** Bad data or a broken constraint: the dependency is well, though another try is not ruled out. */
   | 'caller-mistake'
@@ -18,6 +20,18 @@ export interface Failure {
   readonly mayHaveHappened: boolean;
   /** Set where the other two would mislead, as for a 401 that follows a redirect. */
   readonly uncertain?: boolean | undefined;
+}
+
+export const noEffect = (kind: FailureKind): Failure => ({ kind, mayHaveHappened: false });
+export const maybeDone = (kind: FailureKind): Failure => ({ kind, mayHaveHappened: true });
+export const inDoubt = (kind: FailureKind): Failure => ({ kind, mayHaveHappened: true, uncertain: true });
+
+/** It counts as "may have happened", since the statements before it in a batch may have. */
+export const CALLER_MISTAKE = maybeDone('caller-mistake');
+
+/** A look-up by code, name or message. It is a `Map`, so that any value can be asked for. */
+export function failureTable(...rows: [Failure, (string | number)[]][]): ReadonlyMap<unknown, Failure> {
+  return new Map(rows.flatMap(([failure, keys]) => keys.map((key) => [key, failure] as const)));
 }
 
 /** It may have happened, and the other side gave no answer. A refusal, such as a 402, is an answer. */

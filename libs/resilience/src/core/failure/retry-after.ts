@@ -1,6 +1,7 @@
-import { causes, propertyOf, unlessItThrows } from './causes.js';
+import { causes, propertyOf } from './causes.js';
 import { askClassifiers, type Classifiers } from './classifier.js';
 import { grpcRetryAfterOf } from './clients/grpc.js';
+import { responseHeader } from './clients/http.js';
 
 /** The first wait that the error or a cause asks for, in milliseconds. A `Response` is read the same way. */
 export function retryAfterOf(error: unknown, classifiers: Classifiers = []): number | undefined {
@@ -14,21 +15,13 @@ export function retryAfterOf(error: unknown, classifiers: Classifiers = []): num
 
 function waitAskedBy(error: unknown): number | undefined {
   const graphqlExtensions = propertyOf(error, 'extensions');
-  return statedWait(error) ?? statedWait(graphqlExtensions) ?? grpcRetryAfterOf(error) ?? parseHeader(headerOf(error));
+  const header = responseHeader(error, 'retry-after');
+  return statedWait(error) ?? statedWait(graphqlExtensions) ?? grpcRetryAfterOf(error) ?? parseHeader(header);
 }
 
 function statedWait(holder: unknown): number | undefined {
   const wait = propertyOf(holder, 'retryAfterMs');
   return typeof wait === 'number' && wait >= 0 ? wait : undefined;
-}
-
-function headerOf(error: unknown): unknown {
-  // The AWS SDK calls it `$response`.
-  const response = propertyOf(error, 'response') ?? propertyOf(error, '$response');
-  const headers = propertyOf(error, 'headers') ?? propertyOf(response, 'headers');
-  return typeof propertyOf(headers, 'get') === 'function'
-    ? unlessItThrows(() => (headers as Headers).get('retry-after'))
-    : (propertyOf(headers, 'retry-after') ?? propertyOf(headers, 'Retry-After'));
 }
 
 function parseHeader(header: unknown): number | undefined {

@@ -1,31 +1,28 @@
 import { propertyOf } from './causes.js';
 import { isRefusedAwsCredential, recognizeAwsError, wasResentByAws } from './clients/aws.js';
-import { recognizeClientProxyError } from './clients/client-proxy.js';
-import { maybeDone, type Recognizer } from './clients/failures.js';
 import { isRefusedGrpcCredential, recognizeGrpcError } from './clients/grpc.js';
 import {
-  followedRedirect,
   recognizeAxiosError,
   recognizeHttpStatus,
   recognizeRefusedTunnel,
   statusOf,
+  wasRedirectedOrResent,
 } from './clients/http.js';
 import { recognizeKafkaError } from './clients/kafka.js';
 import { recognizeMongoError } from './clients/mongodb.js';
 import { recognizeMysqlError } from './clients/mysql.js';
 import { recognizeNetworkError } from './clients/network.js';
 import { recognizeOrmError } from './clients/orms.js';
-import { recognizePolicyError } from './clients/policies.js';
 import { recognizePostgresError } from './clients/postgres.js';
 import { recognizeRedisError } from './clients/redis.js';
-import { recognizePolicyReply } from './clients/remote-policies.js';
+import { recognizeClientProxyError, recognizePolicyError, recognizePolicyReply } from './clients/remote-policies.js';
 import { recognizeStripeError } from './clients/stripe.js';
-import type { Failure } from './failure.js';
+import { type Failure, maybeDone } from './failure.js';
 
 export { statusOf };
 
 /** The first that knows the error decides. */
-const RECOGNIZERS: readonly Recognizer[] = [
+const RECOGNIZERS: readonly ((error: unknown) => Failure | undefined)[] = [
   recognizePolicyError,
   recognizePolicyReply,
 
@@ -53,7 +50,7 @@ export function recognize(error: unknown): Failure | undefined {
 
   for (const recognizer of RECOGNIZERS) {
     const failure = recognizer(error);
-    if (failure) return hadEarlierRequest(error) ? maybeDone(failure.kind) : failure;
+    if (failure) return failure;
   }
   return undefined;
 }
@@ -70,6 +67,6 @@ function isMarkedPermanent(error: unknown): boolean {
 }
 
 /** An error speaks of the client's last request. One before it may have had the effect. */
-function hadEarlierRequest(error: unknown): boolean {
-  return followedRedirect(error) || wasResentByAws(error);
+export function hadEarlierRequest(error: unknown): boolean {
+  return wasRedirectedOrResent(error) || wasResentByAws(error);
 }

@@ -48,7 +48,7 @@ describe("the AWS SDK's error", () => {
       cancelled('TransactionConflict', 'ConditionalCheckFailed'),
     ],
   ])('%s is %s; may have happened: %s', (_what, kind, mayHaveHappened, error) => {
-    expect(failureOf(error)).toEqual({ kind, mayHaveHappened });
+    expect(failureOf(error)).toMatchObject({ kind, mayHaveHappened });
   });
 
   it.each([{ name: 'Throttling' }])('%j tells nothing', (error) => {

@@ -1,6 +1,5 @@
 import { membersOf, propertyOf } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { failureTable, maybeDone, noEffect } from './failures.js';
+import { type Failure, failureTable, maybeDone, noEffect } from '../failure.js';
 
 // Most of these come with the status 400.
 const BY_NAME = failureTable(
@@ -65,7 +64,7 @@ function wasCancelledForNow(error: unknown): boolean {
 
 /** The SDK retries by itself, and its error speaks of the last request only. */
 export function wasResentByAws(error: unknown): boolean {
-  const attempts = propertyOf(propertyOf(error, '$metadata'), 'attempts');
+  const attempts = propertyOf(error, '$metadata', 'attempts');
   return typeof attempts === 'number' && attempts > 1;
 }
 

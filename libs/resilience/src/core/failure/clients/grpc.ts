@@ -1,6 +1,5 @@
 import { propertyOf, unlessItThrows } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { failureTable, maybeDone, noEffect } from './failures.js';
+import { type Failure, failureTable, inDoubt, maybeDone } from '../failure.js';
 
 export const GrpcStatus = {
   INVALID_ARGUMENT: 3,
@@ -46,10 +45,10 @@ export function recognizeGrpcError(error: unknown): Failure | undefined {
   if (!status) return undefined;
   const { code, details, trailers } = status;
 
-  // A server's reply has headers. Without that check, one that passes on its own client's error would mislead us.
-  const cameFromServer = Object.keys(trailers).length > 0;
-  if (code === GrpcStatus.UNAVAILABLE && !cameFromServer && NOT_CONNECTED.test(details)) return noEffect('connect');
-  if (code === GrpcStatus.RESOURCE_EXHAUSTED && TOO_LARGE.test(details)) return maybeDone('caller-mistake');
+  // A server that has sent its headers, and then passes on its own client's error, gives the very same error.
+  if (code === GrpcStatus.UNAVAILABLE && NOT_CONNECTED.test(details)) return maybeDone('connect');
+  // It may be the reply that was too large.
+  if (code === GrpcStatus.RESOURCE_EXHAUSTED && TOO_LARGE.test(details)) return inDoubt('caller-mistake');
 
   const kind = BY_STATUS.get(code)?.kind ?? 'other';
   return { kind, mayHaveHappened: trailers[MAY_HAVE_HAPPENED_TRAILER] !== 'false' };

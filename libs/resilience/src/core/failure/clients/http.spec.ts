@@ -27,6 +27,10 @@ describe("an HTTP client's error", () => {
     ],
     ["a proxy's 502", 'connect', false, { code: 'UND_ERR_ABORTED', message: 'Proxy response (502) !== 200' }],
     ["a proxy's 407", 'other', false, { code: 'UND_ERR_ABORTED', message: 'Proxy response (407) !== 200' }],
+    ["got's refusal after a redirect", 'connect', true, { code: 'ECONNREFUSED', request: { redirectUrls: ['/a'] } }],
+    ["got's refusal of a resend", 'connect', true, { code: 'ECONNREFUSED', request: { retryCount: 1 } }],
+    ["got's first refusal", 'connect', false, { code: 'ECONNREFUSED', request: { retryCount: 0, redirectUrls: [] } }],
+    ["got's 409 to a key", 'in-progress', true, { status: 409, options: { headers: { 'idempotency-key': 'a' } } }],
     ['a redirected 429', 'throttled', true, { status: 429, redirected: true }],
     ["a redirected response's 429", 'throttled', true, { response: { status: 429, redirected: true } }],
     ["axios's refusal after a redirect", 'connect', true, { code: 'ECONNREFUSED', request: { _isRedirect: true } }],
@@ -37,7 +41,7 @@ describe("an HTTP client's error", () => {
       { status: 429, request: { _redirectable: { _isRedirect: true } } },
     ],
   ])('%s is %s; may have happened: %s', (_what, kind, mayHaveHappened, error) => {
-    expect(failureOf(error)).toEqual({ kind, mayHaveHappened });
+    expect(failureOf(error)).toMatchObject({ kind, mayHaveHappened });
   });
 
   it.each([

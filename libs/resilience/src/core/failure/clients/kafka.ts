@@ -1,6 +1,5 @@
 import { propertyOf } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { CALLER_MISTAKE, failureTable, maybeDone } from './failures.js';
+import { type Failure, CALLER_MISTAKE, failureTable, maybeDone } from '../failure.js';
 
 // None is free of doubt: KafkaJS resends by itself, and one `send` goes to several brokers.
 const BY_NAME = failureTable(

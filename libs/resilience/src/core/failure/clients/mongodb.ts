@@ -1,6 +1,5 @@
 import { propertyOf, unlessItThrows } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { CALLER_MISTAKE, failureTable, maybeDone, noEffect } from './failures.js';
+import { type Failure, CALLER_MISTAKE, failureTable, maybeDone, noEffect } from '../failure.js';
 
 // The driver sends a write again by itself, and reports the last failure. So even "no server" leaves it in doubt.
 const BY_NAME = failureTable(

@@ -1,6 +1,6 @@
-import { propertyOf } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { CALLER_MISTAKE, failureTable, maybeDone, noEffect } from './failures.js';
+import { matches, propertyOf } from '../causes.js';
+import { type Failure, CALLER_MISTAKE, failureTable, maybeDone, noEffect } from '../failure.js';
+import { driverMessageOf } from './orms.js';
 
 const BY_CODE = failureTable(
   [noEffect('database'), ['ER_LOCK_DEADLOCK', 'ER_LOCK_WAIT_TIMEOUT', 'ER_LOCK_NOWAIT']],
@@ -26,13 +26,9 @@ const READ_ONLY_OPTION = /read.only/;
 /** mysql2, with MySQL or MariaDB. */
 export function recognizeMysqlError(error: unknown): Failure | undefined {
   const code = propertyOf(error, 'code');
-  const message = propertyOf(error, 'message');
+  const message = driverMessageOf(error);
   if (matches(BAD_DATA_OR_BROKEN_CONSTRAINT, propertyOf(error, 'sqlState'))) return CALLER_MISTAKE;
   // A write met a replica, as after a failover. Other options of the server give this code too.
   if (code === 'ER_OPTION_PREVENTS_STATEMENT' && matches(READ_ONLY_OPTION, message)) return noEffect('database');
   return BY_CODE.get(code) ?? BY_MESSAGE.get(message);
-}
-
-function matches(pattern: RegExp, text: unknown): boolean {
-  return typeof text === 'string' && pattern.test(text);
 }

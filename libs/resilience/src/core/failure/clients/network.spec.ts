@@ -20,6 +20,8 @@ describe("a socket's error", () => {
     ['ECONNABORTED', 'socket-timeout', true],
     ['UND_ERR_HEADERS_TIMEOUT', 'socket-timeout', true],
     ['UND_ERR_BODY_TIMEOUT', 'socket-timeout', true],
+    ['CERT_HAS_EXPIRED', 'other', false],
+    ['ERR_HTTP2_GOAWAY_SESSION', 'connect', false],
     ['ENOTFOUND', 'other', false],
     ['ERR_INVALID_URL', 'other', false],
     ['ERR_REQUEST_NOT_SENT', 'other', false],

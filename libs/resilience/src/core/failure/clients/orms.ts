@@ -1,6 +1,5 @@
-import { propertyOf } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { CALLER_MISTAKE, failureTable, maybeDone, noEffect } from './failures.js';
+import { matches, propertyOf } from '../causes.js';
+import { type Failure, CALLER_MISTAKE, failureTable, maybeDone, noEffect } from '../failure.js';
 
 // Prisma Client gives a code, and its driver adapters the name beside it.
 const PRISMA = failureTable(
@@ -20,10 +19,21 @@ const BY_NAME = failureTable(
   [CALLER_MISTAKE, ['PrismaClientValidationError']],
   // TypeORM's.
   [CALLER_MISTAKE, ['EntityNotFoundError', 'OptimisticLockVersionMismatchError']],
+  [noEffect('database'), ['SequelizeConnectionAcquireTimeoutError']],
+  [CALLER_MISTAKE, ['SequelizeValidationError', 'SequelizeEmptyResultError', 'SequelizeOptimisticLockError']],
 );
 
-/** What Prisma, TypeORM and Knex say themselves. The driver's errors that they wrap are read as causes. */
+const KNEX_POOL_IS_FULL = /^Knex: Timeout acquiring a connection/;
+
+/** What Prisma, TypeORM, Sequelize and Knex say themselves. The driver's errors that they wrap are read as causes. */
 export function recognizeOrmError(error: unknown): Failure | undefined {
+  if (matches(KNEX_POOL_IS_FULL, propertyOf(error, 'message'))) return noEffect('database');
   const prismaCode = propertyOf(error, 'code') ?? propertyOf(error, 'errorCode') ?? propertyOf(error, 'kind');
   return PRISMA.get(prismaCode) ?? BY_NAME.get(propertyOf(error, 'name'));
+}
+
+/** Knex puts the statement and " - " before the driver's message. */
+export function driverMessageOf(error: unknown): string | undefined {
+  const message = propertyOf(error, 'message');
+  return typeof message === 'string' ? message.split(' - ').at(-1) : undefined;
 }

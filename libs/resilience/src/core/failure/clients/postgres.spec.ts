@@ -16,6 +16,9 @@ describe("PostgreSQL's error", () => {
     ['08000', 'database', true],
     ['08006', 'database', true],
     ['57P01', 'database', true],
+    ['25P04', 'database', true],
+    ['40003', 'database', true],
+    ['53100', 'database', true],
     ['57P05', 'database', true],
     ['22001', 'caller-mistake', true],
     ['22P02', 'caller-mistake', true],
@@ -47,6 +50,7 @@ describe("PostgreSQL's error", () => {
   });
 
   it.each([
+    { message: 'Payment - timeout expired' },
     { code: '108006' },
     { code: '080060' },
     { code: '123505' },

@@ -1,6 +1,5 @@
 import { propertyOf } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { failureTable, maybeDone, noEffect } from './failures.js';
+import { type Failure, failureTable, maybeDone, noEffect } from '../failure.js';
 
 /** The server turned the command away: it is a replica, still loading, mid-failover, or held up by a script. */
 const NOT_NOW = /^(READONLY|LOADING|TRYAGAIN|CLUSTERDOWN|MASTERDOWN|NOREPLICAS|BUSY) /;
@@ -29,7 +28,7 @@ const NODE_REDIS_BY_CLASS = failureTable(
 /** Redis's own replies, ioredis and node-redis. */
 export function recognizeRedisError(error: unknown): Failure | undefined {
   // When a transaction is discarded, ioredis lists the replies that caused that.
-  const firstInTransaction = propertyOf(propertyOf(error, 'previousErrors'), '0');
+  const firstInTransaction = propertyOf(error, 'previousErrors', '0');
   const message = propertyOf(firstInTransaction ?? error, 'message');
   if (typeof message === 'string' && NOT_NOW.test(message)) return noEffect('database');
 
@@ -39,5 +38,5 @@ export function recognizeRedisError(error: unknown): Failure | undefined {
 function byNodeRedisClass(error: unknown): Failure | undefined {
   // Other libraries have classes of these names, and name their errors after them.
   if (propertyOf(error, 'name') !== 'Error') return undefined;
-  return NODE_REDIS_BY_CLASS.get(propertyOf(propertyOf(error, 'constructor'), 'name'));
+  return NODE_REDIS_BY_CLASS.get(propertyOf(error, 'constructor', 'name'));
 }

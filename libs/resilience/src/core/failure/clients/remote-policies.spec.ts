@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { classify } from '../classify.js';
+import { classify, failureOf } from '../classify.js';
 import { recognize } from '../shapes.js';
 
 describe("another service's policy error", () => {
@@ -24,4 +24,32 @@ describe("another service's policy error", () => {
   it.each([{ code: 'RATE_LIMIT_EXCEEDED' }, { code: 'OTHER', mayHaveHappened: false }])('%j tells nothing', (error) => {
     expect(recognize(error)).toBeUndefined();
   });
+});
+
+describe("this library's own errors", () => {
+  it.each([
+    ['CircuitOpenError', 'refusal', false],
+    ['ConcurrencyLimitExceededError', 'refusal', false],
+    ['RateLimitExceededError', 'refusal', false],
+    ['TimeLimitExceededError', 'timeout', true],
+  ])('the name %p is %s; may have happened: %s', (key, kind, mayHaveHappened) => {
+    expect(recognize({ name: key })).toEqual({ kind, mayHaveHappened });
+  });
+});
+
+describe("the error of Nest's ClientProxy", () => {
+  it.each([
+    ['a closed connection', 'connection-lost', true, new Error('Connection closed')],
+    ['a call while it reconnects', 'connect', false, 'Error: Connection lost. Trying to reconnect...'],
+    ['a handler that threw', 'server', true, { status: 'error', message: 'Internal server error' }],
+  ])('%s is %s; may have happened: %s', (_what, kind, mayHaveHappened, error) => {
+    expect(failureOf(error)).toEqual({ kind, mayHaveHappened });
+  });
+
+  it.each([{ status: 'error', message: 'No such account' }, { message: 'Internal server error' }])(
+    '%j tells nothing',
+    (error) => {
+      expect(recognize(error)).toBeUndefined();
+    },
+  );
 });

@@ -20,7 +20,7 @@ describe("Stripe's error", () => {
     ['any other failed connection', 'connection-lost', true, connectionError('EPROTO')],
     ['a rate limit', 'throttled', true, { type: 'StripeRateLimitError', statusCode: 429 }],
     ['an unreadable reply', 'server', true, { type: 'StripeAPIError' }],
-    ['a conflict', 'server', true, { type: 'StripeAPIError', statusCode: 409 }],
+    ['a conflict', 'in-progress', true, { type: 'StripeAPIError', statusCode: 409 }],
     [
       'what Stripe asks to have retried',
       'server',

@@ -1,7 +1,6 @@
 import { propertyOf } from '../causes.js';
-import type { Failure } from '../failure.js';
-import { maybeDone } from './failures.js';
-import { statusOf } from './http.js';
+import { type Failure, maybeDone } from '../failure.js';
+import { responseHeader, statusOf } from './http.js';
 import { recognizeNetworkError } from './network.js';
 
 const CONFLICT = 409;
@@ -15,6 +14,7 @@ export function recognizeStripeError(error: unknown): Failure | undefined {
   if (type === 'StripeConnectionError') return connectionFailure(error);
   // The client resends after a dropped connection even with its retries off, and this error does not say if it did.
   if (type === 'StripeRateLimitError') return maybeDone('throttled');
+  if (statusOf(error) === CONFLICT) return maybeDone('in-progress');
   return isWorthAnotherTry(error, type) ? maybeDone('server') : undefined;
 }
 
@@ -24,8 +24,6 @@ function connectionFailure(error: unknown): Failure {
 }
 
 function isWorthAnotherTry(error: unknown, type: string): boolean {
-  const status = statusOf(error);
-  const replyWasUnreadable = type === 'StripeAPIError' && status === undefined;
-  const stripeSaysSo = propertyOf(propertyOf(error, 'headers'), 'stripe-should-retry') === 'true';
-  return replyWasUnreadable || stripeSaysSo || status === CONFLICT;
+  const replyWasUnreadable = type === 'StripeAPIError' && statusOf(error) === undefined;
+  return replyWasUnreadable || responseHeader(error, 'stripe-should-retry') === 'true';
 }

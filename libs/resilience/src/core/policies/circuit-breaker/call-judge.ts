@@ -25,7 +25,8 @@ export class CallJudge {
     if (kind === 'refusal' || this.ignored.matches(error, classifiers)) return 'ignored';
 
     // The dependency answered, if only to say no.
-    if (kind === 'permanent' || kind === 'caller-mistake') return this.recorded.names(error) ? 'failure' : 'success';
+    const hasAnswered = kind === 'permanent' || kind === 'caller-mistake' || kind === 'in-progress';
+    if (hasAnswered) return this.recorded.names(error) ? 'failure' : 'success';
     return this.recorded.isEmpty || this.recorded.matches(error, classifiers) ? 'failure' : 'success';
   }
 }
