@@ -80,10 +80,10 @@ describe('a charge whose reply is lost', () => {
   });
 });
 
-it('a retry that repeats a charge which succeeded logs one warning with both names', async () => {
+it('a charge that succeeded is not repeated when the next line fails, and one warning has both names', async () => {
   const { chargesOfCheckout, payments, logs } = await bootShop();
   payments.answer = () => 'paid';
-  expect(await chargesOfCheckout()).toBe(4);
+  expect(await chargesOfCheckout()).toBe(1);
   expect(logs.filter((line) => /^warn: Orders\.checkout .* Payments\.charge/.test(line))).toHaveLength(1);
 });
 

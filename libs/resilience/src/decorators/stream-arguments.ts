@@ -53,16 +53,19 @@ function isStream(arg: unknown): boolean {
   return typeof arg === 'object' && (isLive(arg) || isUnread(arg));
 }
 
+/** One that flows already has another reader, as the gRPC call has that Nest passes beside its messages. */
 function isUnread(arg: unknown): arg is Readable {
-  return arg instanceof Readable && !Readable.isDisturbed(arg);
+  return arg instanceof Readable && !arg.readableFlowing && !Readable.isDisturbed(arg);
 }
 
 /** It keeps its data until that is read. */
 class NodeStream implements Stream {
+  private isHandedOut = false;
+
   constructor(private readonly stream: Readable) {}
 
   get isSpent(): boolean {
-    return this.stream.readableDidRead;
+    return this.isHandedOut && this.stream.readableDidRead;
   }
 
   /** Two attempts would each get a part of it, unless it is an HTTP request with no body. */
@@ -71,6 +74,7 @@ class NodeStream implements Stream {
   }
 
   forAttempt(): Readable {
+    this.isHandedOut = true;
     return this.stream;
   }
 }
