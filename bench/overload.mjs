@@ -49,14 +49,18 @@ const durationMs = number('seconds', 4, 60) * 1000;
 const route = { waitMs: number('wait', 2, 200), roundsPerMs: roundsPerMs() };
 const points = [];
 
-/** What the service does at best with no protection, for callers that wait their turn. */
-async function measureCapacity(service) {
+/** The time that a request to each path takes of a service with no protection, for callers that wait their turn. */
+async function measureCosts(service) {
   const client = new Client(service.port, { patienceMs: 10_000 });
   const callers = 16 + Math.ceil(route.waitMs);
   await client.open(callers);
-  const { served, seconds } = await closedLoop(client, '/work', { callers, requests: 25 * callers });
+  const costMs = {};
+  for (const [path, rounds] of Object.entries({ '/light': 50, '/work': 25, '/heavy': 3, '/report': 0.3 })) {
+    const { served, seconds } = await closedLoop(client, path, { callers, requests: rounds * callers });
+    costMs[path] = (1000 * seconds) / served;
+  }
   client.close();
-  return served / seconds;
+  return costMs;
 }
 
 async function measureTrivial(services, names) {
@@ -66,11 +70,11 @@ async function measureTrivial(services, names) {
   return Object.fromEntries(compared.map((name, index) => [name, figures[index]]));
 }
 
-async function measureRow(row, services, names, capacity) {
+async function measureRow(row, services, names, baseline) {
   await Promise.all(names.map((name) => services[name].start()));
   const results = {};
   for (const name of names) {
-    results[name] = await row.measure({ service: services[name], capacity, durationMs });
+    results[name] = await row.measure({ service: services[name], ...baseline, durationMs });
     await services[name].stopIfBehind();
   }
   return results;
@@ -96,11 +100,12 @@ async function measureAdapter(adapter) {
   const serviceOf = (contender) => [contender, new Service({ adapter, contender, ...route })];
   const services = Object.fromEntries(Object.keys(CONTENDERS).map(serviceOf));
   try {
-    const capacity = await measureCapacity(await services[UNPROTECTED].start());
+    const costMs = await measureCosts(await services[UNPROTECTED].start());
+    const capacity = 1000 / costMs['/work'];
     console.log(`\n${ADAPTERS[adapter]} has a capacity of ${Math.round(capacity)} requests a second.`);
     for (const row of rows.map((name) => ROWS[name])) {
       const results = await (row.measure
-        ? measureRow(row, services, names, capacity)
+        ? measureRow(row, services, names, { capacity, costMs })
         : measureTrivial(services, names));
       report(adapter, row, results);
       addPoints(adapter, row, results);

@@ -29,7 +29,7 @@ export class Client {
         clearTimeout(timer);
         socket.off('data', read).off('close', giveUp);
         this.release(socket, outcome);
-        resolve({ outcome, dueAt, endedAt: performance.now() });
+        resolve({ path, outcome, dueAt, endedAt: performance.now() });
       };
       const giveUp = () => finish('unanswered');
       const timer = setTimeout(giveUp, dueAt + this.patienceMs - performance.now());

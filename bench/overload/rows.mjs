@@ -5,6 +5,14 @@ import { closedLoop, evenTimes, openLoop, randomTimes } from './load.mjs';
 const OPEN_CONNECTIONS = 256;
 const PROBE_EVERY_MS = 125;
 
+/** Each path's share of the requests. */
+const MIXES = {
+  even: { '/work': 1 },
+  uneven: { '/work': 0.99, '/report': 0.01 },
+  mixed: { '/light': 0.6, '/work': 0.3, '/heavy': 0.1 },
+};
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 const having = (outcome, answers) => answers.filter((answer) => answer.outcome === outcome);
 const rounded = (value, digits) => Number(value.toFixed(digits));
 const percent = (outcome, answers) => rounded((100 * having(outcome, answers).length) / answers.length, 2);
@@ -14,28 +22,31 @@ function p99(answers) {
   return Math.round(latencies[Math.ceil(latencies.length * 0.99) - 1] ?? NaN);
 }
 
-/** Offers `times` to one path, and beside that whatever `others` holds, each request of it on a new connection. */
-async function offer(service, { path = '/work', times, keepAlive = true, others = {} }) {
+/** Offers `times` to the paths of `mix`, and beside that whatever `others` holds, each request of it on a new connection. */
+async function offer(service, { mix = MIXES.even, times, keepAlive = true, others = {} }) {
   const client = new Client(service.port, { keepAlive });
   const otherClient = new Client(service.port, { keepAlive: false });
   if (keepAlive) await client.open(OPEN_CONNECTIONS);
   const [answers, otherAnswers] = await Promise.all([
-    openLoop(client, path, times),
-    openLoop(otherClient, others.path, others.times ?? []),
+    openLoop(client, mix, times),
+    openLoop(otherClient, { [others.path]: 1 }, others.times ?? []),
   ]);
   client.close();
   return { answers, otherAnswers };
 }
 
-/** Useful work is the answers that came in time while the load lasted, as a share of the capacity. */
-async function steadyLoad({ service, capacity, durationMs }, { multiple, keepAlive }) {
+/** Useful work is the cost of the answers that came in time while the load lasted, as a share of the server's time. */
+async function steadyLoad({ service, costMs, durationMs }, { multiple, keepAlive, mix = MIXES.even, isRationed }) {
+  const meanCostMs = sum(Object.entries(mix).map(([path, share]) => share * costMs[path]));
+  const capacity = (isRationed ? 500 : 1000) / meanCostMs;
   const times = randomTimes(capacity * multiple, 0, durationMs);
   const others = { path: '/health/live', times: evenTimes(PROBE_EVERY_MS, durationMs) };
-  const { answers, otherAnswers: probes } = await offer(service, { times, keepAlive, others });
+  const load = () => offer(service, { mix, times, keepAlive, others });
+  const { answers, otherAnswers: probes, ranShare = 1 } = await (isRationed ? service.rationed(load) : load());
   const served = having('served', answers);
   const inTime = served.filter(({ endedAt }) => endedAt <= durationMs);
   return {
-    useful: rounded(inTime.length / (durationMs / 1000) / capacity, 2),
+    useful: rounded(sum(inTime.map(({ path }) => costMs[path])) / (durationMs * ranShare), 2),
     'refused %': percent('refused', answers),
     'unanswered %': percent('unanswered', answers),
     'p99 ms': p99(served),
@@ -124,9 +135,19 @@ function steadyRow(point, measure = steadyLoad) {
   return { title, point, measure: (run) => measure(run, point) };
 }
 
+/** Chance matters more where costs are uneven, so these rows run for longer. */
+function longRow(title, times, load) {
+  const measure = (run) => steadyLoad({ ...run, durationMs: run.durationMs * times }, { keepAlive: true, ...load });
+  return { title, measure };
+}
+
+const keepsWorking = {
+  target: 'useful 0.9 or more, under 1% unanswered, no failed probe',
+  isMet: (got) => got.useful >= 0.9 && got['unanswered %'] < 1 && got['failed probes'] === 0,
+};
 const survives = {
   target: 'useful 0.9 or more, under 1% unanswered, p99 under 500 ms, no failed probe',
-  isMet: (got) => got.useful >= 0.9 && got['unanswered %'] < 1 && got['p99 ms'] < 500 && got['failed probes'] === 0,
+  isMet: (got) => keepsWorking.isMet(got) && got['p99 ms'] < 500,
 };
 const noneRefused = { target: 'none refused', isMet: ({ refused, unanswered }) => refused + unanswered === 0 };
 
@@ -143,11 +164,16 @@ export const ROWS = {
     isMet: (got) => got['refused %'] + got['unanswered %'] < 0.5,
   },
   '0.7x-new': steadyRow({ multiple: 0.7, keepAlive: false }, briefLoad),
+  '0.7x-uneven': {
+    ...longRow('0.7× capacity, and one request in 100 computes for 200 ms', 5, { multiple: 0.7, mix: MIXES.uneven }),
+    target: 'under 1% refused',
+    isMet: (got) => got['refused %'] < 1,
+  },
   burst: { title: '0.3× capacity, and 200 ms of work at once', measure: burst, ...noneRefused },
   pause: { title: '0.3× capacity, and one pause of 500 ms', measure: pause, ...noneRefused },
   slow: {
     title: 'A dependency that takes 500 ms, with an idle CPU',
-    measure: ({ service }) => belowCapacity(service, { path: '/slow', times: randomTimes(400, 0, 1000) }),
+    measure: ({ service }) => belowCapacity(service, { mix: { '/slow': 1 }, times: randomTimes(400, 0, 1000) }),
     ...noneRefused,
   },
   recovery: {
@@ -158,6 +184,18 @@ export const ROWS = {
   },
   '3x': { ...steadyRow({ multiple: 3, keepAlive: true }), ...survives },
   '3x-new': { ...steadyRow({ multiple: 3, keepAlive: false }), ...survives },
+  '3x-mixed': {
+    ...longRow('3× capacity, on routes of 0.3, 4 and 30 ms', 2, { multiple: 3, mix: MIXES.mixed }),
+    ...keepsWorking,
+  },
+  '3x-uneven': {
+    ...longRow('3× capacity, and one request in 100 computes for 200 ms', 2, { multiple: 3, mix: MIXES.uneven }),
+    ...keepsWorking,
+  },
+  '3x-rationed': {
+    ...longRow('3× capacity, and the server is stopped for 50 ms in each 100', 2, { multiple: 3, isRationed: true }),
+    ...keepsWorking,
+  },
   '10x': steadyRow({ multiple: 10, keepAlive: true }, extremeLoad),
   '10x-new': steadyRow({ multiple: 10, keepAlive: false }, extremeLoad),
 };

@@ -15,6 +15,20 @@ class Routes {
     return compute(4 * roundsPerMs);
   }
 
+  light() {
+    return compute(0.3 * roundsPerMs);
+  }
+
+  async heavy() {
+    await sleep(10 * waitMs);
+    return compute(30 * roundsPerMs);
+  }
+
+  async report() {
+    await sleep(waitMs);
+    return compute(200 * roundsPerMs);
+  }
+
   async slow() {
     await sleep(500);
     return 'ok';
@@ -29,7 +43,7 @@ class Routes {
   }
 }
 Controller()(Routes);
-for (const route of ['work', 'slow', 'pause', 'trivial']) {
+for (const route of ['work', 'light', 'heavy', 'report', 'slow', 'pause', 'trivial']) {
   Get(route)(Routes.prototype, route, Object.getOwnPropertyDescriptor(Routes.prototype, route));
 }
 

@@ -5,7 +5,7 @@ import { connect as connectHttp2 } from 'node:http2';
 import { connect as connectTls } from 'node:tls';
 import { describe, expect, it } from '@jest/globals';
 import { WebSocket, WebSocketServer } from 'ws';
-import { MOST_WAITING } from '../../libs/resilience/src/load-shedding/admission.js';
+import { MAX_WAITING } from '../../libs/resilience/src/load-shedding/admission.js';
 import { bootApp } from '../support/boot.js';
 import { afterTest } from '../support/cleanup.js';
 import { scrapeMetrics } from '../support/metrics.js';
@@ -34,10 +34,30 @@ describe.each(['express', 'fastify'])('load shedding on %s', (adapter) => {
     expect(logs).toContainEqual(expect.stringMatching(/^warn: Overloaded/));
   });
 
-  it('refuses nothing, and leaves the server as it is, while it is off', async () => {
-    const { port, server } = await bootBusyApp({ adapter, loadShedding: { enabled: false } });
+  it('refuses nothing while it is off', async () => {
+    const { port } = await bootBusyApp({ adapter, loadShedding: { enabled: false } });
     expect(statusesOf(await (await prepareFlood(port))())).toEqual(new Set([200]));
+  });
+
+  it("holds requests from the server's other listeners too, without a patch of the server", async () => {
+    let heard = 0;
+    const setup = (app) => app.getHttpServer().on('request', ({ url }) => (heard += Number(url.startsWith('/work'))));
+    const { port, server } = await bootBusyApp({ adapter, setup });
+    const answers = await (await prepareFlood(port))();
+
+    expect(statusesOf(answers)).toEqual(SOME_OF_EACH);
+    expect(heard).toBe(having(200, answers).length);
     expect(Object.hasOwn(server, 'emit')).toBe(false);
+  });
+
+  it('drops a waiting request that a later listener has answered', async () => {
+    const { port, server, seen } = await bootBusyApp({ adapter });
+    server.on('request', ({ url }, response) => url.endsWith('id=50') && response.end('mine'));
+    const answers = await (await prepareFlood(port))();
+
+    expect(statusesOf(answers)).toEqual(SOME_OF_EACH);
+    expect(answers[50]!.body).toBe('mine');
+    expect(seen).not.toContain('50');
   });
 
   it('sees work that is done after an await', async () => {
@@ -196,15 +216,14 @@ it('sheds the streams of an HTTP/2 session, which stays open', async () => {
 it('holds a bounded number of requests, however many one client sends at once', async () => {
   const waiting: Promise<number>[] = [];
   const app = await bootBusyApp({ adapter: 'fastify' });
-  const emit = app.server.emit;
-  app.server.emit = (...args) => (emit(...args), waiting.push(app.metric('waiting')));
+  app.server.on('request', () => waiting.push(app.metric('waiting')));
   const connections = await openConnections(app.port, 8);
   const requests = Array(1000).fill(get('/work?ms=1'));
   const answers = await Promise.all(connections.map((connection) => connection.send(...requests)));
 
   expect(statusesOf(answers.flat())).toEqual(SOME_OF_EACH);
   const most = Math.max(...(await Promise.all(waiting)));
-  expect(most).toBe(MOST_WAITING);
+  expect(most).toBe(MAX_WAITING);
 });
 
 it('publishes its series from the start', async () => {

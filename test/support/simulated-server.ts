@@ -1,9 +1,12 @@
 import { Admission } from '../../libs/resilience/src/load-shedding/admission.js';
 import type { EventLoop } from '../../libs/resilience/src/load-shedding/event-loop.js';
-import type { Priority } from '../../libs/resilience/src/load-shedding/request-queue.js';
+import type { Priority } from '../../libs/resilience/src/load-shedding/wait-queue.js';
 
 /** What Node itself spends, in milliseconds. */
 const COST = { turn: 0.005, accept: 0.05, read: 0.03, refuse: 0.03 };
+
+/** A rationed process runs for the first half of each period, as under a container's CPU limit. */
+const RATION = { periodMs: 100, runMs: 50 };
 
 /** One step of a handler. */
 export type Step = { compute: number } | { wait: number };
@@ -26,7 +29,7 @@ export interface Call {
  */
 export class SimulatedServer implements EventLoop {
   private time = 0;
-  private idleTime = 0;
+  private idleMs = 0;
   private readonly timers: { at: number; callback: () => void }[] = [];
   private readonly immediates: (() => void)[] = [];
   private readonly ticks: (() => void)[] = [];
@@ -36,12 +39,14 @@ export class SimulatedServer implements EventLoop {
   mostWaiting = 0;
   readonly admission = new Admission(this, () => this.overloads++);
 
+  constructor(private readonly options: { isRationed?: boolean } = {}) {}
+
   now() {
     return this.time;
   }
 
-  busyTime() {
-    return this.time - this.idleTime;
+  idleTime() {
+    return this.idleMs;
   }
 
   atEndOfTurn(callback: () => void) {
@@ -59,7 +64,15 @@ export class SimulatedServer implements EventLoop {
 
   /** Keeps the loop busy. */
   compute(ms: number) {
-    this.time += ms;
+    if (!this.options.isRationed) return void (this.time += ms);
+    const usedMs = (this.time % RATION.periodMs) + ms;
+    this.time += ms + Math.floor(usedMs / RATION.runMs) * (RATION.periodMs - RATION.runMs);
+  }
+
+  /** The first moment from `time` on at which the process runs. */
+  private runnableAt(time: number) {
+    const intoPeriod = time % RATION.periodMs;
+    return this.options.isRationed && intoPeriod >= RATION.runMs ? time - intoPeriod + RATION.periodMs : time;
   }
 
   /** Runs until nothing is left to do, and writes each call's outcome into it. */
@@ -76,9 +89,10 @@ export class SimulatedServer implements EventLoop {
 
   private awaitWork(next: Call | undefined): boolean {
     if (this.immediates.length + this.unaccepted.length + this.unread.length > 0) return true;
-    const wakeAt = Math.max(Math.min(next?.at ?? Infinity, this.timers[0]?.at ?? Infinity), this.time);
-    if (wakeAt === Infinity) return false;
-    this.idleTime += wakeAt - this.time;
+    const dueAt = Math.min(next?.at ?? Infinity, this.timers[0]?.at ?? Infinity);
+    if (dueAt === Infinity) return false;
+    const wakeAt = this.runnableAt(Math.max(dueAt, this.time));
+    this.idleMs += wakeAt - this.time;
     this.time = wakeAt;
     return true;
   }
@@ -108,14 +122,11 @@ export class SimulatedServer implements EventLoop {
   private read(call: Call) {
     this.compute(COST.read);
     const { priority = 'normal', leavesAt = Infinity } = call;
-    if (call.isProbe || this.admission.admitsAtOnce(priority)) return this.start(call);
+    if (call.isProbe || this.admission.tryAdmit(priority)) return this.start(call);
 
-    const hasLeft = () => this.time >= leavesAt;
     this.admission.enqueue({
       priority,
-      get isAbandoned() {
-        return hasLeft();
-      },
+      isAbandoned: () => this.time >= leavesAt,
       start: () => this.start(call),
       refuse: () => this.refuse(call),
     });
@@ -146,11 +157,36 @@ export class SimulatedServer implements EventLoop {
   }
 }
 
+function seeded(seed: number) {
+  return () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+}
+
 /** Calls at random intervals, the same for each seed. */
 export function arrivals(perSecond: number, [from, to]: number[], call: Omit<Call, 'at'>, seed = 1): Call[] {
-  const random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+  const random = seeded(seed);
   const interval = () => (-Math.log(random()) * 1000) / perSecond;
   const calls: Call[] = [];
   for (let at = from! + interval(); at < to!; at += interval()) calls.push({ ...call, at });
   return calls;
+}
+
+/** A route's share of the requests, and what it does. */
+export type Mix = { share: number; steps: Step[] }[];
+
+export const computeMs = (steps: Step[]) =>
+  steps.reduce((sum, step) => sum + ('compute' in step ? step.compute : 0), 0);
+
+/** Requests a second that fill the loop. */
+export function capacityOf(mix: Mix): number {
+  return 1000 / mix.reduce((sum, { share, steps }) => sum + share * computeMs(steps), 0);
+}
+
+/** Sends each call to a route of the mix, at random. */
+export function spreadOver(mix: Mix, calls: Call[], seed = 1): Call[] {
+  const random = seeded(seed + 1_000_003);
+  return calls.map((call) => {
+    let left = random();
+    const route = mix.find(({ share }) => (left -= share) < 0) ?? mix[0]!;
+    return { ...call, steps: route.steps };
+  });
 }

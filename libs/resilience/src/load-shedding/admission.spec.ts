@@ -1,6 +1,15 @@
 import { describe, expect, it } from '@jest/globals';
-import { arrivals, type Call, SimulatedServer, type Step } from '../../../../test/support/simulated-server.js';
-import { MOST_WAITING } from './admission.js';
+import {
+  arrivals,
+  type Call,
+  capacityOf,
+  computeMs,
+  type Mix,
+  SimulatedServer,
+  spreadOver,
+  type Step,
+} from '../../../../test/support/simulated-server.js';
+import { MAX_WAITING } from './admission.js';
 
 /** Each handler here computes for 4 ms in all. */
 const CAPACITY = 250;
@@ -11,11 +20,25 @@ const HANDLERS: Record<string, Step[]> = {
 };
 const steps = HANDLERS['computes after an await']!;
 
+const SEEDS = [7919, 15_838, 23_757];
+const route = (share: number, wait: number, compute: number) => ({ share, steps: [{ wait }, { compute }] });
+const MIXES: Record<string, Mix> = {
+  'one request in 100 computes for 200 ms': [route(0.99, 2, 4), route(0.01, 2, 200)],
+  'such requests are half of the work': [route(0.99, 2, 2), route(0.01, 2, 200)],
+  'routes cost 0.3, 4 and 30 ms': [route(0.6, 0, 0.3), route(0.3, 2, 4), route(0.1, 20, 30)],
+};
+
 const served = (calls: Call[]) => calls.filter(({ outcome }) => outcome === 'served');
 const refused = (calls: Call[]) => calls.filter(({ outcome }) => outcome === 'refused');
 const slowest = (calls: Call[]) => Math.max(...calls.map(({ latency }) => latency!));
 const after = (time: number, calls: Call[]) => calls.filter(({ at }) => at >= time);
 const atOnce = (length: number, call: Call): Call[] => Array.from({ length }, () => ({ ...call }));
+
+/** The work of the answers that came within a second, and before `endsAt`. */
+function usefulMs(calls: Call[], endsAt: number) {
+  const inTime = served(calls).filter(({ at, latency }) => latency! < 1000 && at + latency! <= endsAt);
+  return inTime.reduce((sum, { steps }) => sum + computeMs(steps), 0);
+}
 
 function run(...groups: Call[][]) {
   const server = new SimulatedServer();
@@ -67,8 +90,49 @@ describe.each(Object.entries(HANDLERS))('with a handler that %s', (_, steps) => 
       const later = [...arrivals(0.5 * CAPACITY, [2000, 5000], call), ...atOnce(50, { ...call, at: 4000 })];
       const server = run(arrivals(3 * CAPACITY, [0, 2000], call), later);
       expect(refused(after(2200, later))).toEqual([]);
-      expect(server.admission.overload.isOn).toBe(false);
+      expect(server.admission.isOverloaded).toBe(false);
     });
+  });
+});
+
+describe.each(Object.entries(MIXES))('when %s', (_, mix) => {
+  const offered = (multiple: number, during: number[], seed: number) =>
+    spreadOver(mix, arrivals(multiple * capacityOf(mix), during, { steps }, seed), seed);
+
+  it('refuses under 1% at 0.7 of capacity', () => {
+    const runs = SEEDS.map((seed) => offered(0.7, [0, 200_000], seed));
+    for (const calls of runs) run(calls);
+    const calls = runs.flat();
+    expect(refused(calls).length / calls.length).toBeLessThan(0.01);
+  });
+
+  it.each(SEEDS)('keeps 0.9 of capacity at three times that, and lets probes pass (seed %i)', (seed) => {
+    const calls = offered(3, [0, 10_000], seed);
+    const probes = arrivals(10, [0, 10_000], { steps: [], isProbe: true, newConnection: true });
+    run(calls, probes);
+    expect(usefulMs(calls, 10_000)).toBeGreaterThan(0.9 * 10_000);
+    expect(slowest(probes)).toBeLessThan(1000);
+  });
+
+  it('stops refusing soon after an overload', () => {
+    const later = offered(0.5, [3000, 20_000], SEEDS[0]!);
+    run(offered(3, [0, 3000], SEEDS[1]!), later);
+    expect(refused(after(4000, later))).toEqual([]);
+  });
+});
+
+describe('with its CPU rationed to a half', () => {
+  it.each(SEEDS)('keeps 0.9 of what is left at three times that (seed %i)', (seed) => {
+    const calls = arrivals(3 * (CAPACITY / 2), [0, 10_000], { steps }, seed);
+    new SimulatedServer({ isRationed: true }).run(calls);
+    expect(usefulMs(calls, 10_000)).toBeGreaterThan(0.9 * 5000);
+    expect(usefulMs(calls, 10_000)).toBeLessThan(5000);
+  });
+
+  it('refuses nothing at 0.7 of what is left', () => {
+    const calls = arrivals(0.7 * (CAPACITY / 2), [0, 30_000], { steps });
+    new SimulatedServer({ isRationed: true }).run(calls);
+    expect(served(calls)).toHaveLength(calls.length);
   });
 });
 
@@ -85,6 +149,13 @@ describe('under overload', () => {
     run(calls);
     expect(served(calls).length).toBeGreaterThan(0.8 * 3 * CAPACITY);
     expect(slowest(after(1500, calls))).toBeLessThan(300);
+  });
+
+  it('bounds the wait when rare, costly requests are the overload', () => {
+    const mix = [route(0.99, 0, 0.1), route(0.01, 0, 200)];
+    const calls = spreadOver(mix, arrivals(2 * capacityOf(mix), [0, 20_000], { steps }));
+    run(calls);
+    expect(slowest(served(calls))).toBeLessThan(2000);
   });
 
   it('refuses low priority first', () => {
@@ -114,10 +185,10 @@ describe('under overload', () => {
 
   it('bounds the queue, and makes room at the cost of low priority', () => {
     const cheap = [{ compute: 0.01 }];
-    const low = atOnce(MOST_WAITING, { at: 0, steps: cheap, priority: 'low' });
+    const low = atOnce(MAX_WAITING, { at: 0, steps: cheap, priority: 'low' });
     const normal = atOnce(2000, { at: 0, steps: cheap });
     const server = run(normal, low);
-    expect(server.mostWaiting).toBe(MOST_WAITING);
+    expect(server.mostWaiting).toBe(MAX_WAITING);
     expect(server.admission.counts.low.refused).toBeGreaterThan(1000);
   });
 

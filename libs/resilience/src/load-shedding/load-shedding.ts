@@ -1,4 +1,4 @@
-import type { EventEmitter } from 'node:events';
+import type { Server } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HttpAdapterHost } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
@@ -9,9 +9,8 @@ import type { OpenRoutes } from '../management/open-routes.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
 import { Admission } from './admission.js';
 import { nodeEventLoop } from './event-loop.js';
-import { publishLoadSheddingMetrics } from './load-shedding.metrics.js';
+import { HttpGate } from './http-gate.js';
 import { RequestPaths } from './request-paths.js';
-import { ServerGate } from './server-gate.js';
 
 const DRAIN_POLL_MS = 10;
 
@@ -35,7 +34,7 @@ export class LoadShedding {
     log: BoundedLog,
   ) {
     this.admission = new Admission(nodeEventLoop, () => log.write(OVERLOADED));
-    publishLoadSheddingMetrics(metrics, this.admission);
+    publishMetrics(metrics, this.admission);
   }
 
   onModuleInit(): void {
@@ -43,7 +42,7 @@ export class LoadShedding {
     // A worker may share its config with the web app.
     if (!server) return;
 
-    new ServerGate(server as EventEmitter, this.admission, this.paths(), this.shutdown.begun).install();
+    new HttpGate(server as Server, this.admission, this.paths(), this.shutdown.begun).install();
     this.shutdown.onDrain((graceOver) => this.drain(graceOver));
   }
 
@@ -58,4 +57,26 @@ export class LoadShedding {
     const beganAt = nodeEventLoop.now();
     while (!graceOver.aborted && this.admission.queue.oldestSince <= beganAt) await sleep(DRAIN_POLL_MS);
   }
+}
+
+function publishMetrics(metrics: Metrics, admission: Admission): void {
+  metrics.counter(
+    'resilience_load_shedding_requests_total',
+    'Requests that were started, refused with 503, or abandoned by their client while they waited.',
+    ['priority', 'outcome'],
+    () =>
+      Object.entries(admission.counts).flatMap(([priority, outcomes]) =>
+        Object.entries(outcomes).map(([outcome, count]) => [{ priority, outcome }, count]),
+      ),
+  );
+  metrics.gauge('resilience_load_shedding_waiting', 'Requests that wait to be started.', [], () => [
+    [{}, admission.queue.size],
+  ]);
+  metrics.gauge(
+    'resilience_load_shedding_overloaded',
+    '1 while requests are being refused for overload.',
+    [],
+    () => [[{}, Number(admission.isOverloaded)]],
+    'max',
+  );
 }

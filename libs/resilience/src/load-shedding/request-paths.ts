@@ -1,5 +1,5 @@
 import { tidyPath } from '../nest/internals/app-routes.js';
-import type { Priority } from './request-queue.js';
+import type { Priority } from './wait-queue.js';
 
 interface Paths {
   /** The library's own routes. Nothing below them is exempt. */

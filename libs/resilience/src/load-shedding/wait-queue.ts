@@ -4,22 +4,22 @@ export type Priority = 'normal' | 'low';
 export interface WaitingRequest {
   readonly priority: Priority;
   /** Whether its client has hung up. */
-  readonly isAbandoned: boolean;
+  isAbandoned(): boolean;
   start(): void;
   refuse(): void;
 }
 
-interface Place {
+interface Entry {
   readonly request: WaitingRequest;
   readonly since: number;
 }
 
-/** Waiting requests in the order they came, in one line for each priority. */
-export class RequestQueue {
-  private readonly lines: Record<Priority, Place[]> = { normal: [], low: [] };
+/** Waiting requests: first in, first out, for each priority. */
+export class WaitQueue {
+  private readonly queues: Record<Priority, Entry[]> = { normal: [], low: [] };
 
   get size(): number {
-    return this.lines.normal.length + this.lines.low.length;
+    return this.queues.normal.length + this.queues.low.length;
   }
 
   /** When the request that has waited longest came; Infinity if none waits. */
@@ -28,7 +28,7 @@ export class RequestQueue {
   }
 
   add(request: WaitingRequest, now: number): void {
-    this.lines[request.priority].push({ request, since: now });
+    this.queues[request.priority].push({ request, since: now });
   }
 
   takeNext(): WaitingRequest | undefined {
@@ -41,11 +41,11 @@ export class RequestQueue {
     return this.firstSince('normal') < time ? this.take('normal') : undefined;
   }
 
-  take(priority: Priority): WaitingRequest | undefined {
-    return this.lines[priority].shift()?.request;
+  private take(priority: Priority): WaitingRequest | undefined {
+    return this.queues[priority].shift()?.request;
   }
 
   private firstSince(priority: Priority): number {
-    return this.lines[priority][0]?.since ?? Infinity;
+    return this.queues[priority][0]?.since ?? Infinity;
   }
 }
