@@ -29,10 +29,10 @@ const MAIN = `
   process.exit();`;
 
 /**
- * Starts an app that has the built library and only these packages, and gives its error or "started".
+ * An app that has the built library and only these packages.
  * A package is a name in this checkout, or `[name, version]` for an empty one that only claims the version.
  */
-async function startWith(packages: Record<string, string | [string, string]>, jobs: object) {
+function appWith(packages: Record<string, string | [string, string]>) {
   const app = mkdtempSync(join(tmpdir(), 'resilience-packages-'));
   afterTest(() => rmSync(app, { recursive: true }));
   const library = join(app, 'node_modules', manifest.name);
@@ -45,7 +45,12 @@ async function startWith(packages: Record<string, string | [string, string]>, jo
     if (typeof source === 'string') symlinkSync(resolve('node_modules', source), folder);
     else writeEmptyPackage(folder, ...source);
   }
+  return app;
+}
 
+/** Gives the error of the start, or "started". */
+async function startWith(packages, jobs: object) {
+  const app = appWith(packages);
   writeFileSync(join(app, 'main.mjs'), MAIN);
   const { stdout } = await promisify(execFile)(process.execPath, ['main.mjs', JSON.stringify(jobs)], { cwd: app });
   return stdout.trim();

@@ -9,6 +9,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
+import semver from 'semver';
 import { closeServers, freePort, startPostgres, startRedis } from '../support/servers.mjs';
 import { PACKAGE_MANAGERS } from './package-managers.mjs';
 import { run } from './run-command.mjs';
@@ -65,6 +66,12 @@ async function install(app, folder, add, source) {
   const before = ownVersions(folder);
   await add(folder, [source]);
   if (adds.length > 0) await add(folder, adds);
+
+  for (const added of adds) {
+    const [, name, asked] = /^([\w-]+)@.*@([\d.]+)$/.exec(added);
+    const saved = readManifest(folder).dependencies[name].split('@').at(-1);
+    assert.ok(semver.subset(saved, asked), `${name} was saved as ${saved}, so an update could leave ${asked}`);
+  }
 
   const after = ownVersions(folder);
   for (const [name, version] of Object.entries(before)) assert.equal(after[name], version, `${name} was changed`);

@@ -2,7 +2,7 @@
 // uses the feature. So their versions are checked here, when it is turned on.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { LOADERS, ownRequire } from './own-require.cjs';
+import { LOADERS, ownRequire, satisfies } from './own-require.cjs';
 
 export type PackageName = keyof typeof LOADERS;
 type Package<Name extends PackageName> = ReturnType<(typeof LOADERS)[Name]>;
@@ -11,7 +11,7 @@ interface Requirement {
   readonly lowest: string;
   /** The first version that is too new. */
   readonly below: string;
-  /** What to ask npm for. */
+  /** What to ask npm for. It saves this as the range, so `npm update` stays within it. */
   readonly install: string;
   /** A second name to install it under, for an app that keeps another version for itself. */
   readonly alias?: string;
@@ -48,24 +48,33 @@ export function checkPackages(feature: string, names: readonly PackageName[]): v
   throw new Error([`${feature} cannot start: ${problems}. Run: ${command}`, ...advice].join('\n'));
 }
 
+/** For `check`: a line for each package that is installed in a version that we have not tested. */
+export function untestedPackages(): string[] {
+  const installed = (Object.keys(REQUIREMENTS) as PackageName[]).filter((name) => mainFileOf(installedName(name)));
+  const faults = installed.flatMap((name) => findFault(name) ?? []);
+  return faults.map(
+    ({ problem, install }) => `${problem}, or what needs it will not start. Run: npm install ${install}`,
+  );
+}
+
 /** The package under its alias, if the app has installed that, or else under its own name. */
 export function requirePackage<Name extends PackageName>(name: Name): Package<Name> {
-  const alias = installedAlias(name);
-  return (alias ? ownRequire(alias) : LOADERS[name]()) as Package<Name>;
+  const installedAs = installedName(name);
+  return (installedAs === name ? LOADERS[name]() : ownRequire(installedAs)) as Package<Name>;
 }
 
 function findFault(name: PackageName): Fault | undefined {
   const { lowest, below, install, alias } = REQUIREMENTS[name];
   const byName = `${name}@${install}`;
   const byAlias = `${alias}@npm:${byName}`;
-  const installedAs = installedAlias(name) ?? name;
+  const installedAs = installedName(name);
   const version = installedVersion(installedAs, name);
 
   if (version === undefined) {
     // A bundle holds the package's code, but not its package.json.
     return loads(name) ? undefined : { problem: `${name} is not installed`, install: byName };
   }
-  if (!isOlder(version, lowest) && isOlder(version, below)) return undefined;
+  if (satisfies(version, `>=${lowest} <${below}`)) return undefined;
 
   const problem = `${installedAs} is ${version}, and must be at least ${lowest} and below ${below}`;
   if (installedAs === alias) return { problem, install: byAlias };
@@ -84,9 +93,9 @@ function loads(name: PackageName): boolean {
   }
 }
 
-function installedAlias(name: PackageName): string | undefined {
+function installedName(name: PackageName): string {
   const { alias } = REQUIREMENTS[name];
-  return alias && mainFileOf(alias) ? alias : undefined;
+  return alias && mainFileOf(alias) ? alias : name;
 }
 
 /** Looks upwards from the package's main file, since not every package exports its package.json. */
@@ -114,8 +123,4 @@ function mainFileOf(installedAs: string): string | undefined {
 
 function isModuleNotFound(error: unknown): boolean {
   return (error as { code?: unknown }).code === 'MODULE_NOT_FOUND';
-}
-
-function isOlder(version: string, other: string): boolean {
-  return version.localeCompare(other, 'en', { numeric: true }) < 0;
 }

@@ -19,4 +19,8 @@ export const loadCroner = (): typeof import('croner') => require('croner');
 /** Another, which only an app with a config file needs. */
 export const loadYaml = (): typeof import('yaml') => require('yaml');
 
+export function satisfies(version: string, range: string): boolean {
+  return require('semver/functions/satisfies')(version, range);
+}
+
 export const ownRequire = require;
