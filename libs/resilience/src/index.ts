@@ -2,9 +2,14 @@ export * from './config/index.js';
 export * from './core/index.js';
 export * from './decorators/policy.decorators.js';
 export { type ResilienceEvent, ResilienceEvents } from './events/resilience-events.js';
-export * from './health/index.js';
+export { ReadinessChecks } from './health/readiness-checks.js';
+export { ResilienceHealthIndicator } from './health/resilience.health.js';
 export * from './http/index.js';
-export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './nest/module-options.js';
+export type {
+  ResilienceExtension,
+  ResilienceModuleAsyncOptions,
+  ResilienceModuleOptions,
+} from './nest/module-options.js';
 export type { ReloadResult } from './registry/config-reloader.js';
 export type { PolicyReport } from './registry/describe.js';
 export { CircuitBreakerRegistry, ResilienceRegistry } from './registry/registries.js';

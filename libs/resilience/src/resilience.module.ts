@@ -1,14 +1,18 @@
 import { type DynamicModule, Inject, Logger, Module } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { Binder } from './decorators/binder.js';
-import type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './nest/module-options.js';
+import type {
+  ResilienceExtension,
+  ResilienceModuleAsyncOptions,
+  ResilienceModuleOptions,
+} from './nest/module-options.js';
 import { OpenRoutes } from './management/open-routes.js';
 import { PipelineCatalog } from './registry/pipeline-catalog.js';
 import { reportAtStart } from './registry/start-report.js';
 import { appRoutes } from './nest/internals/app-routes.js';
 import { HttpRoutes } from './routes/http-routes.js';
 import { RESILIENCE_CONFIG } from './nest/tokens.js';
-import { configFeature } from './nest/config.feature.js';
+import { asFactory, configFeature, extensionModule } from './nest/config.feature.js';
 import { eventsFeature } from './events/events.feature.js';
 import { healthFeature } from './health/health.feature.js';
 import { routesFeature } from './routes/routes.feature.js';
@@ -18,14 +22,16 @@ import { lifecycleFeature } from './lifecycle/lifecycle.feature.js';
 import { loadSheddingFeature } from './load-shedding/load-shedding.feature.js';
 import { metricsFeature } from './metrics/metrics.feature.js';
 import { managementFeature } from './management/management.feature.js';
-import { decoratorsFeature, type StartOrder } from './decorators/decorators.feature.js';
+import { decoratorsFeature } from './decorators/decorators.feature.js';
 import { reloadFeature } from './reload/reload.feature.js';
 import { sharedLimitsFeature } from './shared-limits/shared-limits.feature.js';
 import { tracingFeature } from './tracing/tracing.feature.js';
 import { transportsFeature } from './transports/transports.feature.js';
 import { warmupFeature } from './warmup/warmup.feature.js';
 
-const IMPORTED_TWICE = 'ResilienceModule is imported twice, which doubles every limit. Keep one.';
+const IMPORTED_TWICE =
+  'ResilienceModule is imported twice, which doubles every limit. ' +
+  "Keep one forRoot. To add to a wrapper module's options, use ResilienceModule.extend.";
 const IMPORTED_WITHOUT_FOR_ROOT =
   'ResilienceModule is imported without forRoot. ' +
   'Import ResilienceModule.forRoot() once, in the root module: it is global.';
@@ -35,14 +41,22 @@ const IMPORTED_WITHOUT_FOR_ROOT =
 export class ResilienceModule {
   /** Reads `application.yaml` and the environment. */
   static forRoot(options: ResilienceModuleOptions = {}): DynamicModule {
-    // A factory, because Nest may serialize a value to name the module, and these hold sockets and registries.
-    return assemble({ useFactory: () => options }, { configFirst: true });
+    return assemble(asFactory(options));
   }
 
   /** As `forRoot`, with options that come from other providers. */
   static forRootAsync(options: ResilienceModuleAsyncOptions): DynamicModule {
-    // Those providers may have guarded methods themselves, so they cannot wait for the config.
-    return assemble(options, { configFirst: false });
+    return assemble(options);
+  }
+
+  /** Adds a service's own options to those of a wrapper module that has called `forRoot`. Import it once. */
+  static extend(options: ResilienceExtension): DynamicModule {
+    return extensionModule(asFactory(options));
+  }
+
+  /** As `extend`, with options that come from other providers. */
+  static extendAsync(options: ResilienceModuleAsyncOptions): DynamicModule {
+    return extensionModule(options);
   }
 
   /** @internal */
@@ -95,10 +109,10 @@ export class ResilienceModule {
   }
 }
 
-function assemble(options: ResilienceModuleAsyncOptions, startOrder: StartOrder): DynamicModule {
+function assemble(options: ResilienceModuleAsyncOptions): DynamicModule {
   const features = [
     configFeature(options),
-    decoratorsFeature(startOrder),
+    decoratorsFeature(),
     lifecycleFeature(),
     eventsFeature(),
     routesFeature(),

@@ -1,7 +1,7 @@
 import type { Findings } from './config.error.js';
 import type { Slot } from './layers.js';
 import type { Origin } from './settings-reader.js';
-import { CONFIG_SOURCE, DEFAULTS_SOURCE, type Entry, type Environment } from './sources/entry.js';
+import { CONFIG_SOURCE, DEFAULTS_SOURCE, EXTENSION_SOURCE, type Entry, type Environment } from './sources/entry.js';
 import { springKeys } from './sources/profiles.js';
 
 // Values that are each valid, but would not do what their writer meant.
@@ -21,7 +21,7 @@ export function checkWindowTypes(root: Slot, origins: Map<string, Origin>, findi
       `${size.path} has no sliding-window-type. ` +
       'Set that to COUNT_BASED for calls, as in Resilience4j, or to TIME_BASED for seconds.';
     // The options of forRoot were written for this library, and not copied from a Spring service.
-    const isInCode = [DEFAULTS_SOURCE, CONFIG_SOURCE].includes(size.entry.source);
+    const isInCode = [DEFAULTS_SOURCE, CONFIG_SOURCE, EXTENSION_SOURCE].includes(size.entry.source);
     if (isInCode) findings.addWarning(size.entry, message);
     else findings.addProblem(size.entry, message);
   }

@@ -7,7 +7,14 @@ import type { Lookup } from './placeholders.js';
 import { type ResilienceConfig, resilienceSchema, type ResilienceSettings } from './resilience.schema.js';
 import { Resolver } from './resolver.js';
 import { type Origin, SettingsReader } from './settings-reader.js';
-import { CONFIG_SOURCE, DEFAULTS_SOURCE, type Entry, entryFromObject, type Environment } from './sources/entry.js';
+import {
+  CONFIG_SOURCE,
+  DEFAULTS_SOURCE,
+  EXTENSION_SOURCE,
+  type Entry,
+  entryFromObject,
+  type Environment,
+} from './sources/entry.js';
 import { readFiles } from './sources/files.js';
 import { addVariables } from './sources/variables.js';
 
@@ -21,6 +28,7 @@ export interface LoadConfigOptions {
 interface ConfigSources extends LoadConfigOptions {
   defaults?: ResilienceConfig | undefined;
   config?: ResilienceConfig | undefined;
+  extendedConfig?: ResilienceConfig | undefined;
 }
 
 export interface LoadedConfig {
@@ -50,9 +58,16 @@ export function loadResilienceConfig({ file, env }: LoadConfigOptions = {}): Res
 }
 
 /** Later wins: `defaults`, the files, `config`, the environment. */
-export function loadConfig({ file, env = process.env, defaults, config }: ConfigSources = {}): LoadedConfig {
+export function loadConfig({
+  file,
+  env = process.env,
+  defaults,
+  config,
+  extendedConfig,
+}: ConfigSources = {}): LoadedConfig {
   const { documents: ofFiles, ...fileLists } = readFiles(file, env);
-  const documents = [documentOf(defaults, DEFAULTS_SOURCE), ...ofFiles, documentOf(config, CONFIG_SOURCE)];
+  const inCode = [documentOf(config, CONFIG_SOURCE), documentOf(extendedConfig, EXTENSION_SOURCE)];
+  const documents = [documentOf(defaults, DEFAULTS_SOURCE), ...ofFiles, ...inCode];
 
   const findings = new Findings();
   const layers = new Layers(resilienceSchema, findings);

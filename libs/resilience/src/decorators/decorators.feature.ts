@@ -4,6 +4,7 @@ import type { SharedTokens } from '../core/engine/shared-tokens.js';
 import type { Tracer } from '../core/engine/tracer.js';
 import { classifierList, type Classifiers } from '../core/failure/classifier.js';
 import { readOptions } from '../core/options/read-options.js';
+import { optionsKnownBeforeStart } from '../nest/config.feature.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import { BoundedLog } from '../events/bounded-log.js';
 import { Binder } from './binder.js';
@@ -18,19 +19,19 @@ import { settingsOfApp } from '../registry/policy-settings.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_SHARED_TOKENS, RESILIENCE_TRACER } from '../nest/tokens.js';
 import { type Feature, provideClass } from '../nest/feature.js';
 
-export interface StartOrder {
-  /** Holds back the providers that have guarded methods until the config is loaded. */
-  readonly configFirst: boolean;
+/** Resolves once the config is loaded and the pipelines can be built. */
+class CatalogArrival {
+  resolve!: (catalog: PipelineCatalog) => void;
+  readonly catalog = new Promise<PipelineCatalog>((resolve) => (this.resolve = resolve));
 }
 
 /** The app's policies, and what ties its guarded methods to them. */
-export function decoratorsFeature({ configFirst }: StartOrder): Feature {
+export function decoratorsFeature(): Feature {
   checkRxjs();
 
-  // Each provider that has guarded methods injects the binder, and so waits for what the binder injects.
-  const binder = configFirst ? provideClass(Binder, AppProviders, PipelineCatalog) : provideClass(Binder, AppProviders);
   const providers = [
-    binder,
+    CatalogArrival,
+    { provide: Binder, inject: [AppProviders, ModulesContainer, CatalogArrival], useFactory: createBinder },
     provideClass(AppProviders, ModulesContainer),
     provideClass(CircuitBreakerRegistry, PipelineCatalog),
     {
@@ -46,7 +47,11 @@ export function decoratorsFeature({ configFirst }: StartOrder): Feature {
       useFactory: createPolicies,
     },
     // The log is injected so that it listens before the first call.
-    { provide: PipelineCatalog, inject: [PolicyCatalog, AppProviders, BoundedLog], useFactory: createPipelines },
+    {
+      provide: PipelineCatalog,
+      inject: [PolicyCatalog, AppProviders, CatalogArrival, BoundedLog],
+      useFactory: createPipelines,
+    },
     { provide: ResilienceRegistry, inject: [PipelineCatalog, Binder, ConfigReloader], useFactory: createRegistry },
   ];
   return { providers, exports: [Binder, ResilienceRegistry, CircuitBreakerRegistry] };
@@ -68,8 +73,17 @@ function checkedClassifiers({ classifiers }: ResilienceModuleOptions): Classifie
   return readOptions('ResilienceModule', { classifiers: classifierList }, { classifiers }).classifiers;
 }
 
-function createPipelines(policies: PolicyCatalog, app: AppProviders): PipelineCatalog {
-  return new PipelineCatalog(policies, () => app.prototypes());
+function createPipelines(policies: PolicyCatalog, app: AppProviders, arrival: CatalogArrival): PipelineCatalog {
+  const catalog = new PipelineCatalog(policies, () => app.prototypes());
+  arrival.resolve(catalog);
+  return catalog;
+}
+
+/** Each provider that has guarded methods injects the binder, and so waits for whatever this waits for. */
+async function createBinder(app: AppProviders, modules: ModulesContainer, arrival: CatalogArrival): Promise<Binder> {
+  // A factory of options may inject such a provider, which then cannot wait for the config.
+  const canWait = optionsKnownBeforeStart(modules) !== undefined;
+  return new Binder(app, canWait ? await arrival.catalog : undefined);
 }
 
 function createRegistry(catalog: PipelineCatalog, binder: Binder, reloader: ConfigReloader): ResilienceRegistry {

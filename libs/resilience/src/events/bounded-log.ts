@@ -1,9 +1,9 @@
+import { inspect } from 'node:util';
 import { Logger } from '@nestjs/common';
 import { detached } from '../core/engine/scope.js';
-import type { LogLine } from '../core/engine/events.js';
+import type { Fields, LogLine } from '../core/engine/events.js';
 import { type Clock, systemClock, type Timer } from '../core/time/clock.js';
 import { formatDuration } from '../core/time/duration.js';
-import { StructuredLine } from './structured-line.js';
 
 const PERIOD = 10_000;
 const LINES_IN_PERIOD = 20;
@@ -67,5 +67,27 @@ export class BoundedLog {
   private print({ level, context = 'Resilience', message, fields }: LogLine): void {
     const logger = new Logger(context);
     logger[level](this.format.withFields ? new StructuredLine(message, fields) : message);
+  }
+}
+
+/**
+ * A log line with fields. Loggers agree on no second argument, but all take one object:
+ * those that write JSON keep its fields, and those that write text get its message.
+ */
+class StructuredLine {
+  constructor(
+    /** Under the key that pino expects. */
+    readonly msg: string,
+    fields: Fields,
+  ) {
+    Object.assign(this, fields);
+  }
+
+  toString(): string {
+    return this.msg;
+  }
+
+  [inspect.custom](): string {
+    return this.msg;
   }
 }

@@ -1,5 +1,6 @@
 import { HealthRoutes } from './health-routes.js';
-import { ReadinessChecks, ResilienceHealthIndicator } from './index.js';
+import { ReadinessChecks } from './readiness-checks.js';
+import { ResilienceHealthIndicator } from './resilience.health.js';
 import { OpenRoutes } from '../management/open-routes.js';
 import { CircuitBreakerRegistry } from '../registry/registries.js';
 import { Shutdown } from '../lifecycle/shutdown.js';

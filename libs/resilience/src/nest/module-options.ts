@@ -50,3 +50,12 @@ export interface ResilienceModuleAsyncOptions extends Pick<ModuleMetadata, 'impo
   inject?: FactoryProvider['inject'];
   useFactory: FactoryProvider<ResilienceModuleOptions>['useFactory'];
 }
+
+/** What a service adds to the options of a wrapper module. Its own defaults are its config file. */
+export type ResilienceExtension = Omit<ResilienceModuleOptions, 'defaults'>;
+
+/** @internal The options of `forRoot`, joined with those of `extend`. */
+export interface AppOptions extends ResilienceModuleOptions {
+  /** The `config` of `extend`. */
+  extendedConfig?: ResilienceConfig;
+}

@@ -1,6 +1,7 @@
-import { type LoadedConfig, loadConfig } from '../config/load-config.js';
+import type { LoadedConfig } from '../config/load-config.js';
 import { systemClock } from '../core/time/clock.js';
 import { Metrics } from '../metrics/metrics.js';
+import { loadAppConfig } from '../nest/config.feature.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ConfigReloader, type ReloadResult } from '../registry/config-reloader.js';
@@ -26,12 +27,12 @@ export function reloadFeature(): Feature {
 
 function createReloader(
   started: LoadedConfig,
-  { file, defaults, config }: ResilienceModuleOptions,
+  options: ResilienceModuleOptions,
   policies: PolicyCatalog,
   app: AppProviders,
 ): ConfigReloader {
   const reader = {
-    load: () => loadConfig({ file, defaults, config }),
+    load: () => loadAppConfig(options),
     settingsOf: (loaded: LoadedConfig) => settingsOfApp(loaded, app),
   };
   return new ConfigReloader(started, reader, policies);

@@ -1,10 +1,9 @@
-import type { ModulesContainer } from '@nestjs/core';
 import type { Shutdown } from '../lifecycle/shutdown.js';
-import { findSchemaHosts, GraphqlResolvers } from './graphql-resolvers.js';
-import { findMessageHandlers, type MessageHandler } from './message-handlers.js';
+import type { AppProviders } from '../nest/internals/app-providers.js';
+import { interceptHandler, type MessageHandler } from '../nest/internals/message-handlers.js';
+import { GraphqlResolvers, type SchemaHost } from './graphql-resolvers.js';
 import { loadMicroservicesTransport } from './microservices.transport.js';
-import { ReplyInterceptor } from './reply.interceptor.js';
-import type { Transport } from './transport.js';
+import { ReplyInterceptor, type Transport } from './reply.interceptor.js';
 import { watchHandler } from './watch-handler.js';
 import { loadWebSocketsTransport } from './websockets.transport.js';
 
@@ -13,26 +12,25 @@ export class AppTransports {
   private unwatchers: (() => void)[] = [];
 
   constructor(
-    private readonly modules: ModulesContainer,
+    private readonly providers: AppProviders,
     private readonly shutdown: Shutdown,
     private readonly mapErrors: boolean,
   ) {}
 
   /** Must run while the providers are made: `connectMicroservice` binds the handlers before any lifecycle hook. */
-  async attachToHandlers(): Promise<void> {
-    const handlers = findMessageHandlers(this.modules);
+  async attachTo(handlers: MessageHandler[]): Promise<void> {
     this.unwatchers = handlers.map((handler) => watchHandler(handler, this.shutdown.handlers));
     if (!this.mapErrors) return;
 
     const answering = handlers.filter(({ kind }) => kind !== 'unanswered');
     const transports = await loadTransportsOf(answering);
     const interceptor = new ReplyInterceptor({ transports, shutdown: this.shutdown });
-    for (const handler of answering) interceptor.attachTo(handler);
+    for (const handler of answering) interceptHandler(handler, interceptor);
   }
 
   onApplicationBootstrap(): void {
     const resolvers = new GraphqlResolvers(this.shutdown.handlers, this.mapErrors);
-    for (const host of findSchemaHosts(this.modules)) resolvers.wrapAll(host);
+    for (const host of this.providers.graphqlSchemaHosts()) resolvers.wrapAll(host as SchemaHost);
   }
 
   onApplicationShutdown(): void {

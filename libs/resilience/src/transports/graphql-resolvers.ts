@@ -1,10 +1,9 @@
 // An interceptor would miss field resolvers and guards, and GraphQL shows the client the message of what they throw.
 // So the resolvers are wrapped in the finished schema, which every driver executes.
-import type { ModulesContainer } from '@nestjs/core';
 import { propertyOf, unlessItThrows } from '../core/failure/causes.js';
 import { policyReplyTo } from './policy-reply.js';
-import type { RunningHandlers } from '../lifecycle/running-handlers.js';
-import { isThenable } from './thenable.js';
+import type { RunningHandlers } from '../lifecycle/shutdown.js';
+import { isThenable } from './watch-handler.js';
 
 type Resolver = (...args: unknown[]) => unknown;
 
@@ -20,12 +19,6 @@ interface Schema {
 /** Holds the schema of one `GraphQLModule`, once that has started. */
 export interface SchemaHost {
   readonly schema: Schema;
-}
-
-/** Found by name, so that `@nestjs/graphql` need not be installed. */
-export function findSchemaHosts(modules: ModulesContainer): SchemaHost[] {
-  const providers = [...modules.values()].flatMap((module) => [...module.providers.values()]);
-  return providers.filter(({ name }) => name === 'GraphQLSchemaHost').map(({ instance }) => instance as SchemaHost);
 }
 
 /** Watches an app's GraphQL resolvers, and gives their policies' errors an `extensions.code`. */

@@ -2,7 +2,8 @@ import type { ExecutionContext } from '@nestjs/common';
 import { propertyOf } from '../core/failure/causes.js';
 import { GrpcStatus, MAY_HAVE_HAPPENED_TRAILER, RETRY_AFTER_TRAILER } from '../core/failure/clients/grpc.js';
 import type { PolicyReply } from '../core/failure/clients/remote-policies.js';
-import type { Transport } from './transport.js';
+import { assertHandlerKind } from '../nest/internals/message-handlers.js';
+import type { Transport } from './reply.interceptor.js';
 
 const GRPC_STATUS: Record<PolicyReply['code'], number> = {
   CIRCUIT_OPEN: GrpcStatus.UNAVAILABLE,
@@ -19,7 +20,11 @@ interface GrpcMetadata {
 
 /** gRPC, TCP and the brokers. */
 export async function loadMicroservicesTransport(): Promise<Transport> {
-  const { RpcException } = await import('@nestjs/microservices');
+  const { EventPattern, GrpcStreamCall, MessagePattern, RpcException } = await import('@nestjs/microservices');
+  assertHandlerKind(MessagePattern('probe'), 'request');
+  assertHandlerKind(EventPattern('probe') as MethodDecorator, 'unanswered');
+  assertHandlerKind(GrpcStreamCall('Probe', 'probe'), 'unanswered');
+
   return {
     isSoleRecipient,
     whileClosing,

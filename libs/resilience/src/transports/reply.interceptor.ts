@@ -1,11 +1,22 @@
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
 import { catchError, NEVER, type Observable, throwError } from 'rxjs';
 import { callNeverMade } from '../core/engine/policy.error.js';
 import { classify } from '../core/index.js';
-import type { MessageHandler } from './message-handlers.js';
+import type { PolicyReply } from '../core/failure/clients/remote-policies.js';
 import { policyReplyTo, SHUTTING_DOWN } from './policy-reply.js';
-import type { Transport } from './transport.js';
+
+/** How one kind of handler answers with a policy's error. */
+export interface Transport {
+  /** Whether this process alone got the message. A broker may have given it to other replicas too. */
+  isSoleRecipient(context: ExecutionContext): boolean;
+  /**
+   * What becomes of a request that comes as the servers are closing, whose reply would be lost.
+   * `handle` is for one that would itself be lost otherwise.
+   */
+  whileClosing(context: ExecutionContext): 'refuse' | 'ignore' | 'handle';
+  /** The exception that Nest's own filter for this transport sends on as `reply`. */
+  exceptionFor(reply: PolicyReply, context: ExecutionContext): Error;
+}
 
 interface App {
   /** By the type of Nest's execution context. */
@@ -18,19 +29,6 @@ export class ReplyInterceptor implements NestInterceptor {
   /** Undefined in an instance that Nest made, for another app of this process that has the same handler. */
   // oxlint-disable-next-line typescript/no-useless-default-assignment -- Nest warns of a parameter with no default.
   constructor(private readonly app: App | undefined = undefined) {}
-
-  /**
-   * Puts this on one handler. A global interceptor would not reach a hybrid app's microservices, nor gateways
-   * before Nest 12.
-   */
-  attachTo({ module, prototype, key }: MessageHandler): void {
-    const method = prototype[key]!;
-    const interceptors: unknown[] = Reflect.getMetadata(INTERCEPTORS_METADATA, method) ?? [];
-    if (!interceptors.includes(ReplyInterceptor)) {
-      Reflect.defineMetadata(INTERCEPTORS_METADATA, [ReplyInterceptor, ...interceptors], method);
-    }
-    module.addInjectable({ provide: ReplyInterceptor, useValue: this }, 'interceptor');
-  }
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const transport = this.app?.transports.get(context.getType());

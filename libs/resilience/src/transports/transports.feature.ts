@@ -1,22 +1,31 @@
 import { ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
-import { AppTransports } from './app-transports.js';
 import type { Feature } from '../nest/feature.js';
+import { AppProviders } from '../nest/internals/app-providers.js';
+import { findMessageHandlers } from '../nest/internals/message-handlers.js';
+import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import type { AppTransports } from './app-transports.js';
 
-/** Microservices, WebSockets and GraphQL. It does nothing in an app that has no such handler. */
+const TRANSPORTS = Symbol('Transports');
+
+/** Microservices, WebSockets and GraphQL, in an app that has any. */
 export function transportsFeature(): Feature {
-  const inject = [RESILIENCE_CONFIG, ModulesContainer, Shutdown];
-  return { providers: [{ provide: AppTransports, inject, useFactory: attachTransports }] };
+  const inject = [RESILIENCE_CONFIG, ModulesContainer, AppProviders, Shutdown];
+  return { providers: [{ provide: TRANSPORTS, inject, useFactory: attachTransports }] };
 }
 
 async function attachTransports(
   { settings }: LoadedConfig,
   modules: ModulesContainer,
+  providers: AppProviders,
   shutdown: Shutdown,
-): Promise<AppTransports> {
-  const transports = new AppTransports(modules, shutdown, settings.mapErrors);
-  await transports.attachToHandlers();
+): Promise<AppTransports | undefined> {
+  const handlers = findMessageHandlers(modules);
+  if (handlers.length === 0 && providers.graphqlSchemaHosts().length === 0) return undefined;
+
+  const { AppTransports } = await import('./app-transports.js');
+  const transports = new AppTransports(providers, shutdown, settings.mapErrors);
+  await transports.attachTo(handlers);
   return transports;
 }

@@ -1,9 +1,8 @@
 // An interceptor cannot do this job. It loses sight of a handler whose caller has gone, and it would make an event
 // handler run only if its transport subscribes to the result.
 import { defer, finalize, isObservable } from 'rxjs';
-import type { MessageHandler } from './message-handlers.js';
-import type { RunningHandlers } from '../lifecycle/running-handlers.js';
-import { isThenable } from './thenable.js';
+import type { MessageHandler } from '../nest/internals/message-handlers.js';
+import type { RunningHandlers } from '../lifecycle/shutdown.js';
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
 type Watchers = Set<RunningHandlers>;
@@ -54,4 +53,9 @@ function watchResult(result: unknown, watchers: Watchers): unknown {
 function begin(watchers: Watchers): () => void {
   const ends = Array.from(watchers, (running) => running.begin());
   return () => ends.forEach((end) => end());
+}
+
+/** A promise, or the like of one: the queries of Prisma, Knex and Mongoose are not promises. */
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
 }

@@ -1,5 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import type { Transport } from './transport.js';
+import { assertHandlerKind } from '../nest/internals/message-handlers.js';
+import type { Transport } from './reply.interceptor.js';
 
 /** A socket of the `ws` package has a `readyState`, and one of socket.io has none. */
 interface Socket extends EventEmitter {
@@ -11,7 +12,9 @@ const replies = new WeakSet<object>();
 
 /** Gateways, on socket.io or on `ws`. */
 export async function loadWebSocketsTransport(): Promise<Transport> {
-  const { WsException } = await import('@nestjs/websockets');
+  const { SubscribeMessage, WsException } = await import('@nestjs/websockets');
+  assertHandlerKind(SubscribeMessage('probe'), 'socket');
+
   return {
     isSoleRecipient: () => true,
     whileClosing: () => 'refuse',

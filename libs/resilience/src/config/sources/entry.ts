@@ -20,6 +20,7 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 export const DEFAULTS_SOURCE = 'forRoot({ defaults })';
 export const CONFIG_SOURCE = 'forRoot({ config })';
+export const EXTENSION_SOURCE = 'extend({ config })';
 
 const LONGEST_PATH = 500;
 

@@ -27,6 +27,12 @@ export class AppProviders {
     return services.find(({ instance }) => instance?.internalConfig)?.instance;
   }
 
+  /** One for each `GraphQLModule`, found by name too. Until the providers are made, only their number is right. */
+  graphqlSchemaHosts(): unknown[] {
+    const hosts = this.wrappers().filter(({ name }) => name === 'GraphQLSchemaHost');
+    return hosts.map(({ instance }) => instance);
+  }
+
   private wrappers(): InstanceWrapper[] {
     return [...this.modules.values()].flatMap(({ providers, controllers, injectables, middlewares }) =>
       [providers, controllers, injectables, middlewares].flatMap((group) => [...group.values()]),

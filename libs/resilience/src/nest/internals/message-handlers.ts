@@ -1,6 +1,9 @@
+import { type NestInterceptor, type Type, UseInterceptors } from '@nestjs/common';
+import { INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import type { Module } from '@nestjs/core/injector/module.js';
-import { propertyOf } from '../core/failure/causes.js';
+import { propertyOf } from '../../core/failure/causes.js';
+import { assertNest } from './assert-nest.js';
 
 // Nest's own keys, written out so that an app without these packages need not load them.
 const PATTERN_HANDLER_TYPE = 'microservices:handler_type';
@@ -29,6 +32,35 @@ export function findMessageHandlers(modules: ModulesContainer): MessageHandler[]
     const gateways = classesOf(module.providers).filter((provider) => Reflect.hasMetadata(IS_GATEWAY, provider));
     return [...controllers, ...gateways].flatMap(({ prototype }) => handlersOf(prototype, module));
   });
+}
+
+/** A global interceptor would not reach a hybrid app's microservices, nor gateways before Nest 12. */
+export function interceptHandler({ module, prototype, key }: MessageHandler, interceptor: NestInterceptor): void {
+  const method = prototype[key]!;
+  // The metadata names the class, since apps of one process may share a handler, and each has its own instance.
+  const type = interceptor.constructor as Type;
+  const others = interceptorsOf(method).filter((other) => other !== type);
+  Reflect.defineMetadata(INTERCEPTORS_METADATA, [type, ...others], method);
+  module.addInjectable({ provide: type, useValue: interceptor }, 'interceptor');
+
+  const isInPlace = module.injectables.get(type)?.instance === interceptor;
+  assertNest(isInPlace && interceptorsOf(probe(UseInterceptors(type)))[0] === type, 'a module holds its interceptors');
+}
+
+/** Stops the start if the methods that this decorator marks would not be taken for that kind. */
+export function assertHandlerKind(decorator: MethodDecorator, kind: MessageHandler['kind']): void {
+  assertNest(kindOf(probe(decorator)) === kind, "a message handler's metadata tells its kind");
+}
+
+function probe(decorator: MethodDecorator): object {
+  const holder = { method(): void {} };
+  const descriptor = Object.getOwnPropertyDescriptor(holder, 'method')!;
+  decorator(holder, 'method', descriptor);
+  return descriptor.value;
+}
+
+function interceptorsOf(method: object): unknown[] {
+  return Reflect.getMetadata(INTERCEPTORS_METADATA, method) ?? [];
 }
 
 function classesOf(wrappers: Module['providers']): Function[] {

@@ -1,2 +1,0 @@
-export { ReadinessChecks } from './readiness-checks.js';
-export { ResilienceHealthIndicator } from './resilience.health.js';
