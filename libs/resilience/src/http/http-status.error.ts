@@ -9,6 +9,8 @@ const EXCERPT_WAIT_MS = 1000;
  */
 export class HttpStatusError extends Error {
   override readonly name = 'HttpStatusError';
+  /** The name of the client that got it, so that a classifier can speak of one provider. */
+  declare readonly client: string;
   declare readonly headers: Headers;
   /** The first 8 KB of the body, as text. */
   declare readonly body: string;
@@ -22,6 +24,7 @@ export class HttpStatusError extends Error {
     const { client = 'default', headers, body = '', hadIdempotencyKey = false } = details;
     super(`HTTP client "${client}" got status ${status}.`);
     Object.defineProperties(this, {
+      client: { value: client },
       headers: { value: new Headers(headers) },
       body: { value: body },
       hadIdempotencyKey: { value: hadIdempotencyKey },
