@@ -43,9 +43,29 @@ export function checkEmbeddedStore(origins: Map<string, Origin>, env: Environmen
   );
 }
 
+const DAY_MS = 86_400_000;
+
+/** A time that has passed is no mistake: an instance must still be able to restart. */
+export function checkChaosEnds(origins: Map<string, Origin>, env: Environment, findings: Findings): void {
+  const enabled = origins.get('resilience.chaos.enabled');
+  const until = origins.get('resilience.chaos.until');
+  if (!enabled?.value || !isProduction(env)) return;
+
+  if (until?.value === undefined) {
+    const advice = 'Set resilience.chaos.until to a time at most a day ahead.';
+    findings.addProblem(enabled, `resilience.chaos needs an end with NODE_ENV=production. ${advice}`);
+  } else if (Date.parse(until.value as string) > Date.now() + DAY_MS) {
+    findings.addProblem(until, 'resilience.chaos.until must be at most a day ahead with NODE_ENV=production.');
+  }
+}
+
+function isProduction(env: Environment): boolean {
+  return env.NODE_ENV?.trim().toLowerCase() === 'production';
+}
+
 function deploymentOf(env: Environment): string | undefined {
   if (env.KUBERNETES_SERVICE_HOST) return 'in Kubernetes';
-  return env.NODE_ENV?.trim().toLowerCase() === 'production' ? 'with NODE_ENV=production' : undefined;
+  return isProduction(env) ? 'with NODE_ENV=production' : undefined;
 }
 
 /** Keys that Spring would act on, and we do not. */

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { Findings, ResilienceConfigError } from './config.error.js';
-import { checkEmbeddedStore, checkSpringKeys, checkWindowTypes } from './cross-checks.js';
+import { checkChaosEnds, checkEmbeddedStore, checkSpringKeys, checkWindowTypes } from './cross-checks.js';
 import { PROPERTIES_NOT_READ } from './hints/syntax.js';
 import { Layers } from './layers.js';
 import type { Lookup } from './placeholders.js';
@@ -80,6 +80,7 @@ export function loadConfig({
   const { origins } = reader;
   checkWindowTypes(layers.root, origins, findings);
   checkEmbeddedStore(origins, env, findings);
+  checkChaosEnds(origins, env, findings);
   checkSpringKeys(documents, findings);
   if (findings.problems.length > 0) throw new ResilienceConfigError(findings.problems);
   settings.serviceName ??= packageName() || 'application';

@@ -1,5 +1,6 @@
 import { duration, flag, positiveDuration, type Rule, text, wholeNumber } from '../core/options/rules.js';
 import { type Input, instances, list, type Output, section, setting } from './schema.js';
+import { chaosSection } from './sections/chaos.section.js';
 import { jobsSection } from './sections/jobs.section.js';
 import { policySections } from './sections/policies.section.js';
 import { orFalse, routePath, routePathOrFalse, serverUrl, textLike, urlWith } from './sections/rules.js';
@@ -118,6 +119,7 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   serviceName: setting(text, "Labels every metric. Default: the app's name.", { fallback: 'spring.application.name' }),
   mapErrors: setting(flag, "Answers this library's uncaught errors with 503 or 504.", { default: true }),
   ...policySections,
+  chaos: chaosSection,
   sharedLimits: sharedLimitsSection,
   routes: routesSection,
   loadShedding: loadSheddingSection,

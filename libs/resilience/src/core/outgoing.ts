@@ -1,5 +1,6 @@
 // What a client that sends a request asks of the attempts around it.
 import type { Effect } from './engine/effects.js';
+import { intercepted } from './engine/interceptor.js';
 import { awaitedScopes, beginEffect, type Scope, scopeStorage } from './engine/scope.js';
 import { failureOf } from './failure/classify.js';
 import { isUncertain } from './failure/failure.js';
@@ -25,7 +26,11 @@ export function timeLimitedAttempt(): Pick<Scope, 'isAwaited'> | undefined {
 }
 
 /** Sends a request that must not be repeated, unless one of `signals` aborts before that. */
-export async function sendAsEffect<T>(effect: Effect, signals: AbortSignal[], send: () => Promise<T>): Promise<T> {
+export function sendAsEffect<T>(effect: Effect, signals: AbortSignal[], send: () => Promise<T>): Promise<T> {
+  return intercepted(effect.name, send, (task) => noteAndSend(effect, signals, task));
+}
+
+async function noteAndSend<T>(effect: Effect, signals: AbortSignal[], send: () => T | PromiseLike<T>): Promise<T> {
   const origin = scopeStorage.getStore();
   const classifiers = [...awaitedScopes(origin)].flatMap(({ call }) => call?.allClassifiers ?? []);
   try {

@@ -73,7 +73,7 @@ export function supervise<T>(work: Work<T>, options: { attempt: number; journal?
 export async function runRecorded<T>(part: () => T | PromiseLike<T>, record: (result: T) => Promise<void>): Promise<T> {
   const around = scopeStorage.getStore();
   let own: EnclosingCall | undefined;
-  const result = await NO_POLICIES.execute(async () => {
+  const result = await NO_POLICIES.run(async () => {
     own = scopeStorage.getStore()?.call;
     return part();
   });

@@ -1,10 +1,12 @@
 import { ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
+import { isSameName } from '../config/spelling.js';
 import type { SharedTokens } from '../core/engine/shared-tokens.js';
 import type { Tracer } from '../core/engine/tracer.js';
 import { classifierList, type Classifiers } from '../core/failure/classifier.js';
 import { readOptions } from '../core/options/read-options.js';
 import { optionsKnownBeforeStart } from '../nest/config.feature.js';
+import { Chaos } from '../core/policies/chaos/chaos.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import { BoundedLog } from '../events/bounded-log.js';
 import { Binder } from './binder.js';
@@ -66,7 +68,8 @@ function createPolicies(
   sharedTokens: SharedTokens,
 ): PolicyCatalog {
   const common = { clock: options.clock, classifiers: checkedClassifiers(options), onEvent: events.publish };
-  return new PolicyCatalog(settingsOfApp(config, app), common, { tracer, sharedTokens });
+  const chaos = new Chaos(config.settings.chaos, { isSameName, clock: options.clock });
+  return new PolicyCatalog(settingsOfApp(config, app), common, { tracer, sharedTokens, chaos });
 }
 
 function checkedClassifiers({ classifiers }: ResilienceModuleOptions): Classifiers | undefined {

@@ -4,12 +4,14 @@ import {
   finalize,
   from,
   fromEvent,
+  ignoreElements,
   isObservable,
   merge,
   Observable,
   type ObservableInput,
   Subject,
   type Subscriber,
+  take,
   takeUntil,
 } from 'rxjs';
 import type { Work } from '../core/engine/context.js';
@@ -37,8 +39,9 @@ class GuardedSubscription {
     subscriber.add(() => this.leave());
 
     const asWork = (standIn: () => unknown): Work<void> => this.workFor(() => asStream(standIn()));
+    const mutedWork = this.workFor(() => valuesOf(source).pipe(take(1), ignoreElements()));
     pipeline
-      .execute(this.workFor(source), { ...invocation, asWork, signal: this.caller.signal })
+      .execute(this.workFor(source), { ...invocation, asWork, mutedWork, signal: this.caller.signal })
       .finally(() => (this.state = 'settled'))
       .then(
         () => subscriber.complete(),
@@ -48,7 +51,7 @@ class GuardedSubscription {
 
   private workFor(source: () => unknown): Work<void> {
     return ({ signal }) => {
-      const values = defer(source as () => ObservableInput<unknown>).pipe(
+      const values = valuesOf(source).pipe(
         takeUntil(merge(this.hasEnough, fromEvent(signal, 'abort'))),
         finalize(() => (this.state = 'waiting')),
       );
@@ -66,6 +69,10 @@ class GuardedSubscription {
     if (this.state === 'flowing') this.hasEnough.next();
     else if (this.state === 'waiting') this.caller.abort();
   }
+}
+
+function valuesOf(source: () => unknown): Observable<unknown> {
+  return defer(source as () => ObservableInput<unknown>);
 }
 
 /** What stands in for an Observable may be one too. Anything else is one value, even an array. */

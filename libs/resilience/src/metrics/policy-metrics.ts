@@ -1,6 +1,7 @@
 import type { Counts, Series } from '../core/engine/description.js';
 import { DURATION_BUCKETS } from '../core/engine/durations.js';
 import type { Policy } from '../core/engine/policy.js';
+import type { Chaos } from '../core/policies/chaos/chaos.js';
 import { DESCRIPTIONS } from '../core/policy-kinds.js';
 import type { AppPipeline, PipelineCatalog } from '../registry/pipeline-catalog.js';
 import type { Labels, Metrics } from './metrics.js';
@@ -23,6 +24,15 @@ export function publishPolicyMetrics(metrics: Metrics, catalog: PipelineCatalog)
     }
   }
   publishDurations(metrics, catalog);
+  if (catalog.policies.app.chaos) publishChaos(metrics, catalog.policies.app.chaos);
+}
+
+function publishChaos(metrics: Metrics, chaos: Chaos): void {
+  const active = (): Reading[] => [...chaos.counts.keys()].map((name) => [{ name }, chaos.ratesOf(name) ? 1 : 0]);
+  metrics.gauge('resilience_chaos_active', '1 while faults are being injected.', ['name'], active, 'max');
+  metrics.counter('resilience_chaos_faults_total', 'Faults that were injected.', ['name', 'outcome'], () =>
+    [...chaos.counts].flatMap(([name, counts]) => outcomeReadings('name', name, [counts])),
+  );
 }
 
 function readerOf(series: Series<Policy>, policies: () => Policy[], catalog: PipelineCatalog): Reader {

@@ -60,9 +60,11 @@ export class ConfigReloader {
     const warningsBefore = this.warnings();
 
     this.policies.reconfigure(this.reader.settingsOf(this.withSwitchesAsStarted(next)));
+    this.policies.app.chaos?.reconfigure(next.settings.chaos);
+    const changedChaos = changedKeys(this.current, next).filter(isOfChaos);
     this.current = next;
 
-    const changed = changesBetween(settingsBefore, describePolicies(this.policies));
+    const changed = [...changesBetween(settingsBefore, describePolicies(this.policies)), ...changedChaos];
     const result = { changed, needRestart: changedKeys(this.started, next).filter(needsRestart) };
     this.report(result, warningsBefore);
     return result;
@@ -85,7 +87,7 @@ export class ConfigReloader {
 
   private warnings(): string[] {
     const unused = ALL_KINDS.flatMap((kind) => [...unusedInstances(this.policies, kind, this.current)]);
-    return [...this.current.warnings, ...unused];
+    return [...this.current.warnings, ...unused, ...(this.policies.app.chaos?.warnings() ?? [])];
   }
 
   private report({ changed, needRestart }: ReloadResult, warningsBefore: string[]): void {
@@ -116,9 +118,13 @@ function changedKeys({ origins: before }: LoadedConfig, { origins: after }: Load
   return [...keys].filter((key) => !isDeepStrictEqual(before.get(key)?.value, after.get(key)?.value));
 }
 
+function isOfChaos(key: string): boolean {
+  return key.startsWith('resilience.chaos.');
+}
+
 function needsRestart(key: string): boolean {
   const kind = ALL_KINDS.find((candidate) => key.startsWith(`resilience.${kebabCase(candidate)}.`));
-  if (!kind) return true;
+  if (!kind) return !isOfChaos(key);
   const fixed = ['enabled', ...(descriptionOf(kind).config.needRestart ?? [])];
   return fixed.some((option) => key.endsWith(`.${kebabCase(option)}`));
 }

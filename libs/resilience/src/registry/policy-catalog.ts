@@ -2,6 +2,7 @@ import { CallTracker } from '../core/engine/call-tracker.js';
 import type { Options } from '../core/engine/description.js';
 import type { AppServices } from '../core/engine/pipeline.js';
 import type { Policy } from '../core/engine/policy.js';
+import type { Chaos } from '../core/policies/chaos/chaos.js';
 import { ALL_KINDS, descriptionOf, type Kind, type PolicyOf } from '../core/policy-kinds.js';
 import { type CommonOptions, PolicyEntry } from './policy-entry.js';
 import { instancesKey, type PolicySettings } from './policy-settings.js';
@@ -9,15 +10,17 @@ import { instancesKey, type PolicySettings } from './policy-settings.js';
 /** By what identifies a policy of one kind. */
 type Entries = Map<string, PolicyEntry>;
 
+type Services = AppServices & { readonly chaos?: Chaos };
+
 /** One app's policies, by kind and name. Each is made when first needed, and only once. */
 export class PolicyCatalog {
-  readonly app: AppServices & { readonly tracker: CallTracker };
+  readonly app: Services & { readonly tracker: CallTracker };
   private entries = new Map<Kind, Entries>(ALL_KINDS.map((kind) => [kind, new Map()]));
 
   constructor(
     public settings: PolicySettings,
     readonly common: CommonOptions = {},
-    services: AppServices = {},
+    services: Services = {},
   ) {
     this.app = { ...services, tracker: new CallTracker() };
   }

@@ -13,6 +13,7 @@ export function reportAtStart({ policies, byName }: PipelineCatalog, config: Loa
     for (const warning of unusedInstances(policies, kind, config)) logger.warn(warning);
     for (const warning of lostWhileOff(policies, kind)) logger.warn(warning);
   }
+  for (const warning of policies.app.chaos?.warnings() ?? []) logger.warn(warning);
   if (byName.size > 0) logger.log(worstCaseTable([...byName.values()].flat()));
 }
 

@@ -95,6 +95,10 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
     return this.request?.options?.journal;
   }
 
+  get skipsWaits(): boolean {
+    return this.request?.options?.skipsWaits === true;
+  }
+
   get allClassifiers(): Classifiers {
     return this.site.allClassifiers;
   }

@@ -23,6 +23,10 @@ export interface ExecuteOptions {
   args?: readonly unknown[];
   /** @internal Makes work of a function that stands in for the method, where that takes more than calling it. */
   asWork?: (standIn: () => unknown) => Work<unknown>;
+  /** @internal The work with its reply held back, where that does not wait for the promise, as a stream's values do not. */
+  mutedWork?: Work<unknown>;
+  /** @internal Set by a rehearsal: the call waits neither between attempts nor for a rate limit. */
+  skipsWaits?: boolean;
   /** @internal Set when a stream is among the arguments. */
   input?: StreamInput | undefined;
   /** @internal Hears of every effect under the call. */

@@ -7,6 +7,7 @@ import { Call, type CallSite } from './call.js';
 import type { ExecuteOptions, Work } from './context.js';
 import { Durations } from './durations.js';
 import type { EventListener } from './events.js';
+import { type FaultInjector, rehearsal } from './interceptor.js';
 import { type KeyFunction, keyOf } from './keys.js';
 import type { SharedTokens } from './shared-tokens.js';
 import type { Inner, Strategy } from './strategy.js';
@@ -17,6 +18,7 @@ export interface AppServices {
   readonly tracker?: CallTracker | undefined;
   readonly tracer?: Tracer | undefined;
   readonly sharedTokens?: SharedTokens | undefined;
+  readonly chaos?: { injectorFor(names: readonly string[]): FaultInjector } | undefined;
 }
 
 interface PipelineSettings extends AppServices {
@@ -46,6 +48,7 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
   readonly tracker: CallTracker | undefined;
   readonly durations = new Durations();
   private readonly tracer: Tracer | undefined;
+  private readonly faults: FaultInjector | undefined;
   private readonly keyedPolicies: readonly Member[];
   private readonly keyFunctions: PipelineSettings['keyFunctions'];
   private readonly createRun: Inner;
@@ -61,6 +64,7 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
     this.classifiers = settings.classifiers ?? [];
     this.tracker = settings.tracker;
     this.tracer = settings.tracer;
+    this.faults = settings.chaos?.injectorFor([this.name, ...policies.map(({ name }) => name)]);
     this.keyedPolicies = policies.filter(({ isKeyed }) => isKeyed);
     this.keyFunctions = settings.keyFunctions;
 
@@ -80,6 +84,12 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
   }
 
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
+    if (!rehearsal.interceptor) return this.run(work, options);
+    return rehearsal.interceptor.intercept(this.name, work, options, (...given) => this.run(...given));
+  }
+
+  /** As `execute`, but no rehearsal sees it: for a call that the library makes of its own. */
+  run<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
     if (!this.tracer) return this.startCall(work, options, undefined);
     return this.tracer.inSpan(this.name, (trace) => this.startCall(work, options, trace));
   }
@@ -87,7 +97,8 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
   private startCall<T>(work: Work<T>, options: ExecuteOptions | undefined, trace: Trace | undefined): Promise<T> {
     return new Promise((resolve, reject) => {
       this.checkArguments(work, options?.signal);
-      const request = { work, options, trace, resolve, reject };
+      const faulty = this.faults?.instance === undefined ? work : this.faults.wrap(work, options);
+      const request = { work: faulty, options, trace, resolve, reject };
       const isKeyed = this.keyedPolicies.length > 0;
       const call = new Call(this, isKeyed ? { ...request, keys: this.keysOf(options) } : request);
       call.start(this.createRun(call, call, call.inheritedAttempt));

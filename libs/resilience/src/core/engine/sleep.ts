@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import type { Clock, Timer } from '../time/clock.js';
 import type { Call, Run } from './call.js';
 import { captureContext, runAsCaller } from './scope.js';
@@ -21,6 +22,8 @@ export class Sleep implements Run {
     const { tracker } = this.call.site;
     if (this.isOver) return;
     if (tracker?.isWindingDown) return this.windDown();
+    // Not on the clock, which in a test may stand still.
+    if (this.call.skipsWaits) return void setImmediate(() => this.wake('on time'));
     this.timer = this.clock.setTimer(() => this.wake('on time'), tracker?.skipsSleeps ? 0 : this.duration);
   }
 
