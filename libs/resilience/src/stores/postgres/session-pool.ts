@@ -77,10 +77,6 @@ export class SessionPool {
     }
   }
 
-  allowOneMore(): void {
-    this.pool.options.max++;
-  }
-
   discard({ client }: Session): void {
     (client as unknown as PoolClient).release(true);
   }

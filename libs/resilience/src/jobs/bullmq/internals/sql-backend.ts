@@ -22,14 +22,40 @@ function onStoreClock(duration: string, now: string): string {
   return `${duration}::bigint + ${STORE_NOW} - ${now}::bigint`;
 }
 
+const MOST_DUE_AT_ONCE = 200;
+
+/**
+ * BullMQ's claim first promotes every delayed job that is due, which for 100,000 takes longer than a lease.
+ * So this promotes the earliest few itself, and gives `call` a time at which the others are not due yet.
+ */
+function claim(now: string, call: (now: string) => string): string {
+  return `
+    WITH due AS (
+      SELECT ctid FROM job WHERE queue = $1 AND state = 'delayed' AND process_at_ms <= ${now}
+      ORDER BY process_at_ms LIMIT ${MOST_DUE_AT_ONCE} FOR UPDATE SKIP LOCKED
+    ), promoted AS (
+      UPDATE job SET state = 'waiting', delay_ms = 0
+      WHERE EXISTS (SELECT FROM due) AND ctid = ANY (ARRAY(SELECT ctid FROM due)) RETURNING process_at_ms
+    ), clock AS (
+      SELECT coalesce(min(process_at_ms) - 1, ${now}) AS now FROM promoted
+    )
+    SELECT claimed.* FROM clock, ${call('clock.now')} AS claimed`;
+}
+
 /** Statements that replace BullMQ's own of the same name, and take the same parameters. */
 export const REPLACED_STATEMENTS: Readonly<Record<string, string>> = {
   // With leases on each worker's clock, one that is ahead would take the jobs of one that is behind.
-  move_to_active: `SELECT * FROM move_to_active($1, $2, ${onStoreClock('$3', '$4')}, $4, $5, $6, $7)`,
-  move_to_completed_fetch: `SELECT * FROM move_to_completed_fetch(
-    $1, $2, $3, $4::jsonb, $5, $6, $7, $8, ${onStoreClock('$9', '$10')}, $10, $11, $12, $13)`,
-  move_to_failed_fetch: `SELECT * FROM move_to_failed_fetch(
-    $1, $2, $3, $4, $5::jsonb, $6, $7, $8, $9, ${onStoreClock('$10', '$11')}, $11, $12, $13, $14)`,
+  move_to_active: claim('$4', (now) => `move_to_active($1, $2, ${onStoreClock('$3', now)}, ${now}, $5, $6, $7)`),
+  move_to_completed_fetch: claim(
+    '$10',
+    (now) => `move_to_completed_fetch(
+      $1, $2, $3, $4::jsonb, $5, $6, $7, $8, ${onStoreClock('$9', now)}, ${now}, $11, $12, $13)`,
+  ),
+  move_to_failed_fetch: claim(
+    '$11',
+    (now) => `move_to_failed_fetch(
+      $1, $2, $3, $4, $5::jsonb, $6, $7, $8, $9, ${onStoreClock('$10', now)}, ${now}, $12, $13, $14)`,
+  ),
   extend_lock: `SELECT extend_lock($1, $2, $3, ${onStoreClock('$4', '$5')}, $5) AS n`,
   extend_locks: `
     SELECT id FROM unnest($2::text[], $3::text[]) AS lease (id, token)
@@ -45,7 +71,7 @@ export const REPLACED_STATEMENTS: Readonly<Record<string, string>> = {
 
 /**
  * The names of the statements that run for every job, by their text. Parsing and planning one anew each time costs an
- * eighth of a quick job. Each only calls a function, so a plan that is kept cannot go bad as the tables grow.
+ * eighth of a quick job.
  */
 export const STATEMENTS_TO_PREPARE: ReadonlyMap<string, string> = new Map(
   ['move_to_active', 'move_to_completed_fetch', 'move_to_failed_fetch'].map((name) => [

@@ -58,11 +58,12 @@ export async function readSqlDueTime(store: SqlRunner, queueName: string, id: st
   return rows.length > 0 ? Number((rows[0] as { due_at: unknown }).due_at) : undefined;
 }
 
-/** Takes the queue and the time. */
-export function anyJobDueSql(schema: string): string {
+/** Takes the queues and the time. */
+export function queuesWithDueJobsSql(schema: string): string {
   return `
-    SELECT EXISTS (SELECT FROM "${schema}".job WHERE queue = $1 AND state = 'waiting')
-        OR EXISTS (SELECT FROM "${schema}".job WHERE queue = $1 AND state = 'delayed' AND process_at_ms <= $2) AS due`;
+    SELECT name FROM unnest($1::text[]) AS lane (name)
+    WHERE (SELECT true FROM "${schema}".job WHERE queue = lane.name AND state = 'waiting' ORDER BY priority, seq LIMIT 1)
+       OR (SELECT min(process_at_ms) FROM "${schema}".job WHERE queue = lane.name AND state = 'delayed') <= $2`;
 }
 
 /** Whether this is the statement with which BullMQ subscribes to new jobs. */

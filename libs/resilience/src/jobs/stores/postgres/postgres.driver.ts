@@ -16,13 +16,11 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
   const pool = new SessionPool({ ...options, prepared: STATEMENTS_TO_PREPARE });
   const patientPool = { query: (sql: string, params: unknown[]) => pool.query(sql, params, COUNT_TIMEOUT_MS) };
 
-  const listening = new Set([options.queueName]);
+  let listener: JobListener | undefined;
 
-  /** Each lane's worker holds a connection, which must not be one of those for queries. */
-  async function connectListener(queueName: string): Promise<JobListener> {
-    if (!listening.has(queueName)) pool.allowOneMore();
-    listening.add(queueName);
-    return new JobListener(pool, await pool.take(), { schema, queueName });
+  function connectListener(queueName: string): Promise<object> {
+    if (!listener || listener.hasEnded) listener = new JobListener(pool, schema);
+    return listener.connect(queueName);
   }
 
   /** As much of a pg pool as BullMQ uses. */
