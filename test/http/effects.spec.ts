@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
-import { classify, createPipeline } from 'nestjs-resilience-starter';
+import { classify, createPipeline, PermanentError } from 'nestjs-resilience-starter';
 import { captureWarnings } from '../support/harness.js';
 import { bootClient, failureOf } from '../support/http-client.js';
 import { serve } from '../support/http-server.js';
@@ -62,11 +63,33 @@ describe('a request whose reply is lost', () => {
     expect([requests.length, classify(error).uncertain]).toEqual([1, true]);
   });
 
+  it('is not sent under a new key by what the last attempt left running', async () => {
+    const { charge, requests } = await bootProvider([loseReply]);
+    let late;
+    await failureOf(
+      retried(({ attempt }) => {
+        if (attempt === 1) return charge(withKey(randomUUID()));
+        late = failureOf(sleep(10).then(() => charge(withKey(randomUUID()))));
+        throw new PermanentError('Out of stock');
+      }),
+    );
+    await late;
+    expect(requests).toHaveLength(1);
+  });
+
   it('is not answered by a fallback, even with a key', async () => {
     const { charge } = await bootProvider([loseReply]);
     const pipeline = createPipeline({ fallback: { handler: () => 'paid elsewhere' } });
     await expect(pipeline.execute(() => charge(withKey('payment-1')))).rejects.toThrow('fetch failed');
   });
+});
+
+it('a retry around a fallback does not repeat a POST with a key, which could then be paid elsewhere', async () => {
+  const { charge, warnings } = await bootProvider([loseReply]);
+  const circuitBreaker = { minimumNumberOfCalls: 1 };
+  const payment = createPipeline({ circuitBreaker, fallback: { handler: () => 'paid elsewhere' } });
+  await expect(retried(() => payment.execute(() => charge(withKey('payment-1'))))).rejects.toThrow('fetch failed');
+  expect(warnings.at(-1)[0]).toMatch(/^pay is not retried.* Put the retry on the method that has the fallback/);
 });
 
 describe('a POST that had no effect', () => {

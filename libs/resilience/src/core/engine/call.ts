@@ -67,6 +67,7 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
   index = 0;
   hasBegunWork = false;
   mayRetry = false;
+  mayFallBack = false;
   effect: Effect | undefined = undefined;
   effects: Effects | undefined = undefined;
   private run: Run | undefined = undefined;

@@ -1,5 +1,6 @@
 /** `none`: it provably did nothing, or the other side refused it. `uncertain`: it may have happened, with no answer. */
 export type EffectState = 'running' | 'none' | 'done' | 'uncertain';
+type EndState = Exclude<EffectState, 'running'>;
 
 /** What tells one request with an `Idempotency-Key` from another. */
 export interface KeyedRequest {
@@ -23,6 +24,8 @@ export class Effect {
   state: EffectState = 'running';
   /** The marked effect that this one lies inside, until this one has ended. */
   parent: Effect | undefined = undefined;
+  /** It has a key, but that is no help to a repeat which may take the fallback's way instead. */
+  isUnderFallback = false;
   private readonly observers: Pick<EffectJournal, 'end'>[] = [];
 
   constructor(
@@ -36,7 +39,15 @@ export class Effect {
     this.observers.push(observer);
   }
 
-  end(state: Exclude<EffectState, 'running'>): void {
+  /** What a request with a key is to the calls around a fallback. */
+  outsideFallback(): Effect {
+    const twin = new Effect(this.name, this.kind);
+    twin.isUnderFallback = true;
+    this.observe({ end: ({ state }) => twin.end(state as EndState) });
+    return twin;
+  }
+
+  end(state: EndState): void {
     this.state = state;
     for (const observer of this.observers.splice(0)) observer.end(this);
     this.parent = undefined;

@@ -30,6 +30,7 @@ export interface EnclosingCall {
   readonly effect: Effect | undefined;
   readonly journal: EffectJournal | undefined;
   readonly mayRetry: boolean;
+  readonly mayFallBack: boolean;
   readonly allClassifiers: Classifiers;
   /** Throws if the effect must not begin in this attempt. */
   admit(effect: Effect, scope: Scope): void;
@@ -47,7 +48,7 @@ export class Scope {
   hasStoppedCall = false;
   private nested: Set<Abortable> | undefined = undefined;
   private interruption: { reason: unknown; at: number } | undefined = undefined;
-  /** When the attempt was given up for another or, if that is later, when its work ended. */
+  /** When the attempt was given up for another or, if that is later, when its work and the calls that it made ended. */
   private supersededAt: number | undefined = undefined;
 
   constructor(
@@ -70,7 +71,8 @@ export class Scope {
   /** Another attempt is doing this one's work, so an effect from here would happen twice. */
   get refusesEffects(): boolean {
     if (this.supersededAt === undefined) return false;
-    return this.context !== undefined || this.clock.now() - this.supersededAt < REFUSES_LATE_EFFECTS_FOR;
+    const isRunning = this.context !== undefined || Boolean(this.nested?.size);
+    return isRunning || this.clock.now() - this.supersededAt < REFUSES_LATE_EFFECTS_FOR;
   }
 
   /** Whether the code that runs now counts as the attempt's work, and so is aborted with it. */
@@ -92,7 +94,8 @@ export class Scope {
   }
 
   disown(call: Abortable): void {
-    this.nested?.delete(call);
+    const wasNested = this.nested?.delete(call);
+    if (wasNested && this.supersededAt !== undefined) this.supersede();
   }
 
   interrupt(reason: unknown): void {
@@ -108,7 +111,6 @@ export class Scope {
 
   endWork(): void {
     this.context = undefined;
-    this.nested = undefined;
     if (this.supersededAt !== undefined) this.supersede();
   }
 
@@ -161,10 +163,19 @@ export function beginEffect(effect: Effect, origin: Scope | undefined): Promise<
         'If it is no part of that attempt, call it inside detached().',
     );
   }
-  for (const scope of scopes) scope.call?.admit(effect, scope);
 
-  const calls = scopes.flatMap(({ call }) => call ?? []);
-  for (const call of calls) (call.effects ??= new Effects()).add(effect);
+  const seenBy = new Map<EnclosingCall, Effect>();
+  let seen = effect;
+  for (const scope of scopes) {
+    if (!scope.call) continue;
+    scope.call.admit(seen, scope);
+    seenBy.set(scope.call, seen);
+    if (seen.keyed && scope.call.mayFallBack) seen = seen.outsideFallback();
+  }
+  // Only once no call has refused it.
+  for (const [call, seen] of seenBy) (call.effects ??= new Effects()).add(seen);
+
+  const calls = [...seenBy.keys()];
   effect.parent = calls.find((call) => call.effect)?.effect;
 
   const journal = calls.find((call) => call.journal)?.journal;

@@ -289,6 +289,13 @@ describe('a charge that begins after its attempt was given up for a retry', () =
     expect(results).toEqual(['refused', 'refused', 'paid']);
   });
 
+  it('is refused for as long as a call that the attempt made still runs', async () => {
+    const world = shop();
+    const slowCall = () => createPipeline().execute(() => world.sleep(600_000).then(() => world.charge(() => 'paid')));
+    await world.checkout(({ attempt }) => attempt > 1 || Promise.all([slowCall(), Promise.reject(notSent())]));
+    expect(world.charges).toBe(0);
+  });
+
   it('is made five minutes later, when it is more likely to come from a pooled socket', async () => {
     const world = shop();
     expect((await straggle(world, 300_000)).value).toBe('paid');

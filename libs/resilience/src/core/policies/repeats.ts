@@ -80,9 +80,11 @@ export abstract class RepeatingPolicy extends Policy {
   }
 }
 
-function adviceOn({ kind }: Effect, repeat: Repeat): string {
+function adviceOn({ kind, isUnderFallback }: Effect, repeat: Repeat): string {
   const ifItChecks = `say idempotent: true on its ${repeat} if that checks before it acts`;
   if (kind === 'marked') return `To allow it, ${ifItChecks}.`;
+  if (isUnderFallback && repeat !== 'fallback')
+    return `Its key is no help, since a repeat could take a fallback. Put the ${repeat} on the method that has the fallback.`;
   if (repeat === 'fallback')
     return `To allow it, say idempotent: true on a request that is safe to repeat, or ${ifItChecks}.`;
   return 'To allow it, send an Idempotency-Key, or say idempotent: true on a request that is safe to repeat.';

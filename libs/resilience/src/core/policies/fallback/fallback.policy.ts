@@ -68,6 +68,7 @@ class FallbackRun extends SequentialRun {
   }
 
   start(): void {
+    this.call.mayFallBack = !this.policy.ignoresEffects;
     this.begin(this.inner(this.call, this, this.attempt));
   }
 

@@ -167,6 +167,8 @@ export class RetryRun extends SequentialRun {
   private giveUp(result: RunResult): void {
     const error = result.value;
     if (this.isUncertain || this.call.holdsEffect) markUncertain(error);
+    // Nothing would compare the keys of what the last attempt left running with the earlier ones.
+    if (this.sentKeys && this.attempt > 1) result.scope?.supersede();
 
     const lacksCause = this.lastRealFailure !== undefined && isRefusal(error) && causeOf(error) === undefined;
     // As `new Error(message, { cause })` defines it. A frozen error is left as it is.
