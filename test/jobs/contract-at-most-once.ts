@@ -18,7 +18,8 @@ export function describeAtMostOnce(boot) {
     expect(await pay('once', 504)).toEqual(['failed', 1, ['uncertain']]);
     expect(await pay('once', 'drop')).toEqual(['failed', 1, ['uncertain']]);
     expect(await pay('plain', 504)).toEqual(['failed', 1, ['uncertain']]);
-    expect(await pay('once', 429)).toEqual(['succeeded', 1, ['postponed']]);
+    expect(await pay('onceAtBank', 402)).toEqual(['failed', 1, ['failed']]);
+    expect(await pay('onceAtBank', 429, 429, 429, 429)).toEqual(['succeeded', 1, ['postponed']]);
     expect(logs.join()).toContain('"once 504" failed on attempt 1, and may have had its effect');
 
     expect(await jobs.requeue('once 504')).toBe(true);

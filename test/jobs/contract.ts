@@ -6,7 +6,6 @@ import { Job } from 'nestjs-resilience-starter/jobs';
 import { Shutdown } from '../../libs/resilience/src/lifecycle/shutdown.js';
 import { eventually } from '../support/servers.mjs';
 import { describeAtMostOnce } from './contract-at-most-once.js';
-import { describeDashboard } from './contract-dashboard.js';
 import { describeLanes } from './contract-lanes.js';
 import { describeRecurringAndSteps } from './contract-recurring.js';
 import { bootJobs, failWith, STORES, untilAborted, Work } from './harness.js';
@@ -24,7 +23,6 @@ export function describeContract(name: keyof typeof STORES) {
     describeAtMostOnce(boot);
     describeLanes(boot);
     describeRecurringAndSteps(boot);
-    describeDashboard(boot);
 
     it('runs a job with the very arguments that it was given, and keeps its result', async () => {
       const { jobs, work } = await boot();

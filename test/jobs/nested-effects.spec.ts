@@ -107,15 +107,20 @@ describeWith('redis', 'a job that calls a method with idempotent: false', () => 
   describe('when that call succeeded and the job then fails', () => {
     const chargeThenFail = (charge) => charge().then(() => Promise.reject(notSent()));
 
-    it('is not run again if it says idempotent: false', async () => {
-      expect((await pay('onceAtBank', chargeThenFail)).ending).toEqual(['failed', 1, ['uncertain']]);
+    it.each(['plain', 'onceAtBank'])('%s is not run again, and no requeue gets it past the call', async (method) => {
+      const { ending, jobs } = await pay(method, chargeThenFail);
+
+      expect(ending).toEqual(['failed', 1, ['uncertain']]);
+      expect(await jobs.requeueFailed()).toBe(0);
+      await expect(jobs.requeue('payment')).rejects.toThrow('would repeat Bank.charge, which has succeeded');
     });
 
-    it.each(['plain', 'checksFirst'])('%s is run again, with one warning that names both methods', async (method) => {
-      const { ending, warnings } = await pay(method, chargeThenFail);
-
-      expect(ending).toEqual(['failed', 3, ['retried', 'retried', 'failed']]);
-      expect(warnings).toEqual([expect.stringMatching(`Payments.${method} is retried although Bank.charge`)]);
+    it('is run again if it says idempotent: true', async () => {
+      expect((await pay('checksFirst', chargeThenFail)).ending).toEqual([
+        'failed',
+        3,
+        ['retried', 'retried', 'failed'],
+      ]);
     });
   });
 });

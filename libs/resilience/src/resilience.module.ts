@@ -17,7 +17,7 @@ import { eventsFeature } from './events/events.feature.js';
 import { healthFeature } from './health/health.feature.js';
 import { routesFeature } from './routes/routes.feature.js';
 import { httpFeature } from './http/http.feature.js';
-import { jobsFeature } from './module/jobs.feature.js';
+import { jobsFeature } from './jobs/jobs.feature.js';
 import { lifecycleFeature } from './lifecycle/lifecycle.feature.js';
 import { loadSheddingFeature } from './load-shedding/load-shedding.feature.js';
 import { metricsFeature } from './metrics/metrics.feature.js';

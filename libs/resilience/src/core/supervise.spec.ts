@@ -3,8 +3,9 @@ import { never, settle } from '../../../../test/support/harness.js';
 import { inheritedSignal, outermostCall } from './outgoing.js';
 import { callNeverMade } from './engine/policy.error.js';
 import { createPipeline, currentAttempt } from './index.js';
-import { runRecorded, supervise } from './supervise.js';
+import { hadNoEffect, runPart, Supervisor } from './supervise.js';
 
+const supervise = (work) => new Supervisor([]).run(work, { attempt: 1 });
 const ignore = () => {};
 const guarded = (work, options = {}) => createPipeline(options).execute(work).catch(ignore);
 const inCallback = (step) => new Promise((resolve) => setImmediate(() => resolve(step())));
@@ -19,7 +20,7 @@ describe('supervised work that is aborted', () => {
       await new Promise((resolve) => (goOn = resolve));
       await after();
     };
-    const running = supervise(() => (working = work()), { attempt: 1 });
+    const running = supervise(() => (working = work()));
     await settle();
 
     running.abort('lease lost');
@@ -48,43 +49,37 @@ describe('supervised work that is aborted', () => {
   });
 });
 
-describe('a part of supervised work that is recorded', () => {
-  const once = (name, work) => createPipeline({ name, retry: { idempotent: false } }).execute(work);
+describe('the effects of supervised work', () => {
+  const once = (name, work, more = {}) => createPipeline({ name, retry: { idempotent: false }, ...more }).execute(work);
   const lostReply = () => Promise.reject(Object.assign(new Error('reset'), { code: 'ECONNRESET' }));
-  const record = async () => {};
+  const declined = () => Promise.reject(Object.assign(new Error('declined'), { status: 402 }));
+  const covered = (work) => runPart((part) => work().then(() => part.coverEffects()));
 
   async function effectsOf(work) {
-    const running = supervise(work, { attempt: 1 });
+    const running = supervise(work);
     await running.result.catch(ignore);
     return running.effects;
   }
+  const unrepeatableIn = async (work) => [...(await effectsOf(work)).allUnrepeatable()].map(({ name }) => name);
 
-  it('gives its result to the record and to its caller', async () => {
-    const recorded: unknown[] = [];
-    expect(
-      await runRecorded(
-        () => 7,
-        async (result) => void recorded.push(result),
-      ),
-    ).toBe(7);
-    expect(recorded).toEqual([7]);
-  });
-
-  it('takes its effects off every attempt around it, whether they succeeded or were uncertain', async () => {
+  it('lose those of a part that is covered, whether they succeeded or were uncertain', async () => {
     const part = () => once('charge', () => 1).then(() => once('refund', lostReply).catch(ignore));
-    expect(await effectsOf(() => guarded(() => runRecorded(part, record)))).toEqual({});
+    expect(await unrepeatableIn(() => guarded(() => covered(part)))).toEqual([]);
   });
 
-  it('leaves those made outside it, and one that still runs', async () => {
+  it('keep those made outside that part, and one that still runs', async () => {
     const part = () => (void once('refund', never), once('charge', () => 1));
-    const effects = await effectsOf(() => once('charge', () => 1).then(() => runRecorded(part, record)));
-    expect(effects).toEqual({ succeeded: 'charge', uncertain: 'refund' });
+    expect(await unrepeatableIn(() => once('charge', () => 1).then(() => covered(part)))).toEqual(['charge', 'refund']);
   });
 
-  it('keeps them when the record fails', async () => {
-    expect(await effectsOf(() => runRecorded(() => once('charge', () => 1), lostReply))).toEqual({
-      succeeded: 'charge',
-    });
+  it.each([
+    ['came to no marked call', declined, false],
+    ['had its marked call declined', () => once('charge', declined), true],
+    ['had it refused by a policy', () => once('charge', ignore, { circuitBreaker: { state: 'forced-open' } }), true],
+    ['got no answer to it', () => once('charge', lostReply), false],
+    ['failed after it', () => once('charge', ignore).then(declined), false],
+  ])('are known to be none when it %s: %#', async (_what, work, expected) => {
+    expect(hadNoEffect(await effectsOf(work))).toBe(expected);
   });
 });
 

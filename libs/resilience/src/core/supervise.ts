@@ -1,85 +1,92 @@
+// For callers that repeat failed work by themselves, as jobs do.
 import { Attempt } from './engine/attempt.js';
-import { Call, type RunResult } from './engine/call.js';
+import { Call, type CallSite, type RunResult } from './engine/call.js';
 import { Context, type Work } from './engine/context.js';
-import type { EffectJournal } from './engine/effects.js';
+import { type EffectJournal, Effects } from './engine/effects.js';
 import { PolicyPipeline } from './engine/pipeline.js';
-import { detached, type EnclosingCall, enclosingScopes, scopeStorage } from './engine/scope.js';
+import { detached, enclosingScopes, type Scope, scopeStorage } from './engine/scope.js';
+import type { Classifiers } from './failure/classifier.js';
 
-/** What the nested calls that are not idempotent have done so far, by their names. */
-export interface NestedEffects {
-  /** One that failed but may have happened, or that still runs. */
-  readonly uncertain?: string | undefined;
-  readonly succeeded?: string | undefined;
-}
+const NO_POLICIES = new PolicyPipeline([], { name: 'supervised' });
 
 export interface Supervised<T> {
   readonly result: Promise<T>;
-  readonly effects: NestedEffects;
+  readonly effects: Effects;
   /** False while an abort has not reached the work, which has read no signal and had no call stopped. */
   readonly mayKnowOfAbort: boolean;
   /** Rejects `result` with the reason, and aborts the work's signal and its nested calls. */
   abort(reason: unknown): void;
 }
 
-const NO_JOURNAL: EffectJournal = { begin: () => undefined, end: () => {} };
-const NO_POLICIES = new PolicyPipeline([], { name: 'supervised' });
+export class Supervisor {
+  private readonly site: CallSite;
 
-/**
- * Runs one attempt for a caller that repeats failed work by itself, as jobs do. After a failure, what the work
- * left running may begin no call that is not idempotent.
- */
-export function supervise<T>(work: Work<T>, options: { attempt: number; journal?: EffectJournal }): Supervised<T> {
-  let attempt: Attempt;
-  let context: Context | undefined;
-  const result = new Promise<T>((resolve, reject) => {
-    const call = detached(
-      () =>
-        new Call(NO_POLICIES, {
-          work,
-          options: { journal: NO_JOURNAL, ...options },
-          trace: undefined,
-          resolve,
-          reject,
-        }),
-    );
-    const conclude = (ending: RunResult): void => {
-      if (ending.outcome !== 'succeeded') ending.scope?.supersede();
-      call.conclude(ending);
-    };
-    attempt = new Attempt(call, { conclude }, options.attempt, [], work);
-    call.start(attempt);
-    context = attempt.scope?.context;
-  });
-  return {
-    result,
-    abort: (reason) => attempt.abort(reason),
-    get mayKnowOfAbort(): boolean {
-      return !context || Context.hasGivenSignal(context) || attempt.scope!.hasStoppedCall;
-    },
-    get effects(): NestedEffects {
-      const marked = [...(attempt.call.effects?.allUnrepeatable() ?? [])].filter(({ kind }) => kind === 'marked');
-      return {
-        uncertain: marked.find(({ state }) => state !== 'done')?.name,
-        succeeded: marked.find(({ state }) => state === 'done')?.name,
+  constructor(classifiers: Classifiers) {
+    this.site = new PolicyPipeline([], { name: 'supervised', classifiers });
+  }
+
+  /** Runs one attempt. After a failure, what the work left running may begin no effect. */
+  run<T>(work: Work<T>, options: { attempt: number; journal?: EffectJournal }): Supervised<T> {
+    let attempt: Attempt;
+    let context: Context | undefined;
+    const result = new Promise<T>((resolve, reject) => {
+      const call = detached(() => new Call(this.site, { work, options, trace: undefined, resolve, reject }));
+      const conclude = (ending: RunResult): void => {
+        if (ending.outcome !== 'succeeded') ending.scope?.supersede();
+        call.conclude(ending);
       };
-    },
-  };
+      attempt = new Attempt(call, { conclude }, options.attempt, [], work);
+      call.start(attempt);
+      context = attempt.scope?.context;
+    });
+    return {
+      result,
+      abort: (reason) => attempt.abort(reason),
+      get mayKnowOfAbort(): boolean {
+        return !context || mayKnowOfAbort(attempt.scope!, context);
+      },
+      get effects(): Effects {
+        return attempt.call.effects ?? new Effects();
+      },
+    };
+  }
 }
 
 /**
- * Runs a part of the current attempt's work, and then `record`. Once that has resolved the part will not run again, so
- * its effects no longer keep the attempts around it from being repeated.
+ * Whether work that may have effects which we cannot see is safe to run again, now that it has thrown. Its last error
+ * says nothing of what went before. But work that has come to a marked call is taken to mark all its effects.
  */
-export async function runRecorded<T>(part: () => T | PromiseLike<T>, record: (result: T) => Promise<void>): Promise<T> {
-  const around = scopeStorage.getStore();
-  let own: EnclosingCall | undefined;
-  const result = await NO_POLICIES.run(async () => {
-    own = scopeStorage.getStore()?.call;
-    return part();
-  });
-  await record(result);
+export function hadNoEffect(effects: Effects): boolean {
+  return effects.hasReachedMarked && effects.any === undefined;
+}
 
-  const effects = own?.effects;
-  if (effects) for (const { call } of enclosingScopes(around)) call?.effects?.cover(effects);
-  return result;
+/** A part of an attempt's work, with a scope of its own. */
+export interface Part {
+  readonly scope: Scope;
+  /** It was aborted and may have noticed, so what it returns may be half of its work. */
+  readonly mayBeCutShort: boolean;
+  /** Its effects so far no longer keep the attempts around it from being repeated. */
+  coverEffects(): void;
+}
+
+export function runPart<T>(work: (part: Part) => Promise<T>): Promise<T> {
+  const around = scopeStorage.getStore();
+  return NO_POLICIES.run(() => {
+    const scope = scopeStorage.getStore()!;
+    const { call: own, context } = scope;
+    return work({
+      scope,
+      get mayBeCutShort(): boolean {
+        return !scope.isAwaited && mayKnowOfAbort(scope, context!);
+      },
+      coverEffects(): void {
+        const effects = own?.effects;
+        if (effects) for (const { call } of enclosingScopes(around)) call?.effects?.cover(effects);
+      },
+    });
+  });
+}
+
+function mayKnowOfAbort(scope: Scope, context: Context): boolean {
+  return Context.hasGivenSignal(context) || scope.hasStoppedCall;
 }

@@ -3,50 +3,30 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { readOptions, required } from '../core/options/read-options.js';
 import { duration } from '../core/options/rules.js';
 import { enqueuersOf } from './api/job-methods.js';
-import type { EnqueueOptions, JobHandle, JobsOf, JobTransaction } from './api/job-scheduler.js';
-import { JobScheduler } from './api/job-scheduler.js';
+import type { EnqueueOptions, JobHandle, JobsOf, RequeueOptions, ResolveOptions } from './api/job-scheduler.js';
+import { JobActionRefusedError, JobScheduler } from './api/job-scheduler.js';
 import type { JobStatus } from './api/job-status.js';
-import { readEnqueueOptions } from './enqueue-options.js';
+import { cancel, changeJob, requeue, requeueIfCertain, resolveJob, resolveStep, statusOf } from './job-actions.js';
 import type { JobCatalog } from './job-catalog.js';
 import type { JobDefinition } from './job-definition.js';
 import type { JobOrigins } from './job-origins.js';
-import type { JobOrigin } from './job-store.js';
+import type { JobChange, JobStore, NewJob, StoredJob } from './job-store.js';
 import type { Schedule } from './recurring/schedule.js';
+import { readEnqueueOptions, readId, readRequeueOptions, readResolveOptions } from './scheduler-options.js';
 import { encodeArguments } from './storable.js';
 
 const FIRST_POLL_MS = 5;
 const SLOWEST_POLL_MS = 250;
+const REQUEUED_AT_ONCE = 100;
 
-/** A job that succeeded stays, so that its id cannot run again. */
-export const CANCELLABLE: (string | undefined)[] = ['waiting', 'delayed', 'failed'];
-
-export interface NewJob extends JobOrigin {
-  readonly id: string;
-  readonly type: string;
-  readonly name: string;
-  readonly lane: string;
-  /** A JSON array. */
-  readonly args: string;
-  /** In milliseconds. */
-  readonly delay: number;
-  /** The app chose the id, so a job may have it already. */
-  readonly mayExist: boolean;
-}
-
-/** The store could not be reached, or did not answer. An enqueue may still have happened: repeat it with its `id`. */
-export class JobStoreUnavailableError extends Error {
-  override readonly name = 'JobStoreUnavailableError';
-}
-
-/** Checks what is enqueued, for a subclass to store. */
+/** The scheduler on any store. */
 export abstract class BaseScheduler extends JobScheduler {
   /** @internal */
   protected abstract readonly catalog: JobCatalog;
   /** @internal */
   protected abstract readonly origins: JobOrigins;
-
-  /** @internal Stores the job unless its id is taken. Resolves with the type of the job that now has this id. */
-  protected abstract add(job: NewJob, transaction?: JobTransaction): Promise<string | undefined>;
+  /** @internal */
+  protected abstract readonly store: JobStore;
 
   of<T>(provider: abstract new (...args: never[]) => T, options: EnqueueOptions = {}): JobsOf<T> {
     return enqueuersOf(provider, async (method, args) => {
@@ -55,25 +35,60 @@ export abstract class BaseScheduler extends JobScheduler {
     });
   }
 
+  async get(id: string | number): Promise<JobStatus | undefined> {
+    const validId = readId(id);
+    const job = validId === undefined ? undefined : await this.store.read(validId);
+    return job && statusOf(job);
+  }
+
+  async requeue(id: string | number, options: RequeueOptions = {}): Promise<boolean> {
+    const { run } = readRequeueOptions(options);
+    return this.change(id, (job) => requeue(job, run));
+  }
+
+  async requeueFailed(): Promise<number> {
+    const ids = await this.store.failedIds();
+    let count = 0;
+    for (let first = 0; first < ids.length; first += REQUEUED_AT_ONCE) {
+      const some = ids.slice(first, first + REQUEUED_AT_ONCE);
+      const requeued = await Promise.all(some.map((id) => this.change(id, requeueIfCertain).catch(leaveIfRefused)));
+      count += requeued.filter(Boolean).length;
+    }
+    return count;
+  }
+
+  async resolve(id: string | number, options: ResolveOptions): Promise<boolean> {
+    const { step, result, run } = readResolveOptions(options);
+    return this.change(id, (job) =>
+      step === undefined ? resolveJob(job, result, run) : resolveStep(job, step, result, run),
+    );
+  }
+
+  cancel(id: string | number): Promise<boolean> {
+    return this.change(id, cancel);
+  }
+
   /** @internal A tick has no enqueuer. During a deploy its job may exist already with another type, and then stands. */
   protected async enqueueTick(schedule: Schedule, tick: number): Promise<JobHandle> {
     const job = newJob(schedule.job, [new Date(tick).toISOString()], schedule.jobIdOf(tick), 0);
-    await this.add(job);
+    await this.store.addIfAbsent(job);
     return this.handleOf(job);
   }
 
   private enqueue(definition: JobDefinition, args: unknown[], options: EnqueueOptions): Promise<JobHandle> {
-    const { id, delay, transaction } = readEnqueueOptions(definition.label, options);
+    const { label } = definition;
+    const { id, delay, transaction } = readEnqueueOptions(label, options);
     const job = newJob(definition, args, id, delay);
-    return this.origins.capture(job, (origin) => this.submit({ ...job, ...origin }, definition, transaction));
+    return this.origins.capture(job, async (origin) => {
+      const storedType = (await this.store.addIfAbsent({ ...job, ...origin }, transaction)) ?? job.type;
+      if (storedType === job.type) return this.handleOf(job);
+      throw new Error(`${label} was not enqueued: the id "${job.id}" belongs to a ${storedType} job.`);
+    });
   }
 
-  private async submit(job: NewJob, { label }: JobDefinition, transaction?: JobTransaction): Promise<JobHandle> {
-    const storedType = (await this.add(job, transaction)) ?? job.type;
-    if (storedType !== job.type) {
-      throw new Error(`${label} was not enqueued: the id "${job.id}" belongs to a ${storedType} job.`);
-    }
-    return this.handleOf(job);
+  private async change(id: string | number, decide: (job: StoredJob) => JobChange | undefined): Promise<boolean> {
+    const validId = readId(id);
+    return validId !== undefined && changeJob(this.store, validId, decide);
   }
 
   private handleOf({ id }: NewJob): JobHandle {
@@ -101,9 +116,15 @@ function newJob(definition: JobDefinition, args: unknown[], id: string | undefin
     lane: definition.lane,
     delay,
     mayExist: id !== undefined,
+    hasEffects: definition.settings.idempotent === false,
   };
 }
 
 function hasEnded({ state }: JobStatus): boolean {
   return state === 'succeeded' || state === 'failed';
+}
+
+function leaveIfRefused(error: unknown): false {
+  if (error instanceof JobActionRefusedError) return false;
+  throw error;
 }

@@ -27,17 +27,11 @@ export async function createScheduler(
   const origins = new JobOrigins(tracer, jobContext);
 
   checkPackages('resilience.jobs', PACKAGES[storeKindOf(settings.url)]);
-  if (settings.dashboard.enabled)
-    checkPackages('resilience.jobs.dashboard', ['@bull-board/api', '@bull-board/express']);
 
   const { StoreConnection } = await import('./bullmq/store-connection.js');
   const store = await StoreConnection.create({ ...settings, connection: jobConnection }, embedded);
-  const { AppScheduler } = await import('./bullmq/app.scheduler.js');
+  const { AppScheduler } = await import('./app.scheduler.js');
   const catalog = new JobCatalog(app, config);
   const scheduler = new AppScheduler(catalog, origins, store, settings, app);
-  if (settings.dashboard.enabled) {
-    const { mountDashboard } = await import('./dashboard/dashboard.js');
-    mountDashboard(app, { store, settings, catalog, schedules: () => scheduler.reportOnSchedules() });
-  }
   return { scheduler, storeStatus: store.status };
 }

@@ -1,9 +1,15 @@
 export { JobFailedEvent } from '../events/job-failed.event.js';
 export { EmbeddedStore } from './api/embedded-store.js';
-export { JobScheduler } from './api/job-scheduler.js';
-export type { EnqueueOptions, JobHandle, JobsOf, JobTransaction } from './api/job-scheduler.js';
-export type { JobAttempt, JobStatus } from './api/job-status.js';
-export { JobStoreUnavailableError } from './base.scheduler.js';
+export { JobActionRefusedError, JobScheduler, JobStoreUnavailableError } from './api/job-scheduler.js';
+export type {
+  EnqueueOptions,
+  JobHandle,
+  JobsOf,
+  JobTransaction,
+  RequeueOptions,
+  ResolveOptions,
+} from './api/job-scheduler.js';
+export type { JobAttempt, JobStatus, UnsettledEffect } from './api/job-status.js';
 export { Job, type JobOptions } from './job.decorator.js';
 export { Recurring, type RecurringOptions } from './recurring/recurring.decorator.js';
-export { step } from './run/steps.js';
+export { step, type StepOptions } from './run/step.js';

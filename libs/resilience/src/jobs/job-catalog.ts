@@ -8,6 +8,7 @@ import { findJobMethods, type JobMethod } from './api/job-methods.js';
 import { JobDefinition } from './job-definition.js';
 import { JobInstances } from './job-instances.js';
 import { Schedules } from './recurring/schedules.js';
+import { outcomeOf } from './run/step.js';
 import { encode } from './storable.js';
 
 /** A `@Job` method that this app can run. */
@@ -121,7 +122,7 @@ function hasLoaded({ providers }: Module): boolean {
 
 async function callMethod({ provider, method }: JobMethod, args: string): Promise<string | undefined> {
   const instance = isScoped(provider) ? await freshInstance(provider) : provider.instance;
-  const result: unknown = await instance[method](...JSON.parse(args));
+  const result = await outcomeOf(instance[method](...JSON.parse(args)));
   return result === undefined ? undefined : encode(result).json;
 }
 

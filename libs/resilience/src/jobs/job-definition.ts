@@ -30,7 +30,7 @@ export interface JobSettings extends BackoffSettings {
   readonly retries: number;
   readonly includes?: readonly ErrorMatcher[] | undefined;
   readonly excludes?: readonly ErrorMatcher[] | undefined;
-  /** Unset is a third value: such a job is repeated, but not after an uncertain `idempotent: false` call of its own. */
+  /** Unset is a third value: such a job is repeated, but never an `idempotent: false` call or step of its own. */
   readonly idempotent?: boolean | undefined;
 }
 

@@ -1,8 +1,41 @@
-import type { JobFailedEvent } from '../events/job-failed.event.js';
-import type { HistoryEntry } from './run/history.js';
+// All that a store must do. Each operation is one atomic step, and its name says its condition. A store decides nothing.
+import type { JobTransaction } from './api/job-scheduler.js';
+import type { JobStatus } from './api/job-status.js';
+import type { JournalEntry } from './journal.js';
+import type { Lease } from './run/lease.js';
 
-// What a store must do to have its jobs run. The other half, storing and finding them, is what `BaseScheduler` leaves
-// abstract. A store decides nothing: its worker claims a job, hands it to `run/`, and carries out the `RunEnd`.
+export interface JobStore {
+  /** Resolves with the type of the job that now has this id: this one, or an earlier one. */
+  addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string | undefined>;
+  read(id: string): Promise<StoredJob | undefined>;
+  /** False, and no change, if anything has happened to the job since it was read. A running job keeps its state. */
+  changeIfUnchanged(job: StoredJob, change: JobChange): Promise<boolean>;
+  failedIds(): Promise<string[]>;
+
+  /** Until `stopping` aborts, leases each due job to one worker, and stores the end of its run if the lease still holds. */
+  startClaiming(worker: Claimant, stopping: AbortSignal): void;
+  /** A job that is already on its way may still arrive. */
+  pauseClaiming(): void;
+  resumeClaiming(): void;
+}
+
+/** A job that a worker holds for one run. */
+export interface ClaimedJob extends JobContents {
+  /** This run's number, from 1. */
+  readonly attempt: number;
+  readonly enqueuedAt: number;
+  /** How often, in all its life, the store took it back from a worker that had stopped renewing its lease. */
+  readonly interruptions: number;
+  /** Set when a newer release stored it in a format that this one cannot read. */
+  readonly unknownFormat?: number | undefined;
+  readonly lease: Lease;
+
+  readJournal(): Promise<JournalEntry[]>;
+  /** False, and no change, if the job is no longer this worker's. */
+  appendIfLeased(entries: readonly JournalEntry[]): Promise<boolean>;
+  /** For what has happened, whoever holds the job now. It waits for a store that is down. */
+  appendIfPresent(entries: readonly JournalEntry[]): Promise<void>;
+}
 
 /** What a job carries from the code that enqueued it, each as JSON. */
 export interface JobOrigin {
@@ -12,68 +45,77 @@ export interface JobOrigin {
   readonly trace?: string | undefined;
 }
 
-export interface StoredStep {
-  readonly name: string;
-  /** JSON. */
-  readonly result: string | undefined;
-}
-
-/** A job that a worker has taken from the store, and holds for one run. */
-export interface ClaimedJob extends JobOrigin {
+interface JobContents extends JobOrigin {
   readonly id: string;
   readonly type: string;
   /** A JSON array. */
   readonly args: string;
-  /** Set when a newer release stored the job in a format that this one cannot read. */
-  readonly unknownFormat?: number | undefined;
-  /** This run's number, from 1. */
-  readonly attempt: number;
-  /** In milliseconds since 1970. */
+  /** Its journal must be read before it runs. The store sets this with the first effect that is appended. */
+  readonly hasEffects: boolean;
+}
+
+export interface NewJob extends JobContents {
+  readonly name: string;
+  readonly lane: string;
+  /** In milliseconds. */
+  readonly delay: number;
+  /** The app chose the id, so a job may have it already. */
+  readonly mayExist: boolean;
+}
+
+/** A job as it stood at one moment. Times are in milliseconds since 1970. */
+export interface StoredJob extends Pick<NewJob, 'id' | 'type' | 'name' | 'lane' | 'args'> {
+  readonly state: JobStatus['state'];
+  readonly attempts: number;
   readonly enqueuedAt: number;
-  /** How often, in all its life, the store took the job back from a worker that had stopped renewing its lease. */
-  readonly interruptions: number;
-
-  /** Oldest first. It survives a requeue. */
-  readHistory(): Promise<HistoryEntry[]>;
-  /** Adds to the history. Throws `LEASE_LOST`, and adds nothing, if the job is no longer this worker's. */
-  record(entry: HistoryEntry): Promise<void>;
-  /** Adds to the history what the job's next run must know. It needs no lease, and waits for a store that is down. */
-  leaveWord(entry: HistoryEntry): Promise<void>;
-  /** Oldest first. They survive a requeue. */
-  readSteps(): Promise<StoredStep[]>;
-  /** Like `leaveWord`, it needs no lease and waits for the store. */
-  saveStep(step: StoredStep): Promise<void>;
+  /** While it is delayed. */
+  readonly dueAt?: number | undefined;
+  /** JSON. */
+  readonly result?: string | undefined;
+  /** Without the results that its entries hold. */
+  readonly journal: readonly JournalEntry[];
+  /** Set when a newer release stored it. `args` and `journal` are then empty. */
+  readonly unknownFormat?: number | undefined;
+  /** Differs after any change. */
+  readonly revision: string;
 }
 
-export interface FailedEnd {
-  readonly action: 'fail';
-  /** It is published once the store has taken the failure, which it takes from one worker. */
-  readonly event: JobFailedEvent;
-  readonly uncertain: boolean;
-  /** Set when the method ran. */
-  readonly inRunContext?: InContext;
-}
+export type JobChange = { readonly append?: readonly JournalEntry[] } & (
+  | { readonly to?: undefined }
+  | { readonly to: 'waiting'; readonly attempts: number }
+  | { readonly to: 'delayed'; readonly waitMs: number }
+  | { readonly to: 'succeeded'; readonly result: string | undefined }
+  | { readonly to: 'removed' }
+);
 
-/** Calls a function in the trace and the context that a run had. */
-export type InContext = <T>(work: () => T) => T;
-
-/** What the store does with a job once its run is over. */
+/** What a store does with a job once its run is over. */
 export type RunEnd =
   /** `result` is JSON. */
   | { readonly action: 'complete'; readonly result: string | undefined }
   /** Spends the attempt. When the wait is over, the job goes behind those that are already waiting. */
   | { readonly action: 'retry'; readonly waitMs: number; readonly error: unknown }
   /** The same, but spends no attempt. */
-  | { readonly action: 'put-back'; readonly waitMs: number }
+  | { readonly action: 'postpone'; readonly waitMs: number }
   | FailedEnd
   /** Stores nothing. The job counts as interrupted when its lease has run out. */
   | { readonly action: 'abandon' };
 
-/** What else `run/` asks of a store's worker. None of it may throw. */
-export interface WorkerControls {
-  /** Claims no more jobs, but for one that is already on its way. */
-  pause(): void;
-  resume(): void;
-  /** Gives a job that still waits after this run a new wait, from now. Any other job with its id is left as it is. */
-  reschedule(run: Pick<ClaimedJob, 'id' | 'attempt'>, waitMs: number): Promise<void>;
+export interface FailedEnd {
+  readonly action: 'fail';
+  readonly error: unknown;
+  readonly uncertain: boolean;
+  /** Calls a function in the trace and the context that the method had, if it ran. */
+  readonly inRunContext?: <T>(work: () => T) => T;
+}
+
+/** What a store asks of the worker that claims its jobs. */
+export interface Claimant {
+  /** The jobs that it can run. More may come, with a module that loads late. */
+  readonly jobs: readonly Pick<NewJob, 'type' | 'lane'>[];
+  /** Rejects only when the store does. */
+  run(job: ClaimedJob): Promise<RunEnd>;
+  /** A store takes a failure from one worker only. */
+  failureStored(job: ClaimedJob, end: FailedEnd): Promise<void>;
+  /** The lease was gone when the result came. */
+  resultRefused(job: ClaimedJob, result: string | undefined): Promise<void>;
 }

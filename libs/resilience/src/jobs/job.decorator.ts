@@ -25,9 +25,9 @@ export interface JobOptions {
   /** These fail the job at once. */
   excludes?: readonly ErrorMatcher[];
   /**
-   * False: a run that may have had its effect is never repeated. The job is Failed, and its history says `uncertain`.
-   * True: the method checks first, so it is repeated even after an uncertain `idempotent: false` call of its own.
-   * Default: neither. It is repeated, but not after such a call.
+   * False: the method has effects that are not marked, so once it has begun it is not run again without a person.
+   * True: the method checks first, so it is repeated even after an `idempotent: false` call or step of its own.
+   * Default: neither. It is repeated, but never such a call or step.
    */
   idempotent?: boolean | string;
 }

@@ -85,11 +85,11 @@ describe('TestJobScheduler', () => {
     const { app, jobs } = await compile([Mail], {
       jobs: { url: 'embedded', instances: { 'Mail.send': { idempotent: false } } },
     });
-    app.get(Mail).errors = [Object.assign(new Error('refused'), { code: 'ECONNREFUSED' }), new Error('no answer')];
+    app.get(Mail).errors = [Object.assign(new Error('refused'), { code: 'ECONNREFUSED' })];
     const { id } = await jobs.of(Mail).send('a');
 
     expect(await jobs.runAll()).toMatchObject([
-      { state: 'failed', history: [{ outcome: 'retried' }, { outcome: 'uncertain' }] },
+      { state: 'failed', uncertain: true, history: [{ outcome: 'uncertain' }] },
     ]);
     expect([await jobs.requeueFailed(), await jobs.requeue(id)]).toEqual([0, true]);
     expect(await jobs.runAll()).toMatchObject([{ state: 'succeeded' }]);

@@ -58,6 +58,8 @@ export class Effect {
 export class Effects {
   /** Marked calls that have not ended. One that waits in a queue or sleeps may yet go ahead. */
   expected = 0;
+  /** The work has come to a marked call, be it one that was refused. Its author thus marks what must not be repeated. */
+  hasReachedMarked = false;
   private readonly running = new Set<Effect>();
   /** Counted by state and name, so that a call which loops for days does not grow. */
   private readonly ended = new Map<string, { effect: Effect; count: number }>();
@@ -80,6 +82,7 @@ export class Effects {
   }
 
   add(effect: Effect): void {
+    this.hasReachedMarked ||= effect.kind === 'marked';
     this.running.add(effect);
     effect.observe(this);
   }

@@ -146,7 +146,10 @@ export function* awaitedScopes(innermost: Scope | undefined): Generator<Scope> {
 export function expectEffect(origin: Scope | undefined): () => void {
   const calls = [...enclosingScopes(origin)].flatMap(({ call }) => call ?? []);
   const around = calls.map((call) => (call.effects ??= new Effects()));
-  for (const effects of around) effects.expected++;
+  for (const effects of around) {
+    effects.expected++;
+    effects.hasReachedMarked = true;
+  }
   return () => {
     for (const effects of around) effects.expected--;
   };

@@ -17,6 +17,17 @@ export interface EnqueueOptions {
   transaction?: JobTransaction | undefined;
 }
 
+export interface RequeueOptions {
+  /** The job's `run` as you saw it. The action is refused if the job has run since. */
+  run?: number | undefined;
+}
+
+export interface ResolveOptions extends RequeueOptions {
+  step?: string;
+  /** What the step, or else the job, would have returned. */
+  result?: unknown;
+}
+
 export interface JobHandle<Result = unknown> {
   readonly id: string;
   /** The job once it has succeeded or failed, or as it stands when the time is up. Undefined if it is gone. */
@@ -36,10 +47,31 @@ export abstract class JobScheduler {
   /** `await jobs.of(Reminders).send(id)` resolves once the job is stored. */
   abstract of<T>(provider: abstract new (...args: never[]) => T, options?: EnqueueOptions): JobsOf<T>;
   abstract get(id: string | number): Promise<JobStatus | undefined>;
-  /** Gives a failed job, even an uncertain one, all its retries again. False if there is no such failed job. */
-  abstract requeue(id: string | number): Promise<boolean>;
+  /**
+   * Gives a failed job all its retries again. Of an uncertain one it says that what is in doubt did not happen.
+   * False if there is no such failed job. Throws if it would repeat an effect that is done.
+   */
+  abstract requeue(id: string | number, options?: RequeueOptions): Promise<boolean>;
   /** Requeues every failed job but the uncertain ones, and tells how many. */
   abstract requeueFailed(): Promise<number>;
-  /** Removes a job that is waiting, delayed or failed. False if it is running, has succeeded or is not there. */
+  /**
+   * With `step`, says that this step of a failed job did happen: the job goes on once nothing else is in doubt.
+   * Without, ends the job as succeeded. False if there is no such failed job.
+   */
+  abstract resolve(id: string | number, options: ResolveOptions): Promise<boolean>;
+  /**
+   * Removes a job that is waiting, delayed or failed. False if it is running, has succeeded or is not there.
+   * Throws if it has an effect that is done or uncertain, since its id must stay taken.
+   */
   abstract cancel(id: string | number): Promise<boolean>;
+}
+
+/** The store could not be reached, or did not answer. An enqueue may still have happened: repeat it with its `id`. */
+export class JobStoreUnavailableError extends Error {
+  override readonly name = 'JobStoreUnavailableError';
+}
+
+/** The action could repeat or lose an effect, and nothing was changed. The message says what to do instead. */
+export class JobActionRefusedError extends Error {
+  override readonly name = 'JobActionRefusedError';
 }

@@ -11,6 +11,16 @@ export interface JobAttempt {
   readonly error: string;
 }
 
+/** An effect that keeps its job from running again. */
+export interface UnsettledEffect {
+  /** The call, the request or the step. For all that an `idempotent: false` job does unseen, the job's type. */
+  readonly name: string;
+  /** The step around it, if there is one. */
+  readonly step?: string;
+  /** `done`: it did happen, but no step has its result. */
+  readonly state: 'uncertain' | 'done';
+}
+
 export interface JobStatus<Result = unknown> {
   readonly id: string;
   readonly type: string;
@@ -23,4 +33,10 @@ export interface JobStatus<Result = unknown> {
   readonly history: JobAttempt[];
   /** What the method returned, if that was JSON. */
   readonly result?: Result;
+  /** Of a failed job: another run could repeat an effect, so a person must settle it with `resolve` or `requeue`. */
+  readonly uncertain?: boolean;
+  /** Of a failed job: what that person must ask about. */
+  readonly unsettled?: UnsettledEffect[];
+  /** Of a failed job: a number that grows whenever it runs. Pass it to `resolve` or `requeue`. */
+  readonly run?: number;
 }

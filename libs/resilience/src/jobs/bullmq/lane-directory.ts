@@ -1,7 +1,7 @@
-import type { NewJob } from '../base.scheduler.js';
+import type { NewJob } from '../job-store.js';
 import { DEFAULT_LANE } from '../lanes.js';
-import type { Notes } from '../stores/store-driver.js';
-import { escapeName, storedId } from './stored-format.js';
+import type { StoreDriver } from '../stores/store-driver.js';
+import { escapeName, storedId, toRow } from './stored-format.js';
 
 type Placement = Pick<NewJob, 'type' | 'lane'>;
 
@@ -13,10 +13,17 @@ interface Move {
 
 /** Each lane is a queue of its own to BullMQ. This knows which lanes a service has ever had, and which holds an id. */
 export class LaneDirectory {
+  private readonly notes: StoreDriver['notes'];
+  private readonly jobs: StoreDriver['jobs'];
+  private hasLanes = false;
+
   constructor(
-    private readonly notes: Notes,
+    { notes, jobs }: Pick<StoreDriver, 'notes' | 'jobs'>,
     private readonly queueName: string,
-  ) {}
+  ) {
+    this.notes = notes;
+    this.jobs = jobs;
+  }
 
   /** The default lane first. */
   async all(): Promise<string[]> {
@@ -40,20 +47,30 @@ export class LaneDirectory {
     return (lanes.length > 1 && (await this.laneHolding(id, lanes))) || DEFAULT_LANE;
   }
 
-  /** Calls `add` with the job's own lane or, if its id is taken, with the lane where it is: BullMQ then adds nothing. */
-  async place<T>(job: NewJob, add: (lane: string) => Promise<T>): Promise<T> {
-    if (job.lane === DEFAULT_LANE && !job.mayExist) return add(job.lane);
+  /** Adds the job unless any lane has its id. Resolves with the type of the job that now has it. */
+  async add(job: NewJob): Promise<string | undefined> {
+    const id = storedId(job.id);
+    if (job.lane === DEFAULT_LANE && !(job.mayExist && this.hasLanes)) {
+      const isAdded = await this.jobs.insertIfAbsent({ queue: this.queueName, id }, toRow(job), job.mayExist);
+      if (isAdded) return job.type;
+    }
 
     const known = await this.notes.read('lanes');
     await this.note(job, known);
-    if (!job.mayExist || known.size === 0) return add(job.lane);
+    this.hasLanes = known.size > 0;
+    if (!job.mayExist || !this.hasLanes) return this.addToLane(job, job.lane);
 
     // Of two replicas that add one id to two lanes at once, the second follows the first.
-    const claimed = await this.notes.add('claims', storedId(job.id), job.lane);
+    const claimed = await this.notes.add('claims', id, job.lane);
     const holding = await this.laneHolding(job.id, await this.all());
-    const added = await add(holding ?? claimed);
-    await this.notes.remove('claims', storedId(job.id));
-    return added;
+    const type = await this.addToLane(job, holding ?? claimed);
+    await this.notes.remove('claims', id);
+    return type;
+  }
+
+  private async addToLane(job: NewJob, lane: string): Promise<string | undefined> {
+    const key = { queue: queueNameOf(this.queueName, lane), id: storedId(job.id) };
+    return (await this.jobs.insertIfAbsent(key, toRow(job), false)) ? job.type : this.jobs.readType(key);
   }
 
   private async note(job: Placement, known: Map<string, string>): Promise<void> {

@@ -1,5 +1,5 @@
 import { detached } from '../../core/engine/scope.js';
-import { JobStoreUnavailableError } from '../base.scheduler.js';
+import { JobStoreUnavailableError } from '../api/job-scheduler.js';
 import { type PgliteStore, WouldDeadlockError } from '../embedded/pglite.store.js';
 import { DEFAULT_LANE } from '../lanes.js';
 import { describeError } from '../storable.js';
@@ -32,7 +32,7 @@ export class StoreConnection {
     readonly queueName: string,
     readonly driver: StoreDriver,
   ) {
-    this.lanes = new LaneDirectory(driver.notes, queueName);
+    this.lanes = new LaneDirectory(driver, queueName);
   }
 
   static async create({ queue, ...options }: StoreOptions, embedded?: PgliteStore): Promise<StoreConnection> {
@@ -63,11 +63,6 @@ export class StoreConnection {
     } catch (error) {
       throw this.unavailable(error);
     }
-  }
-
-  /** As `use`, with the queue of the lane that holds a job. */
-  useLaneOf<T>(id: string | number, work: (queue: StoredQueue) => Promise<T>): Promise<T> {
-    return this.use(async () => work(await this.queue(await this.lanes.laneOf(String(id)))));
   }
 
   /** As `use`, for storing a job, which is the truest test of the store. */

@@ -1,20 +1,23 @@
-import type { Job, JobsOptions, Queue } from 'bullmq';
+// How a job looks in BullMQ's tables and keys. What any release has stored must stay readable.
+import type { Job, Queue } from 'bullmq';
 import type { JobStatus } from '../api/job-status.js';
-import type { NewJob } from '../base.scheduler.js';
-import type { JobOrigin, StoredStep } from '../job-store.js';
-import type { HistoryEntry } from '../run/history.js';
-import { isRefusal } from './internals/refusal.js';
+import type { JobChange, JobOrigin, NewJob } from '../job-store.js';
+import type { JournalEntry } from '../journal.js';
 
-/** Stored jobs outlive releases. A change that an older worker would misread needs a higher version. */
-export const FORMAT_VERSION = 1;
+export const PLAIN_FORMAT = 1;
+/** A job that has effects. A worker that would not heed their notes does not know this format, and leaves the job. */
+export const EFFECTS_FORMAT = 2;
+
+/** How the reason of a job that failed as uncertain begins. */
+export const UNCERTAIN_MARK = 'Uncertain: ';
 
 const ID_PREFIX = 'job-';
 /** The worker counts the attempts, by the `@Job` of its own release, so BullMQ must never run out of them. */
-const ENDLESS_ATTEMPTS = 2 ** 31 - 1;
+export const ENDLESS_ATTEMPTS = 2 ** 31 - 1;
 
 /** `args` is JSON as text: a jsonb column would reorder its keys and refuse a NUL. */
 export type Payload = { version: number; type: string; args: string } & JobOrigin;
-export type StoredJob = Job<Payload, string | undefined>;
+export type BullmqJob = Job<Payload, string | undefined>;
 export type StoredQueue = Queue<Payload, string | undefined>;
 
 /** Our names for BullMQ's states. */
@@ -26,13 +29,57 @@ export const STATES: Record<string, JobStatus['state']> = {
   failed: 'failed',
 };
 
-/** Leaves only what is safe in a Redis key and in the dashboard's URLs. */
-export function escapeName(name: string): string {
-  return name.replaceAll(/[^\w.-]/g, (unit) => `~${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+export interface JobKey {
+  readonly queue: string;
+  readonly id: string;
 }
 
-function unescapeName(escaped: string): string {
-  return escaped.replaceAll(/~(\w{4})/g, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
+/** `data` and `options` are JSON. */
+export interface NewRow {
+  readonly name: string;
+  readonly data: string;
+  readonly options: string;
+  readonly addedAt: number;
+  readonly dueAt: number | undefined;
+}
+
+export interface JobRow {
+  readonly name: string;
+  readonly data: Payload;
+  /** By BullMQ's name. */
+  readonly state: string;
+  readonly attempts: number;
+  readonly addedAt: number;
+  readonly dueAt: number | undefined;
+  readonly result: string | undefined;
+  /** Without their results. */
+  readonly log: string[];
+  readonly revision: string;
+}
+
+/** Rows for the job's log, which holds its journal as one JSON object a row. */
+export interface LogRows {
+  readonly rows: string[];
+  /** They move the job to `EFFECTS_FORMAT`. */
+  readonly hasEffects: boolean;
+}
+
+/** The steps that BullMQ cannot take atomically, each as one statement or script of ours. */
+export interface JobRows {
+  /** With `unlessLanes`, it is false too once the service has any lane but the default one. */
+  insertIfAbsent(key: JobKey, row: NewRow, unlessLanes: boolean): Promise<boolean>;
+  readType(key: JobKey): Promise<string | undefined>;
+  read(key: JobKey): Promise<JobRow | undefined>;
+  readLog(key: JobKey): Promise<string[]>;
+  appendIfLeased(key: JobKey, token: string, log: LogRows): Promise<boolean>;
+  /** The time tells the job from a later one with its id. */
+  appendIfPresent(key: JobKey, addedAt: number, log: LogRows): Promise<boolean>;
+  changeIfUnchanged(key: JobKey, revision: string, log: LogRows, change: JobChange): Promise<boolean>;
+}
+
+/** Leaves only what is safe in a Redis key. */
+export function escapeName(name: string): string {
+  return name.replaceAll(/[^\w.-]/g, (unit) => `~${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 /** BullMQ refuses ids that look like numbers, and on Redis an id such as `wait` would name one of its own keys. */
@@ -40,67 +87,32 @@ export function storedId(id: string | number): string {
   return ID_PREFIX + escapeName(String(id));
 }
 
-export function appId({ id }: StoredJob): string {
-  return unescapeName(id!.slice(ID_PREFIX.length));
+export function appId(stored: string): string {
+  return stored.slice(ID_PREFIX.length).replaceAll(/~(\w{4})/g, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
 }
 
-export function toStored({ id, type, args, context, trace, delay }: NewJob): [Payload, JobsOptions] {
-  const payload = { version: FORMAT_VERSION, type, args, context, trace };
+export function unknownFormatOf({ version }: Payload): number | undefined {
+  return version === PLAIN_FORMAT || version === EFFECTS_FORMAT ? undefined : Number(version);
+}
+
+export function toRow({ id, type, name, args, context, trace, delay, hasEffects }: NewJob): NewRow {
+  const payload: Payload = { version: hasEffects ? EFFECTS_FORMAT : PLAIN_FORMAT, type, args, context, trace };
   const options = { jobId: storedId(id), delay, attempts: ENDLESS_ATTEMPTS, backoff: { type: 'resilience' } };
-  return [payload, options];
+  const addedAt = Date.now();
+  const dueAt = delay > 0 ? addedAt + delay : undefined;
+  return { name, data: JSON.stringify(payload), options: JSON.stringify(options), addedAt, dueAt };
 }
 
-/** It has the fields of a history entry too, since the first release reads every row as one. */
-export interface StepEntry extends Omit<HistoryEntry, 'outcome'> {
-  readonly outcome: 'step';
-  readonly step: string;
+export function toLogRows(entries: readonly JournalEntry[] = []): LogRows {
+  return {
+    rows: entries.map((entry) => JSON.stringify(entry)),
+    hasEffects: entries.some(({ outcome }) => outcome === 'effect'),
+  };
 }
 
-export type LogEntry = HistoryEntry | StepEntry;
-
-/** The history and the steps are the job's log, which BullMQ keeps through a requeue: one JSON object a row. */
-export async function readLog(queue: StoredQueue, id: string): Promise<LogEntry[]> {
-  const { logs } = await queue.getJobLogs(id);
-  return logs.map((row) => {
+export function toJournal(rows: string[]): JournalEntry[] {
+  return rows.map((row) => {
     const entry = JSON.parse(row);
     return { ...entry, at: new Date(entry.at) };
   });
-}
-
-export async function writeLog(job: StoredJob, entry: LogEntry): Promise<void> {
-  await job.log(JSON.stringify(entry));
-}
-
-export async function readHistory(queue: StoredQueue, id: string): Promise<HistoryEntry[]> {
-  const log = await readLog(queue, id);
-  return log.filter((entry) => entry.outcome !== 'step');
-}
-
-export async function readSteps(queue: StoredQueue, id: string): Promise<StoredStep[]> {
-  const log = await readLog(queue, id);
-  return log.filter((entry) => entry.outcome === 'step').map(({ step, result }) => ({ name: step, result }));
-}
-
-export function stepEntry(attempt: number, { name, result }: StoredStep): StepEntry {
-  return { at: new Date(), attempt, outcome: 'step', error: '', step: name, result };
-}
-
-/** False when the job is not failed, or no longer there. */
-export function requeue(job: StoredJob): Promise<boolean> {
-  return wasInThatState(job.retry('failed', { resetAttemptsMade: true, resetAttemptsStarted: true }));
-}
-
-export async function reschedule(queue: StoredQueue, id: string, attempt: number, waitMs: number): Promise<void> {
-  const job = await queue.getJob(storedId(id));
-  if (job?.attemptsMade === attempt) await wasInThatState(job.changeDelay(waitMs));
-}
-
-async function wasInThatState(change: Promise<void>): Promise<boolean> {
-  try {
-    await change;
-    return true;
-  } catch (error) {
-    if (isRefusal(error)) return false;
-    throw error;
-  }
 }

@@ -1,7 +1,8 @@
 import { EventEmitter } from 'node:events';
 import { sqlBackendFactory } from '../bullmq/internals/sql-backend.js';
+import { SqlJobs } from '../bullmq/internals/sql-jobs.js';
 import { SqlNotes } from '../bullmq/internals/sql-notes.js';
-import { probeTables, readSqlBacklog, readSqlDueTime } from '../bullmq/internals/sql-tables.js';
+import { probeTables, readSqlBacklog } from '../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import type { PgliteStore } from './pglite.store.js';
 
@@ -29,12 +30,12 @@ export async function embeddedDriver(store: PgliteStore, { schema, queueName }: 
     schema,
     createBackend: sqlBackendFactory(schema),
     notes: new SqlNotes({ query }, schema, queueName),
+    jobs: new SqlJobs({ query }, schema, queueName),
     connect: async () => {},
     // As much of a pg pool as BullMQ uses.
     connectionFor: () => Object.assign(new EventEmitter(), { query, connect: connectListener, end: async () => {} }),
     probe,
     readBacklog: (ofQueue) => readSqlBacklog({ query }, ofQueue),
-    readDueTime: (ofQueue, id) => readSqlDueTime({ query }, ofQueue, id),
     // The app's own tables are there too, so the store closes by itself, with the app.
     close: async () => {},
   };

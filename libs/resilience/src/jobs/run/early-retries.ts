@@ -1,6 +1,6 @@
 import { causes, propertyOf } from '../../core/failure/causes.js';
 import type { Clock } from '../../core/index.js';
-import type { ClaimedJob, WorkerControls } from '../job-store.js';
+import type { ClaimedJob } from '../job-store.js';
 
 /** A probe that failed just as the circuit closed needs a moment to reach the store. */
 const SETTLE_MS = 1000;
@@ -27,7 +27,8 @@ export class EarlyRetries {
   private readonly outagesByBreaker = new Map<string, Outage>();
 
   constructor(
-    private readonly worker: Pick<WorkerControls, 'reschedule'>,
+    /** Gives a job that still waits after this attempt a new wait, from now. */
+    private readonly reschedule: (id: string, attempt: number, waitMs: number) => Promise<unknown>,
     private readonly clock: Clock,
   ) {}
 
@@ -63,7 +64,7 @@ export class EarlyRetries {
     for (const [id, { attempt, notBefore, dueAt }] of waits) {
       const now = this.clock.now();
       const waitMs = Math.ceil(Math.max(notBefore - now, 0));
-      if (now < dueAt) await this.worker.reschedule({ id, attempt }, waitMs);
+      if (now < dueAt) await this.reschedule(id, attempt, waitMs).catch(() => {});
     }
   }
 }

@@ -2,7 +2,6 @@ import type { Fields, LogLine } from '../../core/engine/events.js';
 import { formatDuration } from '../../core/time/duration.js';
 import type { BoundedLog } from '../../events/bounded-log.js';
 import type { JobFailedEvent } from '../../events/job-failed.event.js';
-import type { JobDefinition } from '../job-definition.js';
 import type { ClaimedJob } from '../job-store.js';
 import { logger } from '../logger.js';
 
@@ -24,7 +23,7 @@ export class JobLog {
 
   failed({ id, jobType: type, attempts: attempt }: JobFailedEvent, uncertain: boolean): void {
     const next = uncertain
-      ? 'and may have had its effect. It is kept until you have checked that, and requeue it by its id'
+      ? 'and may have had its effect. It is kept until you settle it with resolve() or requeue()'
       : 'and is kept until it is requeued';
     this.write('failures', { id, type }, `failed on attempt ${attempt}, ${next}`, { attempt, uncertain });
   }
@@ -32,12 +31,6 @@ export class JobLog {
   stoppedByEffect(job: Job, nested: string): void {
     const text = `is not retried, since ${nested}, which is not idempotent, may have had its effect`;
     this.write('effects', job, text, { nested });
-  }
-
-  repeatsEffect({ label, settings }: JobDefinition, nested: string): void {
-    const repeat = `Job ${label} is retried although ${nested}, which is not idempotent, has succeeded.`;
-    const advice = settings.idempotent ? '' : ' Check before calling it, or say @Job({ idempotent: false }).';
-    this.writeOnce(repeat + advice);
   }
 
   lostLease(job: Job): void {

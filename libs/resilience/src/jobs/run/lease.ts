@@ -4,27 +4,25 @@ export const LEASE_LOST = new DOMException("The job's lease is lost, so another 
 export class Lease {
   /** Why it ended early: `LEASE_LOST`, or the reason of a shutdown. */
   endedBy: unknown;
-  private readonly expiry: NodeJS.Timeout;
-  private renewedAt = performance.now();
+  private expiry: NodeJS.Timeout | undefined;
+  private renewedAt = Infinity;
   private stopRun: ((reason: unknown) => void) | undefined;
 
-  constructor(private readonly durationMs: number) {
-    // One that was not renewed in time is lost, even if no store is there to say so.
-    this.expiry = setTimeout(() => this.end(LEASE_LOST), durationMs);
-  }
+  constructor(readonly durationMs: number) {}
 
   get isLost(): boolean {
     return this.endedBy === LEASE_LOST;
   }
 
-  /** Its time is up, though a blocked event loop may not have let the timer say so yet. */
-  get isOverdue(): boolean {
-    return performance.now() - this.renewedAt > this.durationMs;
+  /** Also when its time is up, though a blocked event loop has not let the timer say so yet. */
+  get mayBeLost(): boolean {
+    return this.isLost || performance.now() - this.renewedAt > this.durationMs;
   }
 
+  /** From the first call on, it is lost unless it is renewed in time, even if no store is there to say so. */
   renewed(): void {
     this.renewedAt = performance.now();
-    this.expiry.refresh();
+    this.expiry = this.expiry?.refresh() ?? setTimeout(() => this.end(LEASE_LOST), this.durationMs);
   }
 
   onEnd(stopRun: (reason: unknown) => void): void {

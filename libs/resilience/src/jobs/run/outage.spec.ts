@@ -5,11 +5,11 @@ import { Test } from '@nestjs/testing';
 import { CircuitBreaker, CircuitBreakerRegistry, ResilienceEvents, ResilienceModule } from '../../index.js';
 import { BoundedLog } from '../../events/bounded-log.js';
 import { ManualClock, setCircuitState } from '../../testing/index.js';
+import { MemoryJobStore } from '../../testing/memory-job-store.js';
 import { JobCatalog } from '../job-catalog.js';
 import { Job } from '../job.decorator.js';
 import { JobOrigins } from '../job-origins.js';
-import { JobSupervisor } from './job-supervisor.js';
-import { Lease } from './lease.js';
+import { JobWorker } from './job-worker.js';
 
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
 
@@ -19,7 +19,7 @@ afterEach(async () => {
   await app.close();
 });
 
-/** The real breaker and the real deciding, over a store that is only timers on a manual clock. */
+/** The real breaker and the real deciding, over a store in memory and a manual clock. */
 async function simulate({ seed = 1, options = {}, answer }) {
   const clock = new ManualClock();
   jest.spyOn(Date, 'now').mockImplementation(() => clock.now());
@@ -47,18 +47,13 @@ async function simulate({ seed = 1, options = {}, answer }) {
   catalog.discover();
 
   const jobs = new Map<string, any>();
-  const worker = { pause() {}, resume() {}, reschedule: async ({ id }, waitMs) => schedule(jobs.get(id), waitMs) };
-  const events = app.get(ResilienceEvents);
-  const settings = { classifiers: [], giveUpAfter: 24 * HOUR, hungAfter: HOUR };
-  const { dispatcher } = new JobSupervisor({
-    catalog,
-    worker,
-    events,
-    log: app.get(BoundedLog),
-    clock,
-    origins: new JobOrigins(),
-    ...settings,
-  });
+  const store = new MemoryJobStore(HOUR);
+  const [events, log] = [app.get(ResilienceEvents), app.get(BoundedLog)];
+  const rules = { classifiers: [], giveUpAfter: 24 * HOUR };
+  store.startClaiming(new JobWorker({ store, catalog, events, log, clock, origins: new JobOrigins(), ...rules }));
+
+  const change = store.changeIfUnchanged.bind(store);
+  store.changeIfUnchanged = (stored, to: any) => (schedule(jobs.get(stored.id), to.waitMs), change(stored, to));
 
   function schedule(job, waitMs) {
     job.timer?.cancel();
@@ -66,19 +61,16 @@ async function simulate({ seed = 1, options = {}, answer }) {
   }
 
   async function run(job) {
-    const record = async (entry) => void job.history.push(entry);
-    const claimed = { ...job, readHistory: async () => [...job.history], record, leaveWord: record };
-    const lease = new Lease(HOUR);
-    const end = await dispatcher.dispatch(claimed, lease);
-    lease.release();
+    const end = (await store.run(job.id))!;
     if (end.action === 'retry') job.attempt++;
     if ('waitMs' in end) schedule(job, end.waitMs);
     else Object.assign(job, { end: end.action, endedAt: clock.now() });
   }
 
   function enqueue(id: string, waitMs = 0) {
-    const job: any = { id, type: 'Texts.send', args: '[]', attempt: 1, enqueuedAt: 0, interruptions: 0, history: [] };
+    const job: any = { id, attempt: 1 };
     jobs.set(id, job);
+    void store.addIfAbsent({ id, type: 'Texts.send', args: '[]', delay: 0 } as any);
     schedule(job, waitMs);
     return job;
   }

@@ -24,7 +24,7 @@ function define(options?) {
 
 function judgeAs({ settings }, error, attempt, { classifiers = [], ...run }: any = {}): any {
   return judge(
-    { error, attempt, effects: {}, postponedForMs: 0, ...run },
+    { error, attempt, hadEffect: false, postponedForMs: 0, ...run },
     { ...settings, classifiers, giveUpAfter: DAY },
   );
 }
@@ -132,7 +132,7 @@ describe('a job whose attempt throws', () => {
 
     expect(judgeAs(define(), endOfUncertainCall, 1).outcome).toBe('retried');
     expect(judgeAs(define(), endOfUncertainCall, 11).outcome).toBe('failed');
-    expect(judgeAs(define(), refusal, 1, { effects: { succeeded: 'Bank.charge' } }).outcome).toBe('retried');
+    expect(judgeAs(define(), refusal, 1, { hadEffect: true }).outcome).toBe('retried');
   });
 
   it('asks less and less often a dependency that throttles without saying for how long, and gives up in the end', () => {

@@ -7,7 +7,6 @@ import { retryAfterOf } from '../../core/failure/retry-after.js';
 import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
 import { backoff, spreadAbove } from '../../core/policies/retry/backoff.js';
 import { RetryableErrors } from '../../core/policies/retry/retryable-errors.js';
-import type { NestedEffects } from '../../core/supervise.js';
 import type { JobSettings } from '../job-definition.js';
 
 const SHORTEST_POSTPONEMENT_MS = 500;
@@ -19,7 +18,8 @@ const LONGEST_THROTTLED_WAIT_MS = 60_000;
 export interface FailedRun {
   readonly error: unknown;
   readonly attempt: number;
-  readonly effects: NestedEffects;
+  /** Another run would repeat a request or a call that this one has made. */
+  readonly hadEffect: boolean;
   /** How long ago the job was first postponed; 0 if it has not been since its last requeue. */
   readonly postponedForMs: number;
 }
@@ -39,32 +39,17 @@ export interface Retry {
 export type Verdict =
   Retry | { readonly outcome: 'postponed'; readonly waitMs: number } | { readonly outcome: 'failed' };
 
-/** Whether another run could repeat an effect that must happen at most once. This is asked before `judge`. */
-export function mustNotRunAgain(
-  { idempotent }: JobSettings,
-  effects: NestedEffects,
-  mayHaveHappened: boolean,
-): boolean {
-  if (idempotent === true) return false;
-  if (idempotent === false) return mayHaveHappened || hadEffect(effects);
-  return effects.uncertain !== undefined;
-}
-
 /** What becomes of a job whose method threw, and which may run again. */
 export function judge(run: FailedRun, rules: Rules): Verdict {
   if (new ErrorFilter(rules.excludes).matches(run.error, rules.classifiers)) return { outcome: 'failed' };
 
   const failure = failureOf(run.error, rules.classifiers);
   const askedMs = retryAfterOf(run.error, rules.classifiers);
-  if (wasTurnedAway(failure, askedMs) && !hadEffect(run.effects)) {
+  if (wasTurnedAway(failure, askedMs) && !run.hadEffect) {
     return postpone(run, rules, askedMs ?? unstatedWait(failure, run, rules));
   }
   if (run.attempt > rules.retries || !isWorthRetrying(run.error, failure, rules)) return { outcome: 'failed' };
   return retry(run, rules, askedMs);
-}
-
-function hadEffect({ uncertain, succeeded }: NestedEffects): boolean {
-  return uncertain !== undefined || succeeded !== undefined;
 }
 
 /** The call provably did nothing, and was told to come back later. */

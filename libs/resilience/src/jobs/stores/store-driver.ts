@@ -1,4 +1,5 @@
 import type { BackendFactory, RedisQueueBackend } from 'bullmq';
+import type { JobRows } from '../bullmq/stored-format.js';
 
 /** BullMQ's types default to Redis. We use only what its backends share. */
 export type Backend = RedisQueueBackend;
@@ -36,6 +37,7 @@ export interface StoreDriver {
   readonly schema: string | undefined;
   readonly createBackend: BackendFactory<Backend>;
   readonly notes: Notes;
+  readonly jobs: JobRows;
   /** Reaches and prepares the store. After a failure it is called again. */
   connect(): Promise<void>;
   /** BullMQ's `connection` option, once the store has been reached. */
@@ -43,8 +45,6 @@ export interface StoreDriver {
   /** Writes something, since a store may answer and yet store nothing. Resolves with the time on the store's clock. */
   probe(): Promise<number>;
   readBacklog(queueName: string): Promise<Backlog>;
-  /** Of a job that is delayed, by its stored id. */
-  readDueTime(queueName: string, id: string): Promise<number | undefined>;
   /** The real cause, where the client's own error says only that it is not connected. */
   explain?(error: unknown): unknown;
   close(): Promise<void>;

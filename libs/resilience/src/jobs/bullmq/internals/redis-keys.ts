@@ -36,7 +36,7 @@ const NOTE_DUE = `
   end`;
 
 /** A delayed job's score is its due time, shifted by 12 bits. */
-const SCORES_PER_MS = 4096;
+export const SCORES_PER_MS = 4096;
 
 const BACKLOG = `
   local prefix = KEYS[1]
@@ -45,7 +45,7 @@ const BACKLOG = `
   return {
     { redis.call('LLEN', prefix .. 'wait'), redis.call('ZCARD', prefix .. 'delayed'), redis.call('LLEN', prefix .. 'active'),
       redis.call('ZCARD', prefix .. 'completed'), redis.call('ZCARD', prefix .. 'failed') },
-    nextId and redis.call('HMGET', prefix .. nextId, 'timestamp', 'opts', 'processedOn', 'resilienceDueAt') or {},
+    nextId and redis.call('HMGET', prefix .. nextId, 'timestamp', 'opts', 'resilienceDueAt') or {},
     firstDelayed[2] and { math.floor(firstDelayed[2] / ${SCORES_PER_MS}) } or {},
   }`;
 
@@ -80,11 +80,6 @@ export class RedisKeys {
     };
   }
 
-  async readDueTime(id: string): Promise<number | undefined> {
-    const score = await this.client().zscore(`${this.prefix}delayed`, id);
-    return score === null ? undefined : Math.floor(Number(score) / SCORES_PER_MS);
-  }
-
   putOffChecksAfterAGap({ gapMs, graceMs }: StallTiming): Promise<unknown> {
     return this.run(PUT_OFF_CHECKS_AFTER_A_GAP, gapMs, graceMs);
   }
@@ -103,8 +98,6 @@ export class RedisKeys {
   }
 }
 
-/** The latest that applies. A worker of an earlier release notes no due time, and its last start is the nearest. */
-function dueTimeOf([addedAt, options, startedAt, notedDueAt]: (string | null)[]): number {
-  const firstDueAt = Number(addedAt) + (JSON.parse(options ?? '{}').delay ?? 0);
-  return Math.max(firstDueAt, Number(startedAt), Number(notedDueAt));
+function dueTimeOf([addedAt, options, notedDueAt]: (string | null)[]): number {
+  return notedDueAt ? Number(notedDueAt) : Number(addedAt) + (JSON.parse(options ?? '{}').delay ?? 0);
 }

@@ -1,4 +1,3 @@
-import { waitForDiskSql } from '../../../stores/postgres/session.js';
 import type { Backlog } from '../../stores/store-driver.js';
 
 // Our own statements on BullMQ's tables, for PostgreSQL and the embedded store.
@@ -19,8 +18,6 @@ const PROBE = `
 const BACKLOG = `
   SELECT state::text, count(*) AS count, min(coalesce(process_at_ms, added_at_ms)) AS due_at
   FROM job WHERE queue = $1 GROUP BY state`;
-
-const DUE_TIME = `SELECT process_at_ms AS due_at FROM job WHERE queue = $1 AND id = $2 AND state = 'delayed'`;
 
 /** What the role may not do that BullMQ's functions need. Takes the schema. */
 export const MISSING_RIGHTS = `
@@ -53,11 +50,6 @@ export async function readSqlBacklog(store: SqlRunner, queueName: string): Promi
   };
 }
 
-export async function readSqlDueTime(store: SqlRunner, queueName: string, id: string): Promise<number | undefined> {
-  const { rows } = await store.query(DUE_TIME, [queueName, id]);
-  return rows.length > 0 ? Number((rows[0] as { due_at: unknown }).due_at) : undefined;
-}
-
 /** Takes the queues and the time. */
 export function queuesWithDueJobsSql(schema: string): string {
   return `
@@ -74,19 +66,4 @@ export function isListenStatement(sql: string): boolean {
 /** What BullMQ's functions send to wake a worker. */
 export function jobNotification(queueName: string): { channel: string; payload: string } {
   return { channel: 'bullmq_jobs', payload: queueName };
-}
-
-// The next two run in the app's transaction. Named in full, they leave its `search_path` alone.
-// Parameters appear once each and in order, so that a query builder can turn them into its own.
-
-/** The function that BullMQ's own `add` calls. Takes queue, id, name, data, options, delay, time and attempts. */
-export function addJobSql(schema: string): string {
-  return `SELECT "${schema}".add_job(
-    $1, $2, $3, $4::text::jsonb, $5::text::jsonb, 0, $6, $7, $8, NULL, NULL, NULL, NULL, NULL, false),
-    ${waitForDiskSql('transaction')}`;
-}
-
-/** Takes the queue and the id. */
-export function jobTypeSql(schema: string): string {
-  return `SELECT data->>'type' AS type FROM "${schema}".job WHERE queue = $1 AND id = $2`;
 }

@@ -1,8 +1,9 @@
 import { EventEmitter } from 'node:events';
 import { STORE_TIMEOUT_MS } from '../../../stores/timeouts.js';
 import { sqlBackendFactory, STATEMENTS_TO_PREPARE } from '../../bullmq/internals/sql-backend.js';
+import { jobStatementsToPrepare, SqlJobs } from '../../bullmq/internals/sql-jobs.js';
 import { SqlNotes } from '../../bullmq/internals/sql-notes.js';
-import { probeTables, readSqlBacklog, readSqlDueTime } from '../../bullmq/internals/sql-tables.js';
+import { probeTables, readSqlBacklog } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { JobListener } from './job-listener.js';
 import { JobsSchema } from './schema.js';
@@ -13,7 +14,8 @@ const COUNT_TIMEOUT_MS = 3 * STORE_TIMEOUT_MS;
 
 export function postgresDriver(options: DriverOptions): StoreDriver {
   const { schema } = options;
-  const pool = new SessionPool({ ...options, prepared: STATEMENTS_TO_PREPARE });
+  const prepared = new Map([...STATEMENTS_TO_PREPARE, ...jobStatementsToPrepare(schema)]);
+  const pool = new SessionPool({ ...options, prepared });
   const patientPool = { query: (sql: string, params: unknown[]) => pool.query(sql, params, COUNT_TIMEOUT_MS) };
 
   let listener: JobListener | undefined;
@@ -36,11 +38,11 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
     schema,
     createBackend: sqlBackendFactory(schema),
     notes: new SqlNotes(pool, schema, options.queueName),
+    jobs: new SqlJobs(pool, schema, options.queueName),
     connect: () => new JobsSchema(pool, schema).prepare(options),
     connectionFor,
     probe: () => probeTables(pool, options.queueName),
     readBacklog: (queueName) => readSqlBacklog(patientPool, queueName),
-    readDueTime: (queueName, id) => readSqlDueTime(pool, queueName, id),
     close: async () => pool.close(),
   };
 }

@@ -2,6 +2,7 @@ import type { Redis } from 'ioredis';
 import { refuseEviction } from '../../../stores/redis/server-checks.js';
 import { clientOptions } from '../../../stores/redis/client-options.js';
 import { redisBackendFactory } from '../../bullmq/internals/redis-backend.js';
+import { RedisJobs } from '../../bullmq/internals/redis-jobs.js';
 import { prefixOf, RedisKeys } from '../../bullmq/internals/redis-keys.js';
 import { RedisNotes } from '../../bullmq/internals/redis-notes.js';
 import { checkRedisSetup } from '../redis-setup.js';
@@ -30,11 +31,11 @@ export function redisDriver(options: DriverOptions): StoreDriver {
     schema: undefined,
     createBackend: redisBackendFactory(keysOf),
     notes: new RedisNotes(() => client, options.queueName),
+    jobs: new RedisJobs(() => client, options.queueName),
     connect,
     connectionFor: () => client,
     probe: () => refuseEviction(client).then(() => keysOf(options.queueName).probe()),
     readBacklog: (queueName) => keysOf(queueName).readBacklog(),
-    readDueTime: (queueName, id) => keysOf(queueName).readDueTime(id),
     explain,
     close: async () => clients.close(),
   };

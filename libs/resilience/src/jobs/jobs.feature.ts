@@ -3,10 +3,10 @@ import type { LoadedConfig } from '../config/load-config.js';
 import { publicReason } from '../config/public-reason.js';
 import type { Tracer } from '../core/engine/tracer.js';
 import { ReadinessChecks } from '../health/readiness-checks.js';
-import { EmbeddedStore } from '../jobs/api/embedded-store.js';
-import { enqueuersOf, findJobMethods } from '../jobs/api/job-methods.js';
-import { JobScheduler } from '../jobs/api/job-scheduler.js';
-import type { PgliteStore } from '../jobs/embedded/pglite.store.js';
+import { EmbeddedStore } from './api/embedded-store.js';
+import { enqueuersOf, findJobMethods } from './api/job-methods.js';
+import { JobScheduler } from './api/job-scheduler.js';
+import type { PgliteStore } from './embedded/pglite.store.js';
 import { OpenRoutes } from '../management/open-routes.js';
 import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
@@ -28,7 +28,7 @@ export function jobsFeature(): Feature {
 
 async function provideEmbeddedStore({ settings: { jobs } }: LoadedConfig, warmup: WarmupRegistry): Promise<unknown> {
   if (!jobs?.enabled || jobs.url !== 'embedded') return undefined;
-  const { PgliteStore } = await import('../jobs/embedded/pglite.store.js');
+  const { PgliteStore } = await import('./embedded/pglite.store.js');
   const store = new PgliteStore(jobs);
   warmup.add('embedded', () => store.query('SELECT 1'));
   return store;
@@ -48,7 +48,7 @@ async function provideScheduler(
   }
   if (!jobs.enabled) return refusingScheduler('Jobs are turned off by resilience.jobs.enabled.');
 
-  const { createScheduler } = await import('../jobs/create-scheduler.js');
+  const { createScheduler } = await import('./create-scheduler.js');
   const { scheduler, storeStatus } = await createScheduler(app, config, embedded, tracer);
   readiness.add(async function jobStore() {
     const reason = await storeStatus.whyNotReady();
@@ -73,6 +73,7 @@ function refusingScheduler(reason: string): JobScheduler {
     get: refuse,
     requeue: refuse,
     requeueFailed: refuse,
+    resolve: refuse,
     cancel: refuse,
   };
 }

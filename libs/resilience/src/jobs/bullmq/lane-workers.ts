@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { JobCatalog } from '../job-catalog.js';
-import type { ClaimedJob, WorkerControls } from '../job-store.js';
+import type { Claimant } from '../job-store.js';
 import type { JobsSettings } from '../jobs-settings.js';
 import { DEFAULT_LANE, LaneSettings } from '../lanes.js';
 import { logger } from '../logger.js';
-import type { JobSupervisor } from '../run/job-supervisor.js';
-import { JobWorker } from './job-worker.js';
+import { LaneWorker } from './internals/lane-worker.js';
+import { queueNameOf } from './lane-directory.js';
 import type { StoreConnection } from './store-connection.js';
-import { reschedule, type StoredQueue } from './stored-format.js';
+import type { StoredQueue } from './stored-format.js';
 
 const SWEEP_BATCH = 1000;
 const SWEEP_EVERY_MS = 60_000;
@@ -15,26 +14,25 @@ const START_AGAIN_MS = 1000;
 const LOOK_FOR_LANES_MS = 5000;
 
 /** Keeps a BullMQ worker running for each lane that has this app's jobs, on a store that may be down at first. */
-export class WorkerHost implements WorkerControls {
-  private readonly workers = new Map<string, JobWorker>();
+export class LaneWorkers {
+  private readonly workers = new Map<string, LaneWorker>();
   private readonly lanes: LaneSettings;
 
   constructor(
     private readonly store: StoreConnection,
-    private readonly catalog: JobCatalog,
+    private readonly claimant: Claimant,
     private readonly settings: JobsSettings,
+    private readonly stopping: AbortSignal,
   ) {
     this.lanes = new LaneSettings(settings);
   }
 
-  work(supervisor: JobSupervisor, stopping: AbortSignal): void {
+  start(): void {
     for (const lane of this.lanes.otherThan(this.ownLanes())) {
       logger.warn(`resilience.jobs.queues.${lane} is the queue of no @Job here`);
     }
-    const start = (lane: string, movedTo?: string): Promise<void> => this.start(lane, movedTo, supervisor, stopping);
-    const sweepEveryMs = Math.min(this.settings.keepSucceeded, SWEEP_EVERY_MS);
-    void this.repeat(() => this.startWorkers(start), LOOK_FOR_LANES_MS, stopping);
-    void this.repeat(() => this.sweep(stopping), sweepEveryMs, stopping);
+    void this.repeat(() => this.startWorkers(), LOOK_FOR_LANES_MS);
+    void this.repeat(() => this.sweep(), Math.min(this.settings.keepSucceeded, SWEEP_EVERY_MS));
   }
 
   pause(): void {
@@ -45,15 +43,22 @@ export class WorkerHost implements WorkerControls {
     for (const worker of this.workers.values()) worker.resume().catch(this.store.report);
   }
 
-  reschedule({ id, attempt }: Pick<ClaimedJob, 'id' | 'attempt'>, waitMs: number): Promise<void> {
-    return this.store.useLaneOf(id, (queue) => reschedule(queue, id, attempt, waitMs)).catch(this.store.report);
-  }
-
   async drain(graceOver: AbortSignal): Promise<void> {
-    await Promise.all([...this.workers.values()].map((worker) => worker.drain(graceOver)));
+    const workers = [...this.workers.values()];
+    const leasesEnded = new Promise<void>((resolve) => {
+      // At once, or a method's own policy would be aborted first, and that would look like a failed attempt.
+      function endLeases(): void {
+        for (const worker of workers) worker.endLeases(graceOver.reason);
+        resolve();
+      }
+      if (graceOver.aborted) endLeases();
+      else graceOver.addEventListener('abort', endLeases);
+    });
+    await Promise.all(workers.map((worker) => worker.drain(leasesEnded)));
   }
 
-  private async repeat(task: () => Promise<void>, everyMs: number, stopping: AbortSignal): Promise<void> {
+  private async repeat(task: () => Promise<void>, everyMs: number): Promise<void> {
+    const { stopping } = this;
     while (!stopping.aborted) {
       let waitMs = everyMs;
       try {
@@ -68,33 +73,29 @@ export class WorkerHost implements WorkerControls {
 
   /** The default lane is always one, since any job may have been stored there by an earlier release of the app. */
   private ownLanes(): string[] {
-    return [...new Set([DEFAULT_LANE, ...this.catalog.jobs.map(({ lane }) => lane)])];
+    return [...new Set([DEFAULT_LANE, ...this.claimant.jobs.map(({ lane }) => lane)])];
   }
 
   /** Again and again: a module may load late, and during a deploy older replicas still add to the lanes they know. */
-  private async startWorkers(start: (lane: string, movedTo?: string) => Promise<void>): Promise<void> {
-    for (const lane of this.ownLanes()) await start(lane);
+  private async startWorkers(): Promise<void> {
+    for (const lane of this.ownLanes()) await this.startWorker(lane);
 
-    const pastLanes = await this.store.use(() => this.store.lanes.register(this.catalog.jobs));
+    const pastLanes = await this.store.use(() => this.store.lanes.register(this.claimant.jobs));
     for (const { lane, movedTo } of pastLanes) {
-      if (!this.workers.has(lane) && (await this.store.use(hasUnfinishedJobs, lane))) await start(lane, movedTo);
+      if (!this.workers.has(lane) && (await this.store.use(hasUnfinishedJobs, lane)))
+        await this.startWorker(lane, movedTo);
     }
   }
 
-  private async start(
-    lane: string,
-    movedTo: string | undefined,
-    supervisor: JobSupervisor,
-    stopping: AbortSignal,
-  ): Promise<void> {
+  private async startWorker(lane: string, movedTo?: string): Promise<void> {
     if (this.workers.has(lane)) return;
     await this.store.queue(lane);
 
     const options = { concurrency: this.lanes.concurrencyOf(lane, movedTo), leaseMs: this.settings.worker.lease };
-    const worker = new JobWorker(this.store, supervisor, lane, options);
+    const worker = new LaneWorker(queueNameOf(this.store.queueName, lane), this.store, this.claimant, options);
     try {
       await worker.waitUntilReady();
-      stopping.throwIfAborted();
+      this.stopping.throwIfAborted();
     } catch (error) {
       await worker.close(true);
       throw error;
@@ -104,11 +105,11 @@ export class WorkerHost implements WorkerControls {
   }
 
   /** Removes old jobs. BullMQ's own removal would leave those of an idle queue. */
-  private async sweep(stopping: AbortSignal): Promise<void> {
+  private async sweep(): Promise<void> {
     const removeSome = (queue: StoredQueue): Promise<string[]> => queue.clean(this.settings.keepSucceeded, SWEEP_BATCH);
     for (const lane of await this.store.use(() => this.store.lanes.all())) {
       let mayHaveMore = true;
-      while (mayHaveMore && !stopping.aborted) {
+      while (mayHaveMore && !this.stopping.aborted) {
         const removed = await this.store.use(removeSome, lane);
         mayHaveMore = removed.length === SWEEP_BATCH;
       }

@@ -1,0 +1,156 @@
+import type { ModuleRef } from '@nestjs/core';
+import { systemClock } from '../core/time/clock.js';
+import { BoundedLog } from '../events/bounded-log.js';
+import { ResilienceEvents } from '../events/resilience-events.js';
+import { Shutdown } from '../lifecycle/shutdown.js';
+import { Startup } from '../lifecycle/startup.js';
+import { Metrics } from '../metrics/metrics.js';
+import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { BaseScheduler } from './base.scheduler.js';
+import { BullmqStore } from './bullmq/bullmq.store.js';
+import { publishJobGauges } from './bullmq/job-metrics.js';
+import type { StoreConnection } from './bullmq/store-connection.js';
+import { isUncertain } from './job-actions.js';
+import type { JobCatalog } from './job-catalog.js';
+import type { JobOrigins } from './job-origins.js';
+import type { ClaimedJob } from './job-store.js';
+import type { JobsSettings } from './jobs-settings.js';
+import { logger } from './logger.js';
+import { CronScheduler } from './recurring/cron-scheduler.js';
+import { publishScheduleGauges, type ScheduleReport } from './recurring/schedule-report.js';
+import { JobWorker } from './run/job-worker.js';
+
+const WATCH_EVERY_MS = 1000;
+
+/** Runs the worker and the schedules for as long as the app does. A test that replaces this provider so starts none. */
+export class AppScheduler extends BaseScheduler {
+  protected readonly store: BullmqStore;
+  private readonly loggedAsHung = new WeakSet<ClaimedJob>();
+  private cron!: CronScheduler;
+  private worker!: JobWorker;
+  private watchdog: NodeJS.Timeout | undefined;
+
+  constructor(
+    protected readonly catalog: JobCatalog,
+    protected readonly origins: JobOrigins,
+    private readonly connection: StoreConnection,
+    private readonly settings: JobsSettings,
+    private readonly app: ModuleRef,
+  ) {
+    super();
+    this.store = new BullmqStore(connection, settings);
+  }
+
+  onModuleInit(): void {
+    this.catalog.discover();
+    this.cron = this.createCronScheduler();
+    this.worker = this.createWorker();
+    this.publishMetrics(this.app.get(Metrics));
+
+    const shutdown = this.app.get(Shutdown);
+    shutdown.onDrain((graceOver) => this.store.drain(graceOver));
+    if (this.settings.worker.enabled) void this.workOnceStarted(shutdown.begun);
+  }
+
+  /** Not awaited: with the store down the app still starts, and answers its probes. */
+  onApplicationBootstrap(): void {
+    void this.connection.status.check();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    clearInterval(this.watchdog);
+    return this.connection.close();
+  }
+
+  reportOnSchedules(): Promise<ScheduleReport[]> {
+    return this.cron.report();
+  }
+
+  /** A job may need whatever the app's own hooks set up. */
+  private async workOnceStarted(stopping: AbortSignal): Promise<void> {
+    const { catalog, worker } = this;
+    this.connection.status.expectWorker();
+    await this.app.get(Startup).finished;
+    for (const key of catalog.schedules.unusedConfig) logger.warn(`${key} is the id of no @Recurring here`);
+
+    let hasStarted = false;
+    const look = (): void => {
+      this.logHungJobs();
+      for (const mistake of catalog.discoverInLazyModules()) worker.log.cannotRunLazyJob(mistake);
+      // A worker that knows no job would only take them from those that do.
+      if (hasStarted || catalog.types.length === 0) return;
+      hasStarted = true;
+      worker.start(stopping);
+      void this.cron.run(stopping);
+    };
+    this.watchdog = setInterval(look, WATCH_EVERY_MS).unref();
+    look();
+  }
+
+  private hungJobs(): ClaimedJob[] {
+    return this.worker.runningLongerThan(this.settings.worker.hungAfter);
+  }
+
+  private logHungJobs(): void {
+    for (const job of this.hungJobs()) {
+      if (!this.loggedAsHung.has(job)) this.worker.log.hung(job, this.settings.worker.hungAfter);
+      this.loggedAsHung.add(job);
+    }
+  }
+
+  private publishMetrics(metrics: Metrics): void {
+    publishJobGauges(metrics, this.connection, this.settings.queue);
+    publishScheduleGauges(metrics, this.cron);
+
+    const byType = (valueOf: (type: string) => number) => () =>
+      this.catalog.types.map((type) => [{ name: type }, valueOf(type)] as const);
+    const failed = byType((type) => this.worker.failuresByType.get(type) ?? 0);
+    const hung = byType((type) => this.hungJobs().filter((job) => job.type === type).length);
+    metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], failed);
+    metrics.gauge('resilience_jobs_hung', 'Jobs that have run here for longer than worker.hung-after.', ['name'], hung);
+  }
+
+  private createCronScheduler(): CronScheduler {
+    const { connection } = this;
+    const { notes } = connection.driver;
+    return new CronScheduler({
+      schedules: () => this.catalog.schedules.all,
+      store: {
+        metadata: {
+          read: (...args) => connection.use(() => notes.read(...args)),
+          add: (...args) => connection.use(() => notes.add(...args)),
+          replace: (...args) => connection.use(() => notes.replace(...args)),
+        },
+        now: () => connection.use(() => connection.driver.probe()),
+        enqueueTick: (schedule, tick) => this.enqueueTick(schedule, tick),
+        isUnfinished: (id) => this.isUnfinished(id),
+      },
+      onError: connection.report,
+      log: this.app.get(BoundedLog),
+    });
+  }
+
+  /** An uncertain job may yet go on. */
+  private async isUnfinished(id: string): Promise<boolean> {
+    const job = await this.store.read(id);
+    if (!job || job.state === 'succeeded') return false;
+    return job.state !== 'failed' || isUncertain(job);
+  }
+
+  private createWorker(): JobWorker {
+    const { classifiers = [] } = this.app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
+    return new JobWorker({
+      store: this.store,
+      catalog: this.catalog,
+      origins: this.origins,
+      events: this.app.get(ResilienceEvents),
+      log: this.app.get(BoundedLog),
+      // Not the app's: a store keeps real time, even in a test whose policies do not.
+      clock: systemClock,
+      classifiers,
+      giveUpAfter: this.settings.giveUpAfter,
+      onSuccess: (job) => this.cron.noteSuccess(job.id),
+    });
+  }
+}

@@ -1,0 +1,101 @@
+// A job's journal is the list of all that has happened to it. It only grows, and survives a requeue.
+import type { JobAttempt, UnsettledEffect } from './api/job-status.js';
+import { describeError } from './storable.js';
+
+interface Entry {
+  readonly at: Date;
+  readonly attempt: number;
+}
+
+/** A run that did not succeed. */
+export interface AttemptEntry extends JobAttempt {
+  /** With `retried`, when the wait may be cut short: when it would have ended, in milliseconds since 1970. */
+  readonly dueAt?: number | undefined;
+}
+
+/** Written before an effect begins. Until its end is written too, it may or may not have happened. */
+export interface EffectEntry extends Entry {
+  readonly outcome: 'effect';
+  readonly effect: string;
+  readonly name: string;
+  /** `method` stands for all that the method of an `idempotent: false` job may do unseen. */
+  readonly kind: 'marked' | 'request' | 'method';
+  /** The steps around it, innermost first. */
+  readonly steps: readonly string[];
+  /** The job, or one of those steps, says `idempotent: true`. */
+  readonly repeatable: boolean;
+}
+
+export type JournalEntry =
+  | AttemptEntry
+  | EffectEntry
+  | (Entry & { readonly outcome: 'effect-done' | 'effect-none'; readonly effect: string })
+  /** `result` is JSON. A store finds it as the entry's last field. */
+  | (Entry & { readonly outcome: 'step'; readonly step: string; readonly result: string | undefined })
+  /** The method returned, but too late for its lease. */
+  | (Entry & { readonly outcome: 'succeeded'; readonly result: string | undefined })
+  /** It was about to run alone. */
+  | (Entry & { readonly outcome: 'isolated' })
+  | (Entry & { readonly outcome: 'requeued' | 'resolved'; readonly step?: string | undefined });
+
+type Journal = readonly JournalEntry[];
+
+/** An effect that is done or uncertain. */
+export interface NotedEffect extends EffectEntry {
+  readonly state: UnsettledEffect['state'];
+  /** A step around it is stored, so no later run reaches it. */
+  readonly isCovered: boolean;
+}
+
+const ATTEMPT_OUTCOMES = new Set(['retried', 'failed', 'postponed', 'interrupted', 'uncertain']);
+
+/** The fields that every entry begins with. */
+export function stamp(attempt: number): Entry {
+  return { at: new Date(Date.now()), attempt };
+}
+
+export function attemptEntry(attempt: number, outcome: JobAttempt['outcome'], error: unknown): AttemptEntry {
+  return { ...stamp(attempt), outcome, error: describeError(error) };
+}
+
+export function attemptsIn(journal: Journal): AttemptEntry[] {
+  return journal.filter((entry): entry is AttemptEntry => ATTEMPT_OUTCOMES.has(entry.outcome));
+}
+
+/** Whether the last run that reached an end may have had an effect that must not be repeated. */
+export function endedUncertain(journal: Journal): boolean {
+  return attemptsIn(journal).findLast(({ outcome }) => outcome !== 'interrupted')?.outcome === 'uncertain';
+}
+
+export function notesEffects(journal: Journal): boolean {
+  return journal.some(({ outcome }) => outcome === 'effect');
+}
+
+/** Each stored step's result. Two runs that overlapped may both have stored a step, and the first stands. */
+export function stepsIn(journal: Journal): Map<string, string | undefined> {
+  const steps = journal.filter((entry) => entry.outcome === 'step');
+  return new Map(steps.reverse().map(({ step, result }) => [step, result]));
+}
+
+/** The order of the entries does not matter, since a write that timed out may arrive after a later one. */
+export function effectsIn(journal: Journal): NotedEffect[] {
+  const idsOf = (end: 'effect-done' | 'effect-none'): Set<string> =>
+    new Set(journal.flatMap((entry) => (entry.outcome === end ? entry.effect : [])));
+  const done = idsOf('effect-done');
+  const none = idsOf('effect-none');
+  const steps = stepsIn(journal);
+
+  return journal
+    .filter((entry) => entry.outcome === 'effect')
+    .filter(({ effect }) => done.has(effect) || !none.has(effect))
+    .map((entry) => ({
+      ...entry,
+      state: done.has(entry.effect) ? 'done' : 'uncertain',
+      isCovered: entry.steps.some((step) => steps.has(step)),
+    }));
+}
+
+/** The effects that another run would repeat. While there is one, the job does not run. */
+export function unsettledIn(journal: Journal): NotedEffect[] {
+  return effectsIn(journal).filter(({ isCovered, repeatable }) => !isCovered && !repeatable);
+}

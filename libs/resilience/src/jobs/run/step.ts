@@ -1,0 +1,160 @@
+import { inspect } from 'node:util';
+import { fromEvent, isObservable, lastValueFrom, map, type Observable, takeUntil } from 'rxjs';
+import { Effect } from '../../core/engine/effects.js';
+import { awaitedScopes, currentAttempt, enclosingScopes, type Scope, scopeStorage } from '../../core/engine/scope.js';
+import { PermanentError } from '../../core/failure/permanent.error.js';
+import { readOptions } from '../../core/options/read-options.js';
+import { flag } from '../../core/options/rules.js';
+import { sendAsEffect } from '../../core/outgoing.js';
+import { type Part, runPart } from '../../core/supervise.js';
+import { encode } from '../storable.js';
+import type { EnclosingStep, RunJournal } from './run-journal.js';
+
+const LONGEST_NAME = 200;
+
+export interface StepOptions {
+  /**
+   * False: the step must not happen twice. If it fails or is cut short and may have happened, the job is `uncertain`.
+   * True: it checks first, so it is repeated even after an `idempotent: false` call inside it. Default: neither.
+   */
+  idempotent?: boolean | undefined;
+}
+
+type StepWork<T> = () => T | Observable<T> | PromiseLike<T | Observable<T>>;
+
+interface Step<T> extends EnclosingStep {
+  readonly work: StepWork<T>;
+}
+
+/** The attempts that some code runs under, each by its call. */
+type Attempts = ReadonlyMap<object | undefined, Scope>;
+
+const stepsByRun = new WeakMap<Scope, Steps | 'over'>();
+
+/**
+ * Inside a job, runs `work` and stores its JSON result. A later run of that job gets the result without calling `work`.
+ * Outside a job, it stores nothing.
+ */
+export async function step<T>(name: string, work: StepWork<T>, options: StepOptions = {}): Promise<T> {
+  if (typeof name !== 'string' || name === '' || name.length > LONGEST_NAME) {
+    throw new PermanentError(
+      `A step's name must be 1 to ${LONGEST_NAME} characters, not ${inspect(name, { depth: -1 })}.`,
+    );
+  }
+  if (typeof work !== 'function') throw new PermanentError(`The step "${name}" needs a function, not its result.`);
+  const { idempotent } = readOptions(`The step "${name}"`, { idempotent: flag }, options);
+
+  for (const scope of enclosingScopes(scopeStorage.getStore())) {
+    const steps = stepsByRun.get(scope);
+    if (steps instanceof Steps) return steps.run({ name, work, idempotent });
+    if (steps && scope.refusesEffects) throw tooLate(name);
+  }
+  return perform({ name, work, idempotent });
+}
+
+/** An Observable does nothing until it is subscribed to, so it is run to its last value, or until the attempt aborts. */
+export async function outcomeOf<T>(returned: ReturnType<StepWork<T>>): Promise<T> {
+  const value = await returned;
+  if (!isObservable(value)) return value as T;
+
+  const signal = currentAttempt()?.signal ?? new AbortController().signal;
+  signal.throwIfAborted();
+  const aborted = fromEvent(signal, 'abort').pipe(map(() => signal.throwIfAborted()));
+  return lastValueFrom(value.pipe(takeUntil(aborted)), { defaultValue: undefined }) as Promise<T>;
+}
+
+/** The steps of one run of a job. */
+export class Steps {
+  private readonly usedIn = new Map<string, Attempts>();
+
+  private constructor(
+    private readonly jobType: string,
+    private readonly journal: RunJournal,
+    private readonly scope: Scope,
+  ) {}
+
+  /** Call it from the run's work, before the job's method. */
+  static open(jobType: string, journal: RunJournal): Steps {
+    const steps = new Steps(jobType, journal, scopeStorage.getStore()!);
+    stepsByRun.set(steps.scope, steps);
+    return steps;
+  }
+
+  /** A socket that the run opened keeps its scope alive, which must not keep the job too. */
+  close(): void {
+    stepsByRun.set(this.scope, 'over');
+  }
+
+  run<T>(step: Step<T>): Promise<T> {
+    this.takeName(step.name);
+    return this.journal.track(this.replayOrPerform(step));
+  }
+
+  private async replayOrPerform<T>(step: Step<T>): Promise<T> {
+    const { name } = step;
+    try {
+      const stored = await this.journal.replay(name);
+      if (stored) return stored.result === undefined ? (undefined as T) : JSON.parse(stored.result);
+
+      if (!this.scope.isAwaited) throw tooLate(name);
+      this.journal.requireLease();
+      // Tracked by itself, since a time limit may end the wait for it and not the work.
+      return await runPart((part) => this.journal.track(this.performAndStore(step, part)));
+    } catch (error) {
+      if (!this.journal.isUnsettled(name)) this.usedIn.delete(name);
+      throw error;
+    }
+  }
+
+  private async performAndStore<T>(step: Step<T>, part: Part): Promise<T> {
+    const { name, idempotent } = step;
+    this.journal.enterStep(part.scope, { name, idempotent });
+    try {
+      const value = await perform(step);
+      // A marked step cannot be run again, so its own word is the best that there is.
+      if (part.mayBeCutShort && idempotent !== false) return value;
+
+      const { json, problem } = value === undefined ? {} : encode(value);
+      if (problem) throw new PermanentError(`The step "${name}" has run, but cannot be stored: its result ${problem}.`);
+      await this.journal.storeStep(name, json);
+      part.coverEffects();
+      return value;
+    } catch (error) {
+      if (idempotent) part.coverEffects();
+      throw error;
+    }
+  }
+
+  /** In a loop, every pass but the first would be skipped in silence. */
+  private takeName(name: string): void {
+    const attempts = new Map([...awaitedScopes(scopeStorage.getStore())].map((scope) => [scope.call, scope]));
+    const earlier = this.usedIn.get(name);
+    if (!earlier || isLaterAttempt(attempts, earlier)) return void this.usedIn.set(name, attempts);
+
+    if (this.journal.isUnsettled(name)) {
+      throw new PermanentError(`The step "${name}" is not run again: it may have had its effect.`);
+    }
+    throw new PermanentError(`${this.jobType} has two steps named "${name}". Give each a name of its own.`);
+  }
+}
+
+function perform<T>({ name, work, idempotent }: Step<T>): Promise<T> {
+  if (idempotent !== false) return outcomeOf(work());
+
+  const scope = scopeStorage.getStore();
+  const wasAwaited = scope?.isAwaited;
+  return sendAsEffect(new Effect(`the step "${name}"`, 'marked'), [], () => {
+    // An abort may have come while the effect was being noted.
+    if (wasAwaited && !scope!.isAwaited) throw tooLate(name);
+    return outcomeOf(work());
+  });
+}
+
+function tooLate(name: string): PermanentError {
+  return new PermanentError(`The step "${name}" came after its run was over.`);
+}
+
+/** Whether a retry or a hedge inside the job is going through the same code again. */
+function isLaterAttempt(attempts: Attempts, earlier: Attempts): boolean {
+  return [...attempts].some(([call, scope]) => earlier.has(call) && earlier.get(call) !== scope);
+}

@@ -1,0 +1,199 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { JobTransaction } from '../jobs/api/job-scheduler.js';
+import type { JobStatus } from '../jobs/api/job-status.js';
+import { statusOf } from '../jobs/job-actions.js';
+import type { Claimant, ClaimedJob, JobChange, JobStore, NewJob, RunEnd, StoredJob } from '../jobs/job-store.js';
+import { type JournalEntry, notesEffects } from '../jobs/journal.js';
+import { Lease } from '../jobs/run/lease.js';
+
+interface Row extends NewJob {
+  /** What a test sees of the job. It is changed in place. */
+  readonly status: JobStatus;
+  readonly enqueuedAt: number;
+  readonly journal: JournalEntry[];
+  hasEffects: boolean;
+  state: JobStatus['state'];
+  attempts: number;
+  interruptions: number;
+  dueAt?: number;
+  result?: string | undefined;
+  /** Of the run that holds it. */
+  lease?: Lease | undefined;
+  revision: number;
+}
+
+interface Transaction {
+  readonly jobs: NewJob[];
+  isOpen: boolean;
+}
+
+/** A store that hands out a job only when it is told to, and whose leases run out only then. */
+export class MemoryJobStore implements JobStore {
+  /** In the order enqueued. */
+  readonly jobs: JobStatus[] = [];
+  private readonly rows = new WeakMap<JobStatus, Row>();
+  private readonly transactions = new AsyncLocalStorage<Transaction>();
+  private worker!: Claimant;
+  private revisions = 0;
+
+  constructor(private readonly leaseMs: number) {}
+
+  async addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string> {
+    const current = transaction && this.transactions.getStore();
+    const uncommitted = current?.isOpen ? current.jobs : undefined;
+    const known = this.find(job.id) ?? uncommitted?.find(({ id }) => id === job.id);
+    if (known) return known.type;
+
+    if (uncommitted) uncommitted.push(job);
+    else this.insert(job);
+    return job.type;
+  }
+
+  async read(id: string): Promise<StoredJob | undefined> {
+    const row = this.find(id);
+    return row && snapshotOf(row);
+  }
+
+  async changeIfUnchanged(job: StoredJob, change: JobChange): Promise<boolean> {
+    const row = this.find(job.id);
+    if (!row || String(row.revision) !== job.revision) return false;
+    if (row.state === 'running' && change.to) throw new TypeError('Only its worker ends the run of a job.');
+
+    this.append(row, change.append ?? []);
+    if (change.to === 'waiting') this.update(row, { state: 'waiting', attempts: change.attempts });
+    if (change.to === 'delayed') this.update(row, { state: 'delayed', dueAt: Date.now() + change.waitMs });
+    if (change.to === 'succeeded') this.update(row, { state: 'succeeded', result: change.result });
+    if (change.to === 'removed') this.jobs.splice(this.jobs.indexOf(row.status), 1);
+    return true;
+  }
+
+  async failedIds(): Promise<string[]> {
+    return this.jobs.filter(({ state }) => state === 'failed').map(({ id }) => id);
+  }
+
+  startClaiming(worker: Claimant): void {
+    this.worker = worker;
+  }
+
+  pauseClaiming(): void {}
+
+  resumeClaiming(): void {}
+
+  /** Holds back the jobs that `work` enqueues with a transaction until it resolves. */
+  async transaction<T>(work: () => T | PromiseLike<T>): Promise<T> {
+    const transaction: Transaction = { jobs: [], isOpen: true };
+    try {
+      const result = await this.transactions.run(transaction, work);
+      for (const job of transaction.jobs) if (!this.find(job.id)) this.insert(job);
+      return result;
+    } finally {
+      transaction.isOpen = false;
+    }
+  }
+
+  /** One run of a job that waits, whether or not it is due. */
+  async run(id: string): Promise<RunEnd | undefined> {
+    const job = this.claim(id);
+    if (!job) return undefined;
+    const end = await this.worker.run(job);
+    await this.finish(job, end);
+    return end;
+  }
+
+  /** Undefined unless the job waits. */
+  claim(id: string): ClaimedJob | undefined {
+    const row = this.find(id);
+    if (row?.state !== 'waiting' && row?.state !== 'delayed') return undefined;
+
+    const lease = new Lease(this.leaseMs);
+    this.update(row, { state: 'running', lease });
+    const { type, args, context, trace, hasEffects, enqueuedAt, interruptions } = row;
+    return {
+      id,
+      type,
+      args,
+      context,
+      trace,
+      hasEffects,
+      enqueuedAt,
+      interruptions,
+      attempt: row.attempts + 1,
+      lease,
+      readJournal: async () => [...row.journal],
+      appendIfPresent: async (entries) => this.append(row, entries),
+      appendIfLeased: async (entries) => {
+        if (row.lease === lease) this.append(row, entries);
+        return row.lease === lease;
+      },
+    };
+  }
+
+  /** Stores the end of a run, if that still holds the lease. */
+  async finish(job: ClaimedJob, end: RunEnd): Promise<void> {
+    const row = this.find(job.id);
+    if (row?.lease !== job.lease) {
+      if (end.action === 'complete') await this.worker.resultRefused(job, end.result);
+      return;
+    }
+    if (end.action === 'abandon') return this.expireLease(job.id);
+
+    const ended = { lease: undefined, attempts: row.attempts + Number(end.action !== 'postpone') };
+    if (end.action === 'complete') return this.update(row, { ...ended, state: 'succeeded', result: end.result });
+    if (end.action !== 'fail') return this.update(row, { ...ended, state: 'delayed', dueAt: Date.now() + end.waitMs });
+
+    this.update(row, { ...ended, state: 'failed' });
+    await this.worker.failureStored(job, end);
+  }
+
+  /** Takes a running job back, as a store does when its worker has died or stalled. That worker is not told. */
+  expireLease(id: string): void {
+    const row = this.find(id);
+    if (row?.lease) this.update(row, { state: 'waiting', lease: undefined, interruptions: row.interruptions + 1 });
+  }
+
+  private find(id: string): Row | undefined {
+    const status = this.jobs.find((job) => job.id === id);
+    return status && this.rows.get(status);
+  }
+
+  private insert(job: NewJob): void {
+    const status = {} as JobStatus;
+    const state = job.delay > 0 ? 'delayed' : 'waiting';
+    const enqueuedAt = Date.now();
+    const row: Row = { ...job, status, state, enqueuedAt, journal: [], attempts: 0, interruptions: 0, revision: 0 };
+    this.jobs.push(status);
+    this.rows.set(status, row);
+    this.update(row, { dueAt: enqueuedAt + job.delay });
+  }
+
+  private append(row: Row, entries: readonly JournalEntry[]): void {
+    row.journal.push(...entries);
+    this.update(row, { hasEffects: row.hasEffects || notesEffects(entries) });
+  }
+
+  private update(row: Row, fields: Partial<Row>): void {
+    Object.assign(row, fields, { revision: ++this.revisions });
+    for (const key of Object.keys(row.status)) Reflect.deleteProperty(row.status, key);
+    Object.assign(row.status, statusOf(snapshotOf(row)));
+  }
+}
+
+function snapshotOf(row: Row): StoredJob {
+  const { id, type, name, lane, args, state, attempts, enqueuedAt, result } = row;
+  const dueAt = state === 'delayed' ? row.dueAt : undefined;
+  const journal = row.journal.map((entry) => ('result' in entry ? { ...entry, result: undefined } : entry));
+  return {
+    id,
+    type,
+    name,
+    lane,
+    args,
+    state,
+    attempts,
+    enqueuedAt,
+    dueAt,
+    result,
+    journal,
+    revision: `${row.revision}`,
+  };
+}
