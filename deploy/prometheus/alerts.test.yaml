@@ -450,6 +450,25 @@ tests:
         eval_time: 15m
         exp_alerts: []
 
+  - name: one retry that an effect stopped fires for a quarter of an hour, and stopped hedges do not
+    interval: 1m
+    input_series:
+      - series: resilience_retry_stopped_total{service="shop", instance="a", name="Orders.checkout"}
+        values: 0x4 1x30
+      - series: resilience_hedge_stopped_total{service="shop", instance="a", name="Orders.search"}
+        values: 0+5x35
+    alert_rule_test:
+      - alertname: ResilienceRepeatsStopped
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { service: shop, name: Orders.checkout, severity: warning }
+            exp_annotations:
+              summary: 'shop: calls to Orders.checkout failed after an effect, and were not repeated'
+              runbook_url: docs/runbook.md#resiliencerepeatsstopped
+      - alertname: ResilienceRepeatsStopped
+        eval_time: 25m
+        exp_alerts: []
+
   - name: a fallback that answers half of the calls fires
     interval: 1m
     input_series:

@@ -89,6 +89,18 @@ groups:
           summary: '{{ $labels.service }}: {{ $value | humanizePercentage }} of calls to {{ $labels.method }} run out of retries'
           runbook_url: docs/runbook.md#resilienceretriesexhausted
 
+      # A hedge that is stopped fails no call, so it is left out.
+      - alert: ResilienceRepeatsStopped
+        expr: |
+          sum by (service, name) (increase(resilience_retry_stopped_total[15m])) > 0
+          or
+          sum by (service, name) (increase(resilience_fallback_stopped_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: calls to {{ $labels.name }} failed after an effect, and were not repeated'
+          runbook_url: docs/runbook.md#resiliencerepeatsstopped
+
       - alert: ResilienceLimitRefusing
         expr: |
           sum by (service, name) (rate(resilience_concurrency_limit_refused_total[3m])) > 0

@@ -65,7 +65,7 @@ describe('a request whose reply is lost', () => {
 
   it('is not sent under a new key by what the last attempt left running', async () => {
     const { charge, requests } = await bootProvider([loseReply]);
-    let late;
+    let late: any;
     await failureOf(
       retried(({ attempt }) => {
         if (attempt === 1) return charge(withKey(randomUUID()));
