@@ -544,3 +544,20 @@ tests:
       - alertname: ResilienceScheduleLate
         eval_time: 70m
         exp_alerts: []
+
+  - name: injected faults fire until they end
+    interval: 1m
+    input_series:
+      - series: resilience_chaos_active{service="clinic", instance="a", name="sms"}
+        values: 0 1x5 0x5
+    alert_rule_test:
+      - alertname: ResilienceChaosActive
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: sms, severity: warning }
+            exp_annotations:
+              summary: 'clinic: faults are being injected into sms'
+              runbook_url: docs/runbook.md#resiliencechaosactive
+      - alertname: ResilienceChaosActive
+        eval_time: 9m
+        exp_alerts: []

@@ -222,3 +222,13 @@ groups:
         annotations:
           summary: '{{ $labels.service }}: schedule {{ $labels.name }} has had no success for a tick of {{ $value | humanizeDuration }} ago'
           runbook_url: docs/runbook.md#resilienceschedulelate
+
+      # It fires during an experiment too, so that whoever is paged for its effects sees the cause.
+      - alert: ResilienceChaosActive
+        expr: max by (service, name) (resilience_chaos_active) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: faults are being injected into {{ $labels.name }}'
+          runbook_url: docs/runbook.md#resiliencechaosactive

@@ -28,12 +28,12 @@ const faults = section(
   {
     errorRate: setting(rate, 'The share of attempts that get a 503, and do not run the method.', { default: 0 }),
     lostReplyRate: setting(rate, 'The share that run the method, and then get a dropped connection.', { default: 0 }),
-    latencyRate: setting(rate, 'The share that first wait for `latency`.', { default: 0 }),
+    latencyRate: setting(rate, 'The share that first wait for `latency`.'),
     latency: setting(positiveDuration, 'How long they wait.'),
   },
   {
     check({ errorRate, lostReplyRate, latencyRate, latency }) {
-      if (latencyRate > 0 && latency === undefined) return 'has a latency-rate, and so needs a latency.';
+      if ((latencyRate === undefined) !== (latency === undefined)) return 'needs latency and latency-rate together.';
       if (errorRate + lostReplyRate > 1) return 'has an error-rate and a lost-reply-rate of over 100% together.';
       return undefined;
     },

@@ -8,7 +8,7 @@ import { loseReply, serverError } from './faults.js';
 export interface FaultRates {
   readonly errorRate: number;
   readonly lostReplyRate: number;
-  readonly latencyRate: number;
+  readonly latencyRate?: number | undefined;
   readonly latency?: number | undefined;
 }
 
@@ -67,7 +67,7 @@ export class Chaos {
     const { enabled, instances } = this.settings;
     const rates = name === undefined ? undefined : instances[name];
     if (!rates || !enabled || this.hasExpired()) return undefined;
-    return rates.errorRate + rates.lostReplyRate + rates.latencyRate > 0 ? rates : undefined;
+    return rates.errorRate || rates.lostReplyRate || rates.latencyRate ? rates : undefined;
   }
 
   /** What the log says at start, and when a reload changes it. */
@@ -118,7 +118,7 @@ class Injector implements FaultInjector {
       if (!rates) return work(context);
 
       const counts = chaos.counts.get(this.instance!)!;
-      if (chaos.random() < rates.latencyRate) {
+      if (chaos.random() < (rates.latencyRate ?? 0)) {
         counts.latency++;
         await delay(chaos.clock, rates.latency!, context.signal);
       }
@@ -147,7 +147,7 @@ function delay(clock: Clock, durationMs: number, signal: AbortSignal): Promise<v
   });
 }
 
-function inWords({ errorRate, lostReplyRate, latencyRate, latency = 0 }: FaultRates): string {
+function inWords({ errorRate, lostReplyRate, latencyRate = 0, latency = 0 }: FaultRates): string {
   const faults = [
     { rate: errorRate, what: 'fail' },
     { rate: lostReplyRate, what: 'lose their reply' },

@@ -40,6 +40,7 @@ export class Pacer implements Guard {
       this.counts.refused++;
       return attempt.refuse(new RateLimitExceededError(name, wait));
     }
+    if (attempt.call.skipsWaits) return;
     attempt.pause(name, 'token');
     this.waiters.add(attempt);
   }
