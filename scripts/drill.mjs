@@ -5,10 +5,10 @@ import { Clinic, runScript, startClinic, startProvider, tally } from './clinic/r
 
 const REMINDERS = 50;
 const LANES = [
-  { label: 'direct', mode: 'direct', honoursKey: true },
-  { label: 'retry', mode: 'retry', honoursKey: true },
-  { label: 'durable', mode: 'durable', honoursKey: true },
-  { label: 'durable, key ignored', mode: 'durable', honoursKey: false },
+  { label: 'direct', mode: 'direct', takesKey: true },
+  { label: 'retry', mode: 'retry', takesKey: true },
+  { label: 'durable', mode: 'durable', takesKey: true },
+  { label: 'durable, no key', mode: 'durable', takesKey: false },
 ];
 
 const say = (text) => console.log(`${process.uptime().toFixed(0).padStart(4)} s  ${text}`);
@@ -21,7 +21,7 @@ async function openLanes() {
   await first.process.end('SIGTERM');
   const open = async (lane) => {
     const provider = await startProvider();
-    const clinic = await Clinic.create(provider);
+    const clinic = await Clinic.create(provider, { SMS_TAKES_KEY: String(lane.takesKey) });
     cpSync(first.env.DATA_DIR, clinic.env.DATA_DIR, { recursive: true });
     return { ...lane, provider, clinic: await clinic.start() };
   };
@@ -34,7 +34,7 @@ await runScript(async () => {
   const unasked = [...appointments];
   const inEachLane = (work) => Promise.all(lanes.map(work));
   const switchProviders = (fault) => {
-    for (const { provider, honoursKey } of lanes) provider.switchTo({ ...fault, honoursKey });
+    for (const { provider, takesKey } of lanes) provider.switchTo({ ...fault, honoursKey: takesKey });
   };
 
   /** Asks once for each of the next reminders, as a front desk would. */
@@ -84,16 +84,21 @@ await runScript(async () => {
   clearInterval(progress);
 
   const printRow = (label, ...cells) =>
-    console.log(label.padEnd(22) + cells.map((cell) => String(cell).padStart(14)).join(''));
+    console.log(label.padEnd(16) + cells.map((cell) => String(cell).padStart(13)).join(''));
   console.log(`\nOf ${REMINDERS} reminders, counted at the provider:\n`);
-  printRow('Mode', 'Delivered', 'Lost', 'Texted twice');
-  for (const { label, mode, honoursKey, provider } of lanes) {
+  printRow('Mode', 'Delivered', 'Lost', 'Texted twice', 'To phone', 'Missed');
+  for (const { label, mode, takesKey, clinic, provider } of lanes) {
     const { delivered, lost, textedTwice } = tally(provider, appointments);
-    printRow(label, delivered, lost, textedTwice);
-    if ((mode === 'durable' && lost > 0) || (honoursKey && textedTwice > 0)) process.exitCode = 1;
+    const listed = new Set((await clinic.get('/call-list')).body.map(({ id }) => id));
+    const unlisted = appointments.filter(({ id }) => !listed.has(id));
+    const missed = tally(provider, unlisted).lost;
+    printRow(label, delivered, lost, textedTwice, listed.size, missed);
+
+    const mustReachAll = mode === 'durable' && takesKey;
+    if (textedTwice > 0 || missed > 0 || (mustReachAll && lost > 0)) process.exitCode = 1;
   }
   console.log(`
-Lost: never texted, unless someone notices the error and asks again.
-A lost reply looks like a failure, so the text is sent again. Only the provider can tell that it is a
-repeat: one that ignores the idempotency key texts the patient twice.`);
+Lost: never texted. To phone: on the front desk's call list. Missed: neither texted nor listed.
+A lost reply looks like a failure. With an idempotency key the text is sent again, and the provider drops
+the repeat. Without one it is not sent again, and the patient is phoned.`);
 });

@@ -8,6 +8,8 @@ app:
   time-zone: ${CLINIC_TIME_ZONE:UTC}
   sms:
     concurrency: 10
+    # False for a provider that takes no Idempotency-Key, as many do not.
+    takes-key: ${SMS_TAKES_KEY:true}
   reminders:
     retries: ${REMINDER_RETRIES:10}
 

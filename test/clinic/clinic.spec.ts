@@ -37,7 +37,16 @@ describe('appointments', () => {
       status: 'pending',
       remindBefore: null,
       cancelledAt: null,
-      reminder: { progress: 'not-asked', sendAt: null, problem: null, mayHaveArrived: false },
+      reminder: {
+        progress: 'not-asked',
+        sendAt: null,
+        problem: null,
+        mayHaveArrived: false,
+        isInDoubt: false,
+        wasTold: false,
+        mayBeOutOfOrder: false,
+        phonedAt: null,
+      },
     });
     expect((await clinic.get('/appointments')).body).toContainEqual(appointment);
     expect((await clinic.get(`/reminders/${appointment.reminderId}`)).body).toEqual({ status: 'pending' });
@@ -57,17 +66,21 @@ describe('appointments', () => {
     });
   });
 
-  it.each(['020 7946 0958', '+44 (0)20 7946 0958', '0044 20-7946-0958', '(020)\u00a07946 0958 '])(
-    "reads %j as a number of the clinic's country",
-    async (patientPhone) => {
-      const { id } = await clinic.book({ patientPhone });
-      expect((await clinic.get(`/appointments/${id}`)).body.patientPhone).toBe('+442079460958');
-    },
-  );
+  it.each([
+    '020 7946 0958',
+    '+44 (0)20 7946 0958',
+    '0044 20-7946-0958',
+    '(020)\u00a07946 0958 ',
+    '\u202a+44 20\u202f7946\u20110958\u202c\u200e',
+  ])("reads %j as a number of the clinic's country", async (patientPhone) => {
+    const { id } = await clinic.book({ patientPhone });
+    expect((await clinic.get(`/appointments/${id}`)).body.patientPhone).toBe('+442079460958');
+  });
 
   it.each([
     ['patientName', undefined],
     ['patientName', '  '],
+    ['patientName', '\u200e'],
     ['patientName', 'a\0b'],
     ['patientName', 'a'.repeat(201)],
     ['patientPhone', 15550109999],
@@ -77,6 +90,7 @@ describe('appointments', () => {
     ['remindBefore', 'a day'],
     ['remindBefore', -1],
     ['startsAt', '2020-01-15T09:30:00Z'],
+    ['startsAt', '2207-01-15T09:30:00Z'],
     ['startsAt', 'tomorrow'],
     ['startsAt', '2030-01-15T09:30:00'],
     ['startsAt', '2030-02-30T09:30:00Z'],
@@ -260,7 +274,7 @@ describe('a start that cannot work', () => {
     expect(await failedStart({ SMS_BASE_URL: undefined })).toContain('SMS_BASE_URL');
   });
 
-  it.each(['CLINIC_COUNTRY', 'CLINIC_TIME_ZONE'])('names %s when it is wrong', async (variable) => {
+  it.each(['CLINIC_COUNTRY', 'CLINIC_TIME_ZONE', 'SMS_TAKES_KEY'])('names %s when it is wrong', async (variable) => {
     const env = { [variable]: 'Britain', DATABASE_URL: 'postgres://127.0.0.1:1/clinic' };
     expect(await failedStart(env)).toContain(`${variable}: expected`);
   });
@@ -293,6 +307,7 @@ describe('a provider other than the simulator', () => {
     [401, 503],
     [403, 503],
     [408, 503],
+    [409, 503],
     [429, 503],
     [500, 503],
     [404, 422],

@@ -33,6 +33,8 @@ export function describeReminders(storeSettings: () => Promise<object>) {
   const cancel = ({ id }) => clinic.request('POST', `/appointments/${id}/cancel`);
   const becomes = (one, reminder) => eventually(async () => expect((await view(one)).reminder).toMatchObject(reminder));
   const textsOf = ({ phone }) => provider.phones[phone] ?? [];
+  const callFor = async ({ id }) => (await clinic.get('/call-list')).body.find((call) => call.id === id);
+  const isListed = (one, call) => eventually(async () => expect(await callFor(one)).toMatchObject(call));
   const unfinishedJobs = async () =>
     (await clinic.metric('resilience_jobs', 'waiting')) +
     (await clinic.metric('resilience_jobs', 'delayed')) +
@@ -83,7 +85,7 @@ export function describeReminders(storeSettings: () => Promise<object>) {
   });
 
   it('keeps why a number was refused, and reaches the patient once it is corrected', async () => {
-    const appointment = await clinic.book({ patientPhone: '+15550000000' });
+    const appointment = await clinic.book({ patientPhone: '+15550000000', remindBefore: '24h' });
     await clinic.remind(appointment, 'direct');
     expect(await view(appointment)).toMatchObject({ status: 'failed', reminder: { problem: 'number-refused' } });
 
@@ -142,6 +144,57 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     }
   });
 
+  it('texts a new time at once to a patient who has the old one, and in its time to one who has not', async () => {
+    const told = await clinic.book({ startsAt: fromNow(20 * HOUR), remindBefore: '24h' });
+    const untold = await clinic.book({ remindBefore: '24h' });
+    await becomes(told, { progress: 'sent' });
+
+    for (const one of [told, untold]) await change(one, { startsAt: fromNow(200 * HOUR) });
+
+    await becomes(told, { progress: 'sent', mayBeOutOfOrder: false });
+    expect(textsOf(told)).toEqual([expect.stringContaining('is on'), expect.stringContaining('has moved to')]);
+    expect((await view(untold)).reminder.progress).toBe('scheduled');
+    expect((await cancel(untold)).body.reminder.wasTold).toBe(false);
+  });
+
+  it('lists a patient whose old time may have arrived after the new one', async () => {
+    provider.switchTo({ mode: 'slow', delayMs: 1500, times: 1 });
+    const calls = provider.calls;
+    const appointment = await clinic.book({ startsAt: fromNow(HOUR), remindBefore: '24h' });
+    await eventually(() => provider.calls > calls);
+
+    await change(appointment, { startsAt: fromNow(2 * HOUR) });
+    await allJobsEnd();
+
+    expect(textsOf(appointment)).toEqual([expect.stringContaining('has moved to'), expect.stringContaining('is on')]);
+    expect(await callFor(appointment)).toMatchObject({ reason: 'out-of-order', mayHoldOldTime: true });
+  });
+
+  it('lists a patient from the first failed try, whatever the day, until the text is sent', async () => {
+    provider.switchTo({ mode: 'down' });
+    const appointment = await clinic.book();
+    await clinic.remind(appointment);
+    await isListed(appointment, { reason: 'provider-down', patientPhone: appointment.phone });
+
+    provider.switchTo({ mode: 'up' });
+    await becomes(appointment, { progress: 'sent' });
+    expect(await callFor(appointment)).toBeUndefined();
+  });
+
+  it('takes a patient off the list once phoned, but not for a time that has changed since', async () => {
+    const appointment = await clinic.book({ patientPhone: '+15550000000' });
+    await clinic.remind(appointment, 'direct');
+    const { reminderId } = await callFor(appointment);
+    const phoned = () => clinic.request('POST', `/reminders/${reminderId}/phoned`);
+
+    expect((await phoned()).status).toBe(200);
+    expect(await callFor(appointment)).toBeUndefined();
+
+    await change(appointment, { startsAt: fromNow(200 * HOUR) });
+    expect((await phoned()).status).toBe(404);
+    await isListed(appointment, { reason: 'number-refused', mayHoldOldTime: true });
+  });
+
   it('books once for one idempotency key', async () => {
     const body = JSON.stringify({ patientName: 'Patient K', patientPhone: '+15550300001', startsAt: fromNow(HOUR) });
     const headers = { 'content-type': 'application/json', 'idempotency-key': 'k1' };
@@ -165,7 +218,19 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     expect(await found({ search: 'case', after: firstPage[1].id })).toEqual(['Case 100% One']);
   });
 
-  it("lists today's patients who were not reached, until they are", async () => {
+  it.each([
+    ['Zoë O’Brien', '07700 900201', ['zoe', "O'Brien", 'obrien ZOË', '077', '0044 77', '+4477', '\u202a07700 900201']],
+    ["Łukasz Núñez-D'Arcy", '020 7946 0222', ['nunez', 'lukasz d’arcy', 'Nu\u0301n\u0303ez–darcy', '020', '60222']],
+  ])('finds %s as people type', async (patientName, patientPhone, searches) => {
+    const { id } = await clinic.book({ patientName, patientPhone });
+    await clinic.book();
+    for (const search of searches) {
+      const { body } = await clinic.get(`/appointments?limit=1&search=${encodeURIComponent(search)}`);
+      expect([search, body[0]?.id]).toEqual([search, id]);
+    }
+  });
+
+  it("lists today's patients whose reminder nobody has asked for, until they are reached", async () => {
     const today = { startsAt: fromNow(4 * HOUR) };
     const [reached, cancelled] = [await clinic.book(today), await clinic.book(today)];
     await clinic.remind(reached, 'direct');

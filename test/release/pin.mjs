@@ -13,7 +13,8 @@ import { closeServers, eventually, findProgram, startPostgres, startRedis } from
 import { pack } from './archives.mjs';
 
 const BACKDATE = `--import=${new URL('making/backdate.mjs', import.meta.url).href}`;
-const FAR_AHEAD = { startsAt: '2200-01-15T09:30:00Z' };
+// As far as the clinic books.
+const FAR_AHEAD = { startsAt: `${new Date().getFullYear() + 9}-01-15T09:30:00Z` };
 const BAD_NUMBER = { ...FAR_AHEAD, patientPhone: '+15550000000' };
 
 const release = resolve(process.argv[2]);

@@ -213,6 +213,10 @@ for (const version of RELEASES) {
         expect((await clinic.get('/appointments')).body).toMatchObject(expected);
         expect(provider.calls).toBe(1);
         expect(Object.keys(provider.phones)).toEqual([due.patientPhone]);
+
+        const namesAt = async (path) => (await clinic.get(path)).body.map(({ patientName }) => patientName).sort();
+        expect(await namesAt('/call-list')).toEqual(['Refused at once', 'Refused in a job']);
+        expect(await namesAt('/appointments?search=ÔNCE')).toEqual(['Refused at once', 'Sent at once']);
       });
     });
   }

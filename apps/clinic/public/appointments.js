@@ -1,6 +1,6 @@
 import { formatTime } from './clinic-time.js';
 import { openChange } from './forms.js';
-import { $, call, isAvailable, setAvailable, setText, showBadge, showList } from './page.js';
+import { $, call, fromTemplate, isAvailable, setAvailable, setText, showBadge, showList } from './page.js';
 import { describeReminder } from './reminder-words.js';
 
 const PAGE_SIZE = 20;
@@ -9,7 +9,11 @@ const search = $('#search');
 let cursors = [];
 let shown = [];
 
+/** The call list links to an appointment by its id, since its row may be on any page. */
+const linkedId = () => /^#([\da-f-]{36})$/.exec(location.hash)?.[1];
+
 function listPath() {
+  if (linkedId()) return `appointments/${linkedId()}`;
   // The extra one tells whether there is another page.
   const query = new URLSearchParams({ limit: PAGE_SIZE + 1, search: search.value.trim() });
   if (cursors.length > 0) query.set('after', cursors.at(-1));
@@ -22,15 +26,25 @@ export async function refreshAppointments() {
   // The search or the page may have changed while the answer was on its way.
   if (!answer.ok || path !== listPath()) return answer;
 
-  shown = answer.body.slice(0, PAGE_SIZE);
+  shown = [answer.body].flat().slice(0, PAGE_SIZE);
   showList($('#appointments'), shown, createRow, updateRow);
   setAvailable($('#newer'), cursors.length > 0);
   setAvailable($('#older'), answer.body.length > PAGE_SIZE);
-  setText(
-    $('#page'),
-    shown.length > 0 ? `Page ${cursors.length + 1}, latest bookings first` : 'No appointments found.',
-  );
+  $('#show-all').hidden = !linkedId();
+  setText($('#page'), caption());
   return answer;
+}
+
+function caption() {
+  if (linkedId()) return 'One appointment.';
+  return shown.length > 0 ? `Page ${cursors.length + 1}, latest bookings first` : 'No appointments found.';
+}
+
+async function showLinked() {
+  search.value = '';
+  cursors = [];
+  await refreshAppointments();
+  $('#appointments .change')?.focus();
 }
 
 export function showLatest() {
@@ -39,6 +53,7 @@ export function showLatest() {
 }
 
 function turnTo(newCursors) {
+  history.replaceState(null, '', location.pathname);
   cursors = newCursors;
   setAvailable($('#older'), false);
   void refreshAppointments();
@@ -50,6 +65,8 @@ export function setUpList() {
     clearTimeout(typing);
     typing = setTimeout(() => turnTo([]), 200);
   };
+  $('#show-all').onclick = showLatest;
+  window.onhashchange = showLinked;
   $('#newer').onclick = () => turnTo(cursors.slice(0, -1));
   $('#older').onclick = () => {
     if (isAvailable($('#older'))) turnTo([...cursors, shown.at(-1).id]);
@@ -57,20 +74,22 @@ export function setUpList() {
 }
 
 function createRow({ id }) {
-  const row = $('#appointment').content.firstElementChild.cloneNode(true);
+  const row = fromTemplate('#appointment');
   const output = $('output', row);
   const current = () => shown.find((appointment) => appointment.id === id);
   const onPress = (button, act) => button.addEventListener('click', () => isAvailable(button) && act());
 
   for (const button of row.querySelectorAll('.send button')) {
     onPress(button, async () => {
-      // Two tries at once would text twice, if the provider ignores the key.
       if (row.ariaBusy) return;
       row.ariaBusy = 'true';
       output.textContent = `${button.value}: trying…`;
-      const { status, body } = await call('POST', `appointments/${id}/reminder?mode=${button.value}`);
+      delete row.dataset.failedReminder;
+      const { reminderId } = current();
+      const { ok, status, body } = await call('POST', `appointments/${id}/reminder?mode=${button.value}`);
       row.ariaBusy = null;
       output.textContent = `${button.value}: ${status} ${body.message ?? ''}`;
+      if (!ok) row.dataset.failedReminder = reminderId;
       await refreshAppointments();
     });
   }
@@ -90,14 +109,21 @@ function createRow({ id }) {
 }
 
 function updateRow(row, appointment) {
-  const { patientName, patientPhone, startsAt, cancelledAt, status } = appointment;
+  const { patientName, patientPhone, startsAt, cancelledAt, reminderId, status, reminder } = appointment;
   const { label, kind, explanation } = describeReminder(appointment);
   setText($('.name', row), patientName);
   setText($('.details', row), `${patientPhone} · ${formatTime(startsAt)}`);
   showBadge($('.badge', row), label, kind);
   setText($('.explanation', row), explanation);
 
-  const canSend = !cancelledAt && status !== 'sent' && new Date(startsAt) > Date.now();
+  // A job or another desk may since have sent the text, or replaced it.
+  const { failedReminder } = row.dataset;
+  if (failedReminder && (status === 'sent' || failedReminder !== reminderId)) {
+    delete row.dataset.failedReminder;
+    setText($('output', row), '');
+  }
+
+  const canSend = !cancelledAt && status !== 'sent' && !reminder.isInDoubt && new Date(startsAt) > Date.now();
   for (const button of row.querySelectorAll('.send button')) setAvailable(button, canSend);
   for (const button of row.querySelectorAll('.changes button')) setAvailable(button, !cancelledAt);
 }

@@ -15,11 +15,15 @@ export function toField(time) {
   return new Date(time).toLocaleString('sv-SE', { dateStyle: 'short', timeStyle: 'short', timeZone }).replace(' ', 'T');
 }
 
-/** Undefined for a time that the clocks skip. Of one that they show twice, the first. */
+/** Gives `time` or `mistake`. Of a time that the clocks show twice, it gives the first. */
 export function fromField(value) {
+  if (!value) return { mistake: 'Enter a full date and time.' };
+  if (!/^2\d{3}-/.test(value)) return { mistake: 'Check the year, and write it with four digits.' };
+
   const asUtc = Date.parse(`${value}Z`);
   const offsets = [asUtc - DAY, asUtc + DAY].map((time) => Date.parse(`${toField(time)}Z`) - time);
-  return offsets.map((offset) => new Date(asUtc - offset)).find((time) => toField(time) === value);
+  const time = offsets.map((offset) => new Date(asUtc - offset)).find((time) => toField(time) === value);
+  return time ? { time } : { mistake: 'The clocks go forward then, so there is no such time.' };
 }
 
 export function tomorrowMorning() {

@@ -1,5 +1,6 @@
 import { formatTime, fromField, toField, tomorrowMorning } from './clinic-time.js';
 import { $, call, isAvailable, setAvailable } from './page.js';
+import { restartPressTimer } from './second-press.js';
 
 const booking = $('#booking');
 const change = $('#change');
@@ -11,13 +12,15 @@ const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join('-');
 export function setUpBooking(onBooked) {
   // Pressing Book again after a lost reply repeats the key, and so books nothing new.
   let key = newKey();
-  booking.oninput = () => (key = newKey());
+  booking.oninput = () => {
+    key = newKey();
+    $('#booked').textContent = '';
+  };
   booking.elements.startsAt.value ||= tomorrowMorning();
-  // The first click of a double click may already have emptied the form.
-  $('button', booking).onclick = (event) => event.detail < 2;
+  // Nothing has been typed since the last booking emptied the form.
+  $('button', booking).onclick = () => $('#booked').textContent === '';
 
   onSubmit(booking, async ({ remindBefore, ...details }) => {
-    $('#booked').textContent = '';
     const body = { ...details, remindBefore: remindBefore || undefined };
     const answer = await call('POST', 'appointments', body, { 'idempotency-key': key });
     if (!answer.ok) return answer;
@@ -44,6 +47,7 @@ export function openChange({ id, patientName, patientPhone, startsAt }, onChange
     const answer = await call('PATCH', `appointments/${id}`, Object.fromEntries(edited));
     if (!answer.ok) return answer;
 
+    restartPressTimer();
     dialog.close();
     onChanged();
     return answer;
@@ -57,18 +61,18 @@ function onSubmit(form, send) {
     if (!isAvailable(button)) return;
 
     const fields = Object.fromEntries(new FormData(form));
-    if (!fields.startsAt) return showErrors(form, ['startsAt: Enter a full date and time.']);
-    const startsAt = fromField(fields.startsAt);
-    if (!startsAt) return showErrors(form, ['startsAt: The clocks go forward then, so there is no such time.']);
+    const { time, mistake } = fromField(fields.startsAt);
 
     setAvailable(button, false);
-    const { ok, body } = await send({ ...fields, startsAt });
+    // A time that cannot be read goes as an empty one. The clinic refuses that, and names the other mistakes too.
+    const { ok, body } = await send({ ...fields, startsAt: time ?? '' });
     setAvailable(button, true);
-    showErrors(form, ok ? [] : [body.message].flat());
+    const messages = ok ? [] : [body.message].flat();
+    showErrors(form, mistake ? [...messages, `startsAt: ${mistake}`] : messages);
   };
 }
 
-/** A message that starts with a field's name goes beside that field. */
+/** A message that starts with a field's name goes beside that field, in place of an earlier one. */
 function showErrors(form, messages) {
   for (const alert of form.querySelectorAll('[role=alert]')) alert.textContent = '';
   for (const input of form.querySelectorAll('input')) input.removeAttribute('aria-invalid');

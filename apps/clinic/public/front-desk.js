@@ -1,8 +1,10 @@
 import { refreshAppointments, setUpList, showLatest } from './appointments.js';
+import { showCallList } from './call-list.js';
 import { useTimeZone } from './clinic-time.js';
 import { setUpBooking } from './forms.js';
 import { $, call, setText } from './page.js';
-import { showBreaker, showCallList, showSimulator } from './panels.js';
+import { showBreaker, showSimulator } from './panels.js';
+import { ignoreSecondPresses } from './second-press.js';
 
 const panels = new Map([
   ['call-list', showCallList],
@@ -40,6 +42,7 @@ const { country, timeZone } = await loadLocale();
 const countryName = new Intl.DisplayNames('en', { type: 'region' }).of(country);
 $('#locale').textContent = `All times are ${timeZone} time. Country for numbers without a +: ${countryName}.`;
 useTimeZone(timeZone);
+ignoreSecondPresses();
 setUpBooking(showLatest);
 setUpList();
 

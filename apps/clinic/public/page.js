@@ -3,6 +3,8 @@ export const $ = (selector, within = document) => within.querySelector(selector)
 
 export const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
 
+export const fromTemplate = (selector) => $(selector).content.firstElementChild.cloneNode(true);
+
 /** Writing the same text again would clear a selection, and make a screen reader repeat it. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
@@ -23,8 +25,9 @@ export const isAvailable = (button) => button.getAttribute('aria-disabled') !== 
 /** Keeps the nodes of items that stay, or a click or the focus could land on one that has just been replaced. */
 export function showList(list, items, create, update = () => {}) {
   const nodes = new Map([...list.children].map((node) => [node.dataset.id, node]));
+  const ids = new Set(items.map(({ id }) => id));
   for (const [id, node] of nodes) {
-    if (!items.some((item) => item.id === id)) node.remove();
+    if (!ids.has(id)) node.remove();
   }
   for (const [index, item] of items.entries()) {
     const node = nodes.get(item.id) ?? create(item);

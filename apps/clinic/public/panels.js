@@ -1,20 +1,6 @@
-import { formatTime } from './clinic-time.js';
 import { $, call, element, setText, showBadge, showList } from './page.js';
 
 const fault = $('#fault');
-
-export function showCallList(calls) {
-  showList($('#call-list'), calls, newEntry, (entry, { patientName, patientPhone, startsAt }) => {
-    setText($('dt', entry), patientName);
-    setText($('dd', entry), `${patientPhone} · ${formatTime(startsAt)}`);
-  });
-}
-
-function newEntry() {
-  const entry = element('div');
-  entry.append(element('dt'), element('dd'));
-  return entry;
-}
 
 export function showBreaker({ state, failureRate, nextTryInMs }) {
   const nextTry =

@@ -12,7 +12,7 @@ const LABELS = {
 };
 
 const PROBLEMS = {
-  'number-refused': 'The SMS provider cannot text this number. Press Change to correct it.',
+  'number-refused': 'The SMS provider cannot text this number.',
   'provider-down': 'The SMS provider was down.',
   'rate-limited': 'The SMS provider asked us to slow down.',
   'circuit-open': 'Texts were paused, because too many had failed.',
@@ -20,24 +20,50 @@ const PROBLEMS = {
   'no-reply': 'The SMS provider’s reply never came.',
 };
 
+const REASONS = {
+  ...PROBLEMS,
+  'no-reply': `${PROBLEMS['no-reply']} The text may not have arrived.`,
+  'out-of-order': 'A text with the old time may have arrived after the new one.',
+  overdue: 'The text is overdue.',
+  'not-asked': 'It is today, and nobody has asked for a text.',
+};
+
+const sentences = (...parts) => parts.filter(Boolean).join(' ');
+
+export function describeCall({ reason, mayHoldOldTime }) {
+  return sentences(REASONS[reason], mayHoldOldTime && 'Tell them that the appointment has moved.');
+}
+
 /** A badge, and the sentences that go under it. */
-export function describeReminder({ cancelledAt, reminder: { progress, sendAt, problem, mayHaveArrived } }) {
+export function describeReminder({ cancelledAt, reminder }) {
+  const { progress, problem, mayHaveArrived, mayBeOutOfOrder, wasTold, phonedAt } = reminder;
   if (cancelledAt) {
-    const wasTold = progress === 'sent' || mayHaveArrived;
     const explanation = wasTold
       ? 'The patient may have had a reminder already. Let them know.'
       : 'No text will go out.';
     return { label: LABELS.cancelled, kind: 'cancelled', explanation };
   }
-  const next = {
-    scheduled: `It goes out on ${formatTime(sendAt)}.`,
-    waiting: problem ? 'It will be tried again.' : 'It is in the queue.',
-    'gave-up': 'Nothing will try again by itself.',
-    'too-late': 'The appointment began before it could be sent.',
-  };
+  if (phonedAt && progress !== 'sent') {
+    const explanation = sentences(`Phoned on ${formatTime(phonedAt)}.`, PROBLEMS[problem]);
+    return { label: 'Phoned', kind: 'phoned', explanation };
+  }
+  if (mayBeOutOfOrder) {
+    return { label: LABELS.sent, kind: 'uncertain', explanation: `${REASONS['out-of-order']} Phone the patient.` };
+  }
   return {
     label: mayHaveArrived ? 'May have arrived' : LABELS[progress],
     kind: mayHaveArrived ? 'uncertain' : progress,
-    explanation: [PROBLEMS[problem], next[progress]].filter(Boolean).join(' '),
+    explanation: sentences(PROBLEMS[problem], whatNext(reminder), phonedAt && `Phoned on ${formatTime(phonedAt)}.`),
   };
+}
+
+function whatNext({ progress, sendAt, problem, isInDoubt }) {
+  if (progress === 'too-late') return 'The appointment began before it could be sent.';
+  if (problem === 'number-refused') return 'Press Change to correct it.';
+  if (isInDoubt) return 'Another try could text them twice. Phone the patient.';
+  return {
+    scheduled: `It goes out on ${formatTime(sendAt)}.`,
+    waiting: problem ? 'It will be tried again.' : 'It is in the queue.',
+    'gave-up': 'Nothing will try again by itself.',
+  }[progress];
 }

@@ -79,9 +79,8 @@ export class AppointmentsController {
     response.status(mode === 'durable' ? HttpStatus.ACCEPTED : HttpStatus.OK);
     if (reminder.state === 'sent') return { reminderId: reminder.id, status: 'sent' };
 
-    if (mode === 'direct') await this.reminders.sendOnce(reminder.id);
-    if (mode === 'retry') await this.reminders.sendNow(reminder.id);
     if (mode === 'durable') await this.reminders.enqueue(reminder);
+    else await this.reminders.sendInRequest(reminder.id, mode);
     return { reminderId: reminder.id, status: mode === 'durable' ? 'pending' : 'sent' };
   }
 

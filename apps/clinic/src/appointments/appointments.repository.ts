@@ -1,9 +1,11 @@
 import { Injectable, NotFoundException } from '@nestjs/common';
 import { Database } from '../database/database.js';
 import type { Queryable } from '../database/store.js';
+import { Locale } from '../locale/locale.js';
 import { type Reminder, REMINDER_COLUMNS } from '../reminders/reminders.repository.js';
 import type { Booking, Details } from './booking.schema.js';
 import type { ListQuery } from './list.schema.js';
+import { namePatterns, phonePatterns, searchable } from './search.js';
 
 export interface Appointment {
   id: string;
@@ -25,7 +27,10 @@ const SELECT = `
 
 @Injectable()
 export class AppointmentsRepository {
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly locale: Locale,
+  ) {}
 
   async get(id: string): Promise<Appointment> {
     return theOne(await this.database.query<Row>(`${SELECT} WHERE a.id = $1`, [id]));
@@ -37,13 +42,12 @@ export class AppointmentsRepository {
   }
 
   async latest({ limit, after, search = '' }: ListQuery): Promise<Appointment[]> {
-    const { namePatterns, phonePattern } = patternsFor(search);
     const { rows } = await this.database.query<Row>(
       `${SELECT}
        WHERE ($2::uuid IS NULL OR (booked_at, a.id) < (SELECT booked_at, id FROM appointments WHERE id = $2))
-         AND (patient_name ILIKE ALL ($3) OR patient_phone LIKE $4)
+         AND (coalesce(search_name, lower(patient_name)) LIKE ALL ($3) OR patient_phone LIKE ANY ($4))
        ORDER BY booked_at DESC, a.id DESC LIMIT $1`,
-      [limit ?? null, after ?? null, namePatterns, phonePattern],
+      [limit ?? null, after ?? null, namePatterns(search), phonePatterns(search, this.locale.callingCode)],
     );
     return rows.map(toAppointment);
   }
@@ -53,11 +57,11 @@ export class AppointmentsRepository {
     const { patientName, patientPhone, startsAt, remindBefore } = booking;
     const { rows: booked } = await transaction.query<{ id: string; reminderId: string }>(
       `WITH booked AS (
-         INSERT INTO appointments (patient_name, patient_phone, starts_at, remind_before_ms, booking_key)
-         VALUES ($1, $2, $3, $4, md5($5)) ON CONFLICT (booking_key) DO NOTHING RETURNING id
+         INSERT INTO appointments (patient_name, search_name, patient_phone, starts_at, remind_before_ms, booking_key)
+         VALUES ($1, $2, $3, $4, $5, md5($6)) ON CONFLICT (booking_key) DO NOTHING RETURNING id
        )
        INSERT INTO reminders (appointment_id) SELECT id FROM booked RETURNING appointment_id AS id, id AS "reminderId"`,
-      [patientName, patientPhone, startsAt, remindBefore ?? null, key || null],
+      [patientName, searchable(patientName), patientPhone, startsAt, remindBefore ?? null, key || null],
     );
     if (booked[0]) return booked[0];
 
@@ -67,37 +71,17 @@ export class AppointmentsRepository {
 
   async update(transaction: Queryable, id: string, details: Details): Promise<void> {
     await transaction.query(
-      `UPDATE appointments SET patient_name = $2, patient_phone = $3, starts_at = $4, moved = moved OR starts_at <> $4
+      `UPDATE appointments
+       SET patient_name = $2, search_name = $3, patient_phone = $4, starts_at = $5, moved = moved OR starts_at <> $5
        WHERE id = $1`,
-      [id, details.patientName, details.patientPhone, details.startsAt],
+      [id, details.patientName, searchable(details.patientName), details.patientPhone, details.startsAt],
     );
-  }
-
-  /** Gives the new reminder's id. Whatever still holds the old one, a job or a try, now finds no row. */
-  async replaceReminder(transaction: Queryable, id: string): Promise<string> {
-    const { rows } = await transaction.query<{ id: string }>(
-      `UPDATE reminders SET id = DEFAULT, state = DEFAULT, send_at = NULL, tried_at = NULL, unanswered_tries = 0,
-         problem = NULL
-       WHERE appointment_id = $1 RETURNING id`,
-      [id],
-    );
-    return rows[0]!.id;
   }
 
   async cancel(id: string): Promise<void> {
     const sql = 'UPDATE appointments SET cancelled_at = now() WHERE id = $1 AND cancelled_at IS NULL';
     await this.database.query(sql, [id]);
   }
-}
-
-/** Words match in any order. Digits match however they are spaced, and without the 0 that the stored number lacks. */
-function patternsFor(search: string): { namePatterns: string[]; phonePattern: string | null } {
-  const words = search.match(/\S+/g) ?? [];
-  const digits = search.replace(/\(0\)|\D/g, '').replace(/^0+(?=\d{4})/, '');
-  return {
-    namePatterns: words.map((word) => `%${word.replace(/[\\%_]/g, '\\$&')}%`),
-    phonePattern: digits && !/\p{L}/u.test(search) ? `%${digits}%` : null,
-  };
 }
 
 function theOne({ rows: [row] }: { rows: Row[] }): Appointment {

@@ -1,6 +1,5 @@
 import { ConflictException, Injectable } from '@nestjs/common';
 import { Database } from '../database/database.js';
-import { wasAskedFor } from '../reminders/progress.js';
 import { ReminderService } from '../reminders/reminder.service.js';
 import { AppointmentsRepository } from './appointments.repository.js';
 import type { Booking, Change } from './booking.schema.js';
@@ -24,7 +23,7 @@ export class AppointmentsService {
     });
   }
 
-  /** A new time or number needs a new text. If the old one had been asked for, so is the new one. */
+  /** A new time or number needs a new text. */
   async change(id: string, change: Change): Promise<void> {
     const replaced = await this.database.transaction(async (transaction) => {
       const before = await this.appointments.lock(transaction, id);
@@ -35,10 +34,7 @@ export class AppointmentsService {
       const isSameTime = after.startsAt.getTime() === before.startsAt.getTime();
       if (isSameTime && after.patientPhone === before.patientPhone) return undefined;
 
-      const reminderId = await this.appointments.replaceReminder(transaction, id);
-      if (wasAskedFor(before.reminder)) {
-        await this.reminders.schedule(transaction, reminderId, sendTime(after.startsAt, after.remindBefore));
-      }
+      await this.reminders.replace(transaction, before.reminder, sendTime(after.startsAt, after.remindBefore));
       return before.reminder;
     });
     if (replaced) await this.reminders.removeJob(replaced);

@@ -2,15 +2,21 @@ import { parseDuration } from 'nestjs-resilience-starter';
 import * as v from 'valibot';
 import type { Locale } from '../locale/locale.js';
 
+const MOST_YEARS_AHEAD = 10;
+
 // The page shows these beside their fields.
 const NAME = 'Enter the patient’s name, on one line of up to 200 characters.';
 const PHONE = 'That is not a phone number. Check its digits, and start a foreign one with + and its country code.';
 const PAST = 'That time has passed. Choose a later one.';
+const FAR = `That is more than ${MOST_YEARS_AHEAD} years ahead. Check the year.`;
 // Only a program can get these wrong.
 const TIME = 'expected a date and time with its zone, such as 2030-01-15T09:30:00Z';
 const DURATION = 'expected a duration such as 24h, 90m or 2d';
 
-const NameSchema = v.message(v.pipe(v.string(), v.trim(), v.regex(/^\P{Cc}{1,200}$/u)), NAME);
+const NameSchema = v.config(v.pipe(v.string(), v.trim(), v.regex(/^\P{Cc}{1,200}$/u), v.regex(/[^\s\p{Cf}]/u)), {
+  message: NAME,
+  abortPipeEarly: true,
+});
 
 const StartSchema = v.config(
   v.pipe(
@@ -19,6 +25,7 @@ const StartSchema = v.config(
     v.check(isRealDay),
     v.toDate(),
     v.check((time) => time > new Date(), PAST),
+    v.check((time) => time.getUTCFullYear() - new Date().getUTCFullYear() <= MOST_YEARS_AHEAD, FAR),
   ),
   { message: TIME, abortPipeEarly: true },
 );

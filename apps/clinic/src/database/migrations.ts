@@ -1,4 +1,5 @@
-import type { Store } from './store.js';
+import { searchable } from '../appointments/search.js';
+import type { Queryable, Store } from './store.js';
 
 /** Append only: a database remembers how many of these it has run. */
 const MIGRATIONS = [
@@ -30,7 +31,34 @@ const MIGRATIONS = [
   `DROP INDEX appointments_booked_at_idx`,
   `CREATE INDEX ON appointments (starts_at)`,
   `CREATE TABLE calls (appointment_id uuid PRIMARY KEY REFERENCES appointments)`,
+  `ALTER TABLE reminders
+     ADD due_at timestamptz,
+     ADD awaited_until timestamptz,
+     ADD phoned_at timestamptz,
+     ADD wanted_now boolean NOT NULL DEFAULT false,
+     ADD told_before boolean NOT NULL DEFAULT false,
+     -- Tries at the reminders that this one replaced, which may still arrive.
+     ADD stale_tries integer NOT NULL DEFAULT 0`,
+  `UPDATE reminders SET
+     due_at = CASE WHEN state = 'queued' THEN coalesce(send_at, now()) END,
+     tried_at = CASE WHEN problem IS NULL THEN tried_at END,
+     wanted_now = CASE WHEN state = 'queued' THEN remind_before_ms IS NULL
+                       ELSE problem IS NOT NULL OR unanswered_tries > 0 END,
+     told_before = moved AND state <> 'new'
+   FROM appointments a WHERE a.id = appointment_id`,
+  `ALTER TABLE appointments ADD search_name text`,
+  fillSearchNames,
 ];
+
+async function fillSearchNames(transaction: Queryable): Promise<void> {
+  const { rows } = await transaction.query<{ name: string }>('SELECT DISTINCT patient_name AS name FROM appointments');
+  const names = rows.map(({ name }) => name);
+  await transaction.query(
+    `UPDATE appointments SET search_name = plain
+     FROM unnest($1::text[], $2::text[]) AS names (name, plain) WHERE patient_name = name`,
+    [names, names.map(searchable)],
+  );
+}
 
 export function migrate(store: Store): Promise<void> {
   return store.transaction(async (transaction) => {
@@ -38,9 +66,9 @@ export function migrate(store: Store): Promise<void> {
     await transaction.query(`SELECT pg_advisory_xact_lock(hashtext('clinic migrations'))`);
     await transaction.query('CREATE TABLE IF NOT EXISTS clinic_migrations (version integer PRIMARY KEY)');
     const { rows: done } = await transaction.query('SELECT version FROM clinic_migrations');
-    for (const [index, sql] of MIGRATIONS.entries()) {
+    for (const [index, migration] of MIGRATIONS.entries()) {
       if (index < done.length) continue;
-      await transaction.query(sql);
+      await (typeof migration === 'string' ? transaction.query(migration) : migration(transaction));
       await transaction.query('INSERT INTO clinic_migrations VALUES ($1)', [index + 1]);
     }
   });

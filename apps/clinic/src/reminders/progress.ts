@@ -1,5 +1,4 @@
 import type { JobStatus } from 'nestjs-resilience-starter/jobs';
-import type { SmsProblem } from '../sms/sms.problem.js';
 import type { Reminder } from './reminders.repository.js';
 
 export type ReminderStatus = 'pending' | 'sent' | 'failed';
@@ -7,39 +6,47 @@ export type ReminderStatus = 'pending' | 'sent' | 'failed';
 export type Progress =
   'not-asked' | 'scheduled' | 'sending' | 'waiting' | 'sent' | 'gave-up' | 'cancelled' | 'too-late';
 
+type Facts = Pick<Reminder, 'sendAt' | 'problem' | 'mayHaveArrived' | 'wasTold' | 'mayBeOutOfOrder' | 'phonedAt'>;
+
 /** What became of a reminder: in short as `status`, and in full. */
 export interface Standing {
   status: ReminderStatus;
-  reminder: { progress: Progress; sendAt: Date | null; problem: SmsProblem | null; mayHaveArrived: boolean };
+  reminder: Facts & { progress: Progress; isInDoubt: boolean };
 }
 
-export function standingOf(reminder: Reminder, job?: JobStatus): Standing {
-  const progress = progressOf(reminder, job);
+export function standingOf(reminder: Reminder, isInDoubt: boolean, job?: JobStatus): Standing {
+  const { sendAt, wasTold, mayBeOutOfOrder, phonedAt } = reminder;
+  const progress = progressOf(reminder, isInDoubt, job);
   const hasNoTrouble = progress === 'sent' || progress === 'sending';
   return {
-    status: statusOf(reminder, progress),
+    status: isInDoubt ? 'failed' : statusOf(reminder, progress),
     reminder: {
       progress,
-      sendAt: reminder.sendAt,
+      sendAt,
       problem: hasNoTrouble ? null : reminder.problem,
       mayHaveArrived: !hasNoTrouble && reminder.mayHaveArrived,
+      isInDoubt,
+      wasTold,
+      mayBeOutOfOrder,
+      phonedAt,
     },
   };
 }
 
-export function wasAskedFor({ state, problem, mayHaveArrived }: Reminder): boolean {
-  return state !== 'new' || problem !== null || mayHaveArrived;
+export function wasAskedFor({ state, isWantedNow }: Reminder): boolean {
+  return state !== 'new' || isWantedNow;
 }
 
-function progressOf(reminder: Reminder, job?: JobStatus): Progress {
+function progressOf(reminder: Reminder, isInDoubt: boolean, job?: JobStatus): Progress {
   if (reminder.state === 'sent') return 'sent';
   if (reminder.isCancelled) return 'cancelled';
   if (!wasAskedFor(reminder)) return 'not-asked';
   if (reminder.isOver) return 'too-late';
   if (reminder.isSending) return 'sending';
   // Without a job, as when someone has removed it, nothing will try again.
-  if (!job || job.state === 'failed') return 'gave-up';
-  return reminder.sendAt && reminder.sendAt > new Date() ? 'scheduled' : 'waiting';
+  if (isInDoubt || !job || job.state === 'failed' || job.state === 'succeeded') return 'gave-up';
+  if (!reminder.sendAt || reminder.sendAt <= new Date()) return 'waiting';
+  return reminder.problem === 'number-refused' ? 'gave-up' : 'scheduled';
 }
 
 function statusOf({ state }: Reminder, progress: Progress): ReminderStatus {

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals';
+import { ConfigService } from '@nestjs/config';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { CircuitOpenError, getHttpClientToken, HttpStatusError, ResilienceModule } from 'nestjs-resilience-starter';
 import { JobScheduler } from 'nestjs-resilience-starter/jobs';
@@ -24,7 +25,8 @@ describe('ReminderService', () => {
       return shouldGo ? { patientName: 'Patient 1', patientPhone: '+15550100001', startsAt: new Date() } : undefined;
     },
     markSent: async () => void (reminder.state = 'sent'),
-    markFailed: async (_id, problem) => void (reminder.problem = problem),
+    markFailed: async (_id, _appointmentId, problem) => void (reminder.problem = problem),
+    markWantedNow: async () => {},
     markQueued: async () => Object.assign(reminder, { state: 'queued' }),
   };
   const statusNow = async () => (await service.standingOf(reminder)).status;
@@ -39,6 +41,7 @@ describe('ReminderService', () => {
         SmsClient,
         { provide: RemindersRepository, useValue: repository },
         { provide: Database, useValue: { transaction: (work) => jobs.transaction(work) } },
+        { provide: ConfigService, useValue: { getOrThrow: () => true } },
         { provide: Locale, useValue: { formatTime: String } },
       ],
     })

@@ -1,4 +1,4 @@
-import { Injectable, Logger } from '@nestjs/common';
+import { ConflictException, Injectable, Logger, ServiceUnavailableException } from '@nestjs/common';
 import {
   ConcurrencyLimit,
   ConcurrencyLimitExceededError,
@@ -13,9 +13,12 @@ import { Locale } from '../locale/locale.js';
 import { SmsClient } from '../sms/sms.client.js';
 import { SmsUnavailableException } from '../sms/sms.exceptions.js';
 import { problemOf } from '../sms/sms.problem.js';
-import { type Standing, standingOf } from './progress.js';
-import { ReminderWithdrawnException } from './reminder-withdrawn.exception.js';
+import { type Standing, standingOf, wasAskedFor } from './progress.js';
+import { ReminderInDoubtException, ReminderWithdrawnException } from './reminder.exceptions.js';
 import { type QueuedReminder, type Recipient, type Reminder, RemindersRepository } from './reminders.repository.js';
+
+/** Four tries at a provider that does not answer, and the waits between them. */
+const LONGEST_REQUEST_SECONDS = 20;
 
 @Injectable()
 export class ReminderService {
@@ -27,12 +30,22 @@ export class ReminderService {
     private readonly locale: Locale,
   ) {}
 
-  /** One try, and safe to repeat: the check stops most repeats, and the idempotency key the rest. */
+  /** Sends it while the caller waits, in one try or in several. */
+  async sendInRequest(id: string, mode: 'direct' | 'retry'): Promise<void> {
+    await this.reminders.markAwaited(id, LONGEST_REQUEST_SECONDS);
+    try {
+      await (mode === 'retry' ? this.sendNow(id) : this.sendOnce(id));
+    } finally {
+      await this.reminders.markAwaited(id, 0);
+    }
+  }
+
+  /** One try, and safe to repeat. */
   async sendOnce(id: string): Promise<void> {
     try {
       await this.checkAndSend(id);
     } catch (error) {
-      if (error instanceof ConcurrencyLimitExceededError) await this.reminders.markFailed(id, 'busy');
+      if (error instanceof ConcurrencyLimitExceededError) await this.reminders.markBusy(id);
       throw error instanceof TimeLimitExceededError ? new SmsUnavailableException(error) : error;
     }
   }
@@ -50,13 +63,16 @@ export class ReminderService {
     try {
       await this.sendOnce(id);
     } catch (error) {
-      if (!(error instanceof ReminderWithdrawnException)) throw error;
+      // Withdrawn or in doubt: there is nothing left for a job to do.
+      if (!(error instanceof ConflictException)) throw error;
     }
   }
 
   /** Has a job send it now: the one that has failed, or a new one. The same id is the same job. */
   async enqueue(reminder: Reminder): Promise<void> {
     if (reminder.isCancelled || reminder.isOver) throw new ReminderWithdrawnException();
+    if (this.isInDoubt(reminder)) throw new ReminderInDoubtException();
+    await this.reminders.markWantedNow(reminder.id);
     if (await this.jobs.requeue(jobIdOf(reminder))) return;
 
     const queued = await this.database.transaction((transaction) => this.schedule(transaction, reminder.id, null));
@@ -72,6 +88,13 @@ export class ReminderService {
     return queued;
   }
 
+  /** If the old one had been asked for, so is the new one. A patient who may hold the old time hears of the new at once. */
+  async replace(transaction: Queryable, old: Reminder, sendAt: Date | null): Promise<void> {
+    const id = await this.reminders.replace(transaction, old.id);
+    if (old.wasTold || old.isWantedNow) await this.schedule(transaction, id, null);
+    else if (wasAskedFor(old)) await this.schedule(transaction, id, sendAt);
+  }
+
   /** Only tidies up: a job that stays finds nothing to send. */
   async removeJob(reminder: Reminder): Promise<void> {
     const id = jobIdOf(reminder);
@@ -80,26 +103,35 @@ export class ReminderService {
 
   /** Asks the job instead of copying its fate, so neither a crash nor a requeue can leave this stale. */
   async standingOf(reminder: Reminder): Promise<Standing> {
-    return standingOf(reminder, reminder.state === 'queued' ? await this.jobs.get(jobIdOf(reminder)) : undefined);
+    const job = reminder.state === 'queued' ? await this.jobs.get(jobIdOf(reminder)) : undefined;
+    return standingOf(reminder, this.isInDoubt(reminder), job);
   }
 
   /** The limit is here, not on the client, so that a change made during the wait for a slot stops the text. */
   @ConcurrencyLimit({ name: 'sms', limit: '${app.sms.concurrency:10}' })
   private async checkAndSend(id: string): Promise<void> {
-    const recipient = await this.reminders.beginTry(id);
+    const recipient = await this.reminders.beginTry(id, { mayRepeat: this.sms.takesKey });
     if (!recipient) return this.requireSent(id);
     try {
       await this.sms.send(recipient.patientPhone, this.textFor(recipient), id);
     } catch (error) {
-      await this.reminders.markFailed(id, problemOf(error));
+      await this.reminders.markFailed(id, recipient.appointmentId, problemOf(error));
       throw error;
     }
-    await this.reminders.markSent(id);
+    await this.reminders.markSent(id, recipient.appointmentId);
   }
 
   private async requireSent(id: string): Promise<void> {
     const reminder = await this.reminders.find(id);
-    if (reminder?.state !== 'sent') throw new ReminderWithdrawnException();
+    if (reminder?.state === 'sent') return;
+    if (!reminder || reminder.isCancelled || reminder.isOver) throw new ReminderWithdrawnException();
+    if (this.isInDoubt(reminder)) throw new ReminderInDoubtException();
+    throw new ServiceUnavailableException('Another try at this text is under way.');
+  }
+
+  /** It may have arrived, and the provider could not tell a repeat from a new text. */
+  private isInDoubt({ state, mayHaveArrived, isAtProvider }: Reminder): boolean {
+    return !this.sms.takesKey && state !== 'sent' && mayHaveArrived && !isAtProvider;
   }
 
   private textFor({ patientName, startsAt, moved }: Recipient): string {

@@ -1,4 +1,4 @@
-import { Controller, Get, Param } from '@nestjs/common';
+import { Controller, Get, HttpCode, HttpStatus, Param, Post } from '@nestjs/common';
 import { idPipe } from '../id.pipe.js';
 import type { ReminderStatus } from './progress.js';
 import { ReminderService } from './reminder.service.js';
@@ -15,5 +15,14 @@ export class RemindersController {
   async get(@Param('id', idPipe) id: string): Promise<{ status: ReminderStatus }> {
     const { status } = await this.service.standingOf(await this.reminders.get(id));
     return { status };
+  }
+
+  /** By the reminder's id, which a move changes: a call about the old time does not count for the new one. */
+  @Post(':id/phoned')
+  @HttpCode(HttpStatus.OK)
+  async phoned(@Param('id', idPipe) id: string): Promise<{ phonedAt: Date | null }> {
+    await this.reminders.markPhoned(id);
+    const { phonedAt } = await this.reminders.get(id);
+    return { phonedAt };
   }
 }

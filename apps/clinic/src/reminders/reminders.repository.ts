@@ -10,9 +10,19 @@ export interface Reminder {
   state: 'new' | 'queued' | 'refused' | 'sent';
   /** Set if its job was scheduled for later. */
   sendAt: Date | null;
-  /** Why the last try failed. */
+  /** Why the last try that has ended failed. */
   problem: SmsProblem | null;
+  phonedAt: Date | null;
+  /** Someone has asked for it to go now. */
+  isWantedNow: boolean;
+  /** A try has had no answer, or none yet. */
   mayHaveArrived: boolean;
+  /** The patient may have heard of the appointment, by this text, an earlier one or a call. */
+  wasTold: boolean;
+  /** It is sent, but a text that it replaced may have arrived after it. */
+  mayBeOutOfOrder: boolean;
+  isAtProvider: boolean;
+  /** A try is at the provider, or a request is between two tries. */
   isSending: boolean;
   isCancelled: boolean;
   isOver: boolean;
@@ -21,6 +31,7 @@ export interface Reminder {
 export type QueuedReminder = Pick<Reminder, 'id' | 'sendAt'>;
 
 export interface Recipient {
+  appointmentId: string;
   patientName: string;
   patientPhone: string;
   startsAt: Date;
@@ -28,12 +39,23 @@ export interface Recipient {
 }
 
 /** A try that has not reported back after 5 s has died with its process. */
+export const IS_AT_PROVIDER = `(tried_at > now() - interval '5 s') IS TRUE`;
+export const IS_SENDING = `(${IS_AT_PROVIDER} OR awaited_until > now()) IS TRUE`;
+export const WAS_TOLD = `(told_before OR state = 'sent' OR unanswered_tries > 0 OR phoned_at IS NOT NULL)`;
+export const MAY_BE_OUT_OF_ORDER = `(state = 'sent' AND moved AND stale_tries > 0)`;
+
 export const REMINDER_COLUMNS = `
-  r.id, state, send_at AS "sendAt", problem,
+  r.id, state, send_at AS "sendAt", problem, phoned_at AS "phonedAt", wanted_now AS "isWantedNow",
   unanswered_tries > 0 AS "mayHaveArrived",
-  (problem IS NULL AND tried_at > now() - interval '5 s') IS TRUE AS "isSending",
+  ${WAS_TOLD} AS "wasTold",
+  ${MAY_BE_OUT_OF_ORDER} AS "mayBeOutOfOrder",
+  ${IS_AT_PROVIDER} AS "isAtProvider",
+  ${IS_SENDING} AS "isSending",
   cancelled_at IS NOT NULL AS "isCancelled",
   starts_at <= now() AS "isOver"`;
+
+const DROP_STALE_TRY =
+  'UPDATE reminders SET stale_tries = stale_tries - 1 WHERE appointment_id = $1 AND stale_tries > 0';
 
 @Injectable()
 export class RemindersRepository {
@@ -41,7 +63,7 @@ export class RemindersRepository {
 
   async get(id: string): Promise<Reminder> {
     const reminder = await this.find(id);
-    if (!reminder) throw new NotFoundException('No reminder has this id.');
+    if (!reminder) throw new NotFoundException('No reminder has this id. Its appointment may have changed.');
     return reminder;
   }
 
@@ -53,40 +75,84 @@ export class RemindersRepository {
     return rows[0];
   }
 
+  /** Gives the new reminder's id. Whatever still holds the old one, a job or a try, now finds no row. */
+  async replace(transaction: Queryable, id: string): Promise<string> {
+    const { rows } = await transaction.query<{ id: string }>(
+      `UPDATE reminders SET
+         told_before = ${WAS_TOLD},
+         stale_tries = stale_tries + CASE WHEN state = 'sent' THEN 0 ELSE unanswered_tries END,
+         id = DEFAULT, state = DEFAULT, unanswered_tries = 0, problem = NULL,
+         send_at = NULL, due_at = NULL, tried_at = NULL, awaited_until = NULL, phoned_at = NULL
+       WHERE id = $1 RETURNING id`,
+      [id],
+    );
+    return rows[0]!.id;
+  }
+
   /** Gives nothing if it is sent or replaced. A time that is still ahead gives way to the new one. */
   async markQueued(transaction: Queryable, id: string, sendAt: Date | null): Promise<QueuedReminder | undefined> {
     const { rows } = await transaction.query<QueuedReminder>(
-      `UPDATE reminders SET state = 'queued', send_at = CASE WHEN send_at <= now() THEN send_at ELSE $2 END
+      `UPDATE reminders SET state = 'queued', due_at = least(due_at, coalesce($2, now())),
+         send_at = CASE WHEN send_at <= now() THEN send_at ELSE $2 END
        WHERE id = $1 AND state <> 'sent' RETURNING id, send_at AS "sendAt"`,
       [id, sendAt],
     );
     return rows[0];
   }
 
+  async markWantedNow(id: string): Promise<void> {
+    await this.database.query('UPDATE reminders SET wanted_now = true WHERE id = $1', [id]);
+  }
+
+  /** So that every desk sees that a request is still trying. It wears off, since the process may die. */
+  async markAwaited(id: string, seconds: number): Promise<void> {
+    await this.database.query(
+      'UPDATE reminders SET wanted_now = true, awaited_until = now() + make_interval(secs => $2) WHERE id = $1',
+      [id, seconds],
+    );
+  }
+
   /** Gives nothing unless the text should still go. The try counts as unanswered until it says otherwise. */
-  async beginTry(id: string): Promise<Recipient | undefined> {
+  async beginTry(id: string, { mayRepeat }: { mayRepeat: boolean }): Promise<Recipient | undefined> {
     const { rows } = await this.database.query<Recipient>(
-      `UPDATE reminders r SET tried_at = now(), problem = NULL, unanswered_tries = unanswered_tries + 1
+      `UPDATE reminders r SET tried_at = now(), unanswered_tries = unanswered_tries + 1
        FROM appointments a
        WHERE r.id = $1 AND a.id = appointment_id AND state <> 'sent' AND cancelled_at IS NULL AND starts_at > now()
-       RETURNING patient_name AS "patientName", patient_phone AS "patientPhone", starts_at AS "startsAt", moved`,
-      [id],
+         AND (unanswered_tries = 0 OR $2)
+       RETURNING a.id AS "appointmentId", patient_name AS "patientName", patient_phone AS "patientPhone",
+         starts_at AS "startsAt", moved`,
+      [id, mayRepeat],
     );
     return rows[0];
   }
 
-  async markSent(id: string): Promise<void> {
-    await this.database.query(`UPDATE reminders SET state = 'sent' WHERE id = $1`, [id]);
+  async markSent(id: string, appointmentId: string): Promise<void> {
+    const { rows } = await this.database.query(`UPDATE reminders SET state = 'sent' WHERE id = $1 RETURNING id`, [id]);
+    if (rows.length > 0) return;
+
+    // It was replaced on its way. If the new text has not left yet, the two are in order.
+    await this.database.query(`${DROP_STALE_TRY} AND state <> 'sent' AND unanswered_tries = 0`, [appointmentId]);
   }
 
-  async markFailed(id: string, problem: SmsProblem): Promise<void> {
-    // A `busy` try never began.
-    const answered = problem === 'no-reply' || problem === 'busy' ? 0 : 1;
-    await this.database.query(
-      `UPDATE reminders SET problem = $2, unanswered_tries = unanswered_tries - $3,
+  async markFailed(id: string, appointmentId: string, problem: SmsProblem): Promise<void> {
+    const wasAnswered = problem !== 'no-reply';
+    const { rows } = await this.database.query(
+      `UPDATE reminders SET problem = $2, tried_at = NULL, unanswered_tries = unanswered_tries - $3,
          state = CASE WHEN state = 'new' AND $2 = 'number-refused' THEN 'refused' ELSE state END
-       WHERE id = $1`,
-      [id, problem, answered],
+       WHERE id = $1 RETURNING id`,
+      [id, problem, Number(wasAnswered)],
     );
+    // It was replaced on its way and then refused, so it cannot arrive late.
+    if (rows.length === 0 && wasAnswered) await this.database.query(DROP_STALE_TRY, [appointmentId]);
+  }
+
+  async markBusy(id: string): Promise<void> {
+    await this.database.query(`UPDATE reminders SET problem = 'busy' WHERE id = $1`, [id]);
+  }
+
+  /** The call also puts right whatever an older text says. */
+  async markPhoned(id: string): Promise<void> {
+    const sql = 'UPDATE reminders SET phoned_at = coalesce(phoned_at, now()), stale_tries = 0 WHERE id = $1';
+    await this.database.query(sql, [id]);
   }
 }

@@ -1,6 +1,8 @@
 import { Injectable } from '@nestjs/common';
+import { ConfigService } from '@nestjs/config';
 import {
   CircuitBreaker,
+  classify,
   type HttpClient,
   HttpStatusError,
   InjectHttpClient,
@@ -10,15 +12,26 @@ import { InvalidRecipientException, SmsUnavailableException } from './sms.except
 
 @Injectable()
 export class SmsClient {
-  constructor(@InjectHttpClient('sms') private readonly http: HttpClient) {}
+  /** Whether the provider drops a repeat that has the same idempotency key. */
+  readonly takesKey: boolean;
 
+  constructor(
+    @InjectHttpClient('sms') private readonly http: HttpClient,
+    config: ConfigService,
+  ) {
+    const takesKey = String(config.getOrThrow('app.sms.takes-key'));
+    if (!/^(true|false)$/.test(takesKey)) throw new Error(`SMS_TAKES_KEY: expected true or false, not "${takesKey}"`);
+    this.takesKey = takesKey === 'true';
+  }
+
+  /** Without the key, no retry repeats a POST that may have arrived. */
   @CircuitBreaker('sms')
   @TimeLimit({ name: 'sms', duration: '3s' })
   async send(to: string, text: string, idempotencyKey: string): Promise<void> {
     try {
       const response = await this.http.fetch('/messages', {
         method: 'POST',
-        headers: { 'Content-Type': 'application/json', 'Idempotency-Key': idempotencyKey },
+        headers: { 'Content-Type': 'application/json', ...(this.takesKey && { 'Idempotency-Key': idempotencyKey }) },
         body: JSON.stringify({ to, text }),
       });
       await response.body?.cancel();
@@ -28,7 +41,8 @@ export class SmsClient {
   }
 }
 
-/** A bad credential, a timeout or a rate limit is no fault of the number. */
+/** A bad credential is no fault of the number. */
 function blamesRecipient(error: unknown): boolean {
-  return error instanceof HttpStatusError && error.status < 500 && ![401, 403, 408, 429].includes(error.status);
+  const { permanent, uncertain } = classify(error);
+  return error instanceof HttpStatusError && permanent && !uncertain && ![401, 403].includes(error.status);
 }
