@@ -70,7 +70,12 @@ function configKeys() {
 async function metrics() {
   const registry = new Registry();
   const dataDir = mkdtempSync(join(tmpdir(), 'resilience-api-'));
-  const config = { warmup: { enabled: true }, loadShedding: { enabled: true }, jobs: { url: 'embedded', dataDir } };
+  const config = {
+    warmup: { enabled: true },
+    loadShedding: { enabled: true },
+    propagation: { enabled: true },
+    jobs: { url: 'embedded', dataDir },
+  };
   class AppModule {}
   Module({ imports: [ResilienceModule.forRoot({ registry, config })] })(AppModule);
   const app = await NestFactory.createApplicationContext(AppModule, { logger: ['error'] });

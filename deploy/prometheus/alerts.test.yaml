@@ -378,6 +378,30 @@ tests:
         eval_time: 11m
         exp_alerts: []
 
+  - name: deadlines that keep being missed fire
+    interval: 1m
+    input_series:
+      - series: resilience_propagation_dropped_total{service="clinic", instance="a", work="request", reason="deadline"}
+        values: 0+120x20
+    alert_rule_test:
+      - alertname: ResilienceDeadlinesMissed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { service: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: work is dropped 2 times a second, as its deadline has passed'
+              runbook_url: docs/runbook.md#resiliencedeadlinesmissed
+
+  - name: callers that hang up stay quiet
+    interval: 1m
+    input_series:
+      - series: resilience_propagation_dropped_total{service="clinic", instance="a", work="attempt", reason="hang-up"}
+        values: 0+120x20
+    alert_rule_test:
+      - alertname: ResilienceDeadlinesMissed
+        eval_time: 15m
+        exp_alerts: []
+
   - name: a store of shared limits that stays down fires
     interval: 1m
     input_series:

@@ -156,6 +156,16 @@ groups:
           summary: '{{ $labels.service }}: {{ $value | humanizePercentage }} of requests are refused for overload'
           runbook_url: docs/runbook.md#resilienceoverloaded
 
+      # Breakers leave these out on purpose, so nothing else tells of them.
+      - alert: ResilienceDeadlinesMissed
+        expr: sum by (service) (rate(resilience_propagation_dropped_total{reason="deadline"}[2m])) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: work is dropped {{ $value | humanize }} times a second, as its deadline has passed'
+          runbook_url: docs/runbook.md#resiliencedeadlinesmissed
+
       # No call fails for it, hence only a warning.
       - alert: ResilienceSharedLimitsStoreDown
         expr: min by (service) (resilience_shared_limits_store_up) == 0

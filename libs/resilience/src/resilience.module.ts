@@ -23,6 +23,8 @@ import { loadSheddingFeature } from './load-shedding/load-shedding.feature.js';
 import { metricsFeature } from './metrics/metrics.feature.js';
 import { managementFeature } from './management/management.feature.js';
 import { decoratorsFeature } from './decorators/decorators.feature.js';
+import type { Propagation } from './propagation/propagation.js';
+import { PROPAGATION, propagationFeature } from './propagation/propagation.feature.js';
 import { reloadFeature } from './reload/reload.feature.js';
 import { sharedLimitsFeature } from './shared-limits/shared-limits.feature.js';
 import { tracingFeature } from './tracing/tracing.feature.js';
@@ -68,6 +70,7 @@ export class ResilienceModule {
       const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
       const routes = [...appRoutes(this.modules(), this.moduleRef.get(ApplicationConfig))];
       this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
+      this.moduleRef.get<Propagation | undefined>(PROPAGATION)?.attachToHttp();
       this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
     });
   }
@@ -127,6 +130,7 @@ function assemble(options: ResilienceModuleAsyncOptions): DynamicModule {
     httpFeature(),
     jobsFeature(),
     transportsFeature(),
+    propagationFeature(),
   ];
   return {
     module: ResilienceModule,

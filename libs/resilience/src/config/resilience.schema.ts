@@ -130,6 +130,9 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   tracing: section('OpenTelemetry. It needs the package @opentelemetry/api.', {
     enabled: setting(flag, 'Makes each guarded call a span, and gives log lines fields.', { default: false }),
   }),
+  propagation: section('Deadlines, hang-ups and "do not retry", from one service to the next.', {
+    enabled: setting(flag, 'Stops work for a caller that has left, and passes its deadline on.', { default: false }),
+  }),
   reload: section('Reconfiguring the policies while the app runs.', {
     enabled: setting(flag, 'Watches the config files, and applies a change within 2 s.', { default: false }),
   }),

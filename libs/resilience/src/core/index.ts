@@ -6,6 +6,7 @@ export type { KeyOptions } from './engine/keys.js';
 export type { Classification, Classifier } from './failure/classifier.js';
 export { classify } from './failure/classify.js';
 export { PermanentError } from './failure/permanent.error.js';
+export { timeLeft } from './outgoing.js';
 export * from './policies/circuit-breaker/index.js';
 export * from './policies/concurrency-limit/index.js';
 export * from './policies/fallback/index.js';

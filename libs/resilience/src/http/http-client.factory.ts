@@ -22,7 +22,7 @@ export class HttpClientFactory {
   }
 
   async create(name: string): Promise<HttpClient> {
-    const { http } = this.config.settings;
+    const { http, propagation } = this.config.settings;
     const instanceName = this.instanceNames.use(name);
     const instance = instanceName === undefined ? undefined : http.instances[instanceName];
     const { enabled, baseUrl, connectTimeout, readTimeout, useEnvProxy } = { ...http, ...instance };
@@ -39,7 +39,16 @@ export class HttpClientFactory {
     if (enabled) await Promise.all([checkUndici(), connections.route()]);
 
     const route = (): Promise<Route> => connections.route();
-    return new HttpClient({ name, enabled, baseUrl, readTimeout, hasBuiltInReadTimeout, idempotent, route });
+    return new HttpClient({
+      name,
+      enabled,
+      baseUrl,
+      readTimeout,
+      hasBuiltInReadTimeout,
+      idempotent,
+      propagates: propagation.enabled,
+      route,
+    });
   }
 
   onModuleInit(): void {

@@ -1,11 +1,11 @@
-import { createHash } from 'node:crypto';
-import { Effect } from '../core/engine/effects.js';
+import type { Effect } from '../core/engine/effects.js';
 import { causeOf } from '../core/failure/causes.js';
 import { markUncertain } from '../core/failure/uncertain-errors.js';
 import { inheritedSignal, outermostCall, sendAsEffect, timeLimitedAttempt } from '../core/outgoing.js';
 import type { Route } from './connections.js';
 import { Exchange } from './exchange.js';
 import { HttpStatusError, readExcerpt } from './http-status.error.js';
+import { believeRefusal, effectOf, passOnTimeout } from './outgoing-request.js';
 import { notSent, requestHeaders, requestOptions, requestUrl } from './request.js';
 import { isStream, StreamedBody } from './streamed-body.js';
 
@@ -24,6 +24,8 @@ interface Settings {
   /** Nobody has set `read-timeout`, so it yields to a time limit. */
   readonly hasBuiltInReadTimeout: boolean;
   readonly idempotent: boolean;
+  /** `resilience.propagation` is on. */
+  readonly propagates: boolean;
   route(): Promise<Route>;
 }
 
@@ -71,6 +73,7 @@ export class HttpClient {
     // Before fetch, which may begin to read a streamed body even so.
     for (const signal of signals) signal.throwIfAborted();
 
+    if (this.#settings.propagates) passOnTimeout(options.headers);
     const yieldsTo = hasBuiltInReadTimeout ? timeLimitedAttempt() : undefined;
     const effect = this.#effectOf(url, options);
     const send = async (): Promise<Response> => {
@@ -80,17 +83,11 @@ export class HttpClient {
     return effect ? sendAsEffect(effect, signals, send) : send();
   }
 
-  #effectOf(url: URL, { method: given = 'GET', idempotent, headers, body }: CheckedInit): Effect | undefined {
-    const method = given.toUpperCase();
-    const name = `a ${method} by HTTP client "${this.#settings.name}"`;
-    if (idempotent === false) return new Effect(name, 'marked');
-
-    const isExempt = idempotent === true || this.#settings.idempotent;
-    if (isExempt || (method !== 'POST' && method !== 'PATCH')) return undefined;
-
+  #effectOf(url: URL, { method = 'GET', idempotent, headers, body }: CheckedInit): Effect | undefined {
+    const sender = `HTTP client "${this.#settings.name}"`;
     const key = headers.get('idempotency-key');
-    const keyed = key ? { key, target: `${method} ${url.href}`, body: digestOf(body) } : undefined;
-    return new Effect(name, 'request', keyed);
+    idempotent ??= this.#settings.idempotent || undefined;
+    return effectOf({ sender, method, url: url.href, key, body, idempotent });
   }
 
   async #exchange(exchange: Exchange, url: URL, options: CheckedInit, isEffect: boolean): Promise<Response> {
@@ -99,6 +96,7 @@ export class HttpClient {
       if (response.status < 400) return response;
       throw await this.#statusError(response, options);
     } catch (error) {
+      if (this.#settings.propagates) believeRefusal(error);
       // Neither an abort's reason nor what the next host says can speak for a request that has left.
       const mayHaveArrived = exchange.wasAbortedByCaller ? isEffect : exchange.wasRedirected;
       if (mayHaveArrived) for (const link of [error, causeOf(error)]) markUncertain(link);
@@ -114,10 +112,4 @@ export class HttpClient {
     const hadIdempotencyKey = Boolean(request.headers.get('idempotency-key'));
     return new HttpStatusError(status, { client: this.#settings.name, headers, body, hadIdempotencyKey });
   }
-}
-
-function digestOf(body: RequestInit['body']): string | undefined {
-  const content = body instanceof URLSearchParams ? String(body) : body;
-  const isReadable = typeof content === 'string' || ArrayBuffer.isView(content);
-  return isReadable ? createHash('sha256').update(content).digest('base64') : undefined;
 }

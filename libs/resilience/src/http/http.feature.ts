@@ -1,9 +1,14 @@
-import { HttpClientFactory } from './http-client.factory.js';
-import { HttpClientsModule } from './inject-http-client.decorator.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import { type Feature, provideClass } from '../nest/feature.js';
+import { AppProviders } from '../nest/internals/app-providers.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { HttpClientFactory } from './http-client.factory.js';
+import { HttpServices } from './http-services.js';
+import { HttpClientsModule } from './inject-http-client.decorator.js';
 
 export function httpFeature(): Feature {
-  const providers = [provideClass(HttpClientFactory, RESILIENCE_CONFIG, RESILIENCE_OPTIONS)];
+  const providers = [
+    provideClass(HttpClientFactory, RESILIENCE_CONFIG, RESILIENCE_OPTIONS),
+    provideClass(HttpServices, RESILIENCE_CONFIG, AppProviders),
+  ];
   return { imports: [HttpClientsModule], providers, exports: [HttpClientFactory] };
 }

@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { IncomingMessage, RequestListener, Server, ServerResponse } from 'node:http';
+import { HANDLED_HEADER } from '../core/failure/clients/http.js';
 import type { Admission } from './admission.js';
 import type { RequestPaths } from './request-paths.js';
 import type { Priority } from './wait-queue.js';
@@ -19,6 +20,7 @@ export class HttpGate {
     private readonly admission: Admission,
     private readonly paths: RequestPaths,
     private readonly shutdownBegun: AbortSignal,
+    private readonly propagates: boolean,
   ) {
     this.listeners = server.rawListeners('request') as RequestListener[];
   }
@@ -61,6 +63,7 @@ export class HttpGate {
   /** Until a shutdown the connection stays open, since a new one would cost more than the refusal. */
   private refuse({ httpVersionMajor }: IncomingMessage, response: ServerResponse): void {
     const closes = this.shutdownBegun.aborted && httpVersionMajor === 1;
+    if (this.propagates) response.setHeader(HANDLED_HEADER, 'no');
     response.writeHead(503, closes ? { ...HEADERS, Connection: 'close' } : HEADERS);
     response.end(BODY);
   }

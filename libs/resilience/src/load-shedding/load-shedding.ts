@@ -42,7 +42,8 @@ export class LoadShedding {
     // A worker may share its config with the web app.
     if (!server) return;
 
-    new HttpGate(server as Server, this.admission, this.paths(), this.shutdown.begun).install();
+    const propagates = this.config.settings.propagation.enabled;
+    new HttpGate(server as Server, this.admission, this.paths(), this.shutdown.begun, propagates).install();
     this.shutdown.onDrain((graceOver) => this.drain(graceOver));
   }
 

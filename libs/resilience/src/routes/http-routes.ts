@@ -14,7 +14,7 @@ export class HttpRoutes implements NestInterceptor {
   private adapter: AbstractHttpAdapter | undefined;
 
   constructor(
-    config: LoadedConfig,
+    private readonly config: LoadedConfig,
     private readonly app: ApplicationConfig,
     private readonly protectedRoutes: ProtectedRoutes,
     private readonly running: RunningRequests,
@@ -26,7 +26,7 @@ export class HttpRoutes implements NestInterceptor {
   attach(adapter: AbstractHttpAdapter, routes: AppRoute[]): void {
     this.adapter = adapter;
     this.protectedRoutes.attach(routes);
-    this.running.mount(adapter);
+    this.running.mount(adapter, this.config.settings.propagation.enabled);
     addOutermostInterceptor(this.app, this);
     if (this.mapErrors) addForemostFilter(this.app, new PolicyErrorFilter(adapter, this.app));
   }

@@ -11,7 +11,7 @@ const CLIENT_GONE = new HttpException('The client closed the request.', 499);
 /** Retries a GET or HEAD route that `resilience.routes` gives a `retry`, each attempt under its limit. */
 export class RetryInterceptor implements NestInterceptor {
   /** @internal */
-  constructor(private readonly pipeline: Pipeline) {}
+  constructor(/** @internal */ readonly pipeline: Pipeline) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     return guardRequest(this.pipeline, context, next);
@@ -21,7 +21,7 @@ export class RetryInterceptor implements NestInterceptor {
 /** Limits a route that `resilience.routes` gives only a `concurrency-limit`. */
 export class ConcurrencyLimitInterceptor implements NestInterceptor {
   /** @internal */
-  constructor(private readonly pipeline: Pipeline) {}
+  constructor(/** @internal */ readonly pipeline: Pipeline) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     // An event stream never settles by itself: it ends when its client goes.

@@ -1,6 +1,7 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import { Logger } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
+import { HANDLED_HEADER } from '../core/failure/clients/http.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
 import type { OpenRoutes } from '../management/open-routes.js';
 import { raw } from './http-errors.js';
@@ -24,10 +25,11 @@ export class RunningRequests {
   }
 
   /** Must come before Nest mounts the routes. */
-  mount(adapter: AbstractHttpAdapter): void {
+  mount(adapter: AbstractHttpAdapter, propagates: boolean): void {
     const middleware = (request: IncomingMessage, response: ServerResponse, next: () => void): void => {
-      if (this.admit(raw(response)) || this.openRoutes.endpointFor(request)) next();
-      else adapter.reply(response, REFUSAL, REFUSAL.statusCode);
+      if (this.admit(raw(response)) || this.openRoutes.endpointFor(request)) return next();
+      if (propagates) raw(response).setHeader(HANDLED_HEADER, 'no');
+      adapter.reply(response, REFUSAL, REFUSAL.statusCode);
     };
     if (adapter.getType() === 'fastify') adapter.getInstance().addHook('onRequest', middleware);
     else adapter.use(middleware);

@@ -2,6 +2,8 @@ import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/com
 import { catchError, NEVER, type Observable, throwError } from 'rxjs';
 import { callNeverMade } from '../core/engine/policy.error.js';
 import { classify } from '../core/index.js';
+import { unlessItThrows } from '../core/failure/causes.js';
+import { MAY_HAVE_HAPPENED_TRAILER } from '../core/failure/clients/grpc.js';
 import type { PolicyReply } from '../core/failure/clients/remote-policies.js';
 import { policyReplyTo, SHUTTING_DOWN } from './policy-reply.js';
 
@@ -44,7 +46,7 @@ export class ReplyInterceptor implements NestInterceptor {
 
 function translate(error: unknown, context: ExecutionContext, transport: Transport): unknown {
   const reply = policyReplyTo(error);
-  if (!reply) return error;
+  if (!reply) return withoutPassedOnRefusal(error);
 
   const hadNoEffect = transport.isSoleRecipient(context) && handlerNeverRan(error, context);
   const exception = transport.exceptionFor({ ...reply, mayHaveHappened: !hadNoEffect }, context);
@@ -55,4 +57,11 @@ function translate(error: unknown, context: ExecutionContext, transport: Transpo
 function handlerNeverRan(error: unknown, context: ExecutionContext): boolean {
   const handlerName = `${context.getClass().name}.${context.getHandler().name}`;
   return callNeverMade(error) === handlerName && !classify(error).mayHaveHappened;
+}
+
+/** A handler that passes on its own gRPC client's trailers has run, whatever they say. */
+function withoutPassedOnRefusal(error: unknown): unknown {
+  type GrpcException = { getError(): { metadata: { remove(key: string): void } } };
+  unlessItThrows(() => (error as GrpcException).getError().metadata.remove(MAY_HAVE_HAPPENED_TRAILER));
+  return error;
 }

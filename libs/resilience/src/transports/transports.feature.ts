@@ -7,7 +7,7 @@ import { findMessageHandlers } from '../nest/internals/message-handlers.js';
 import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import type { AppTransports } from './app-transports.js';
 
-const TRANSPORTS = Symbol('Transports');
+export const TRANSPORTS = Symbol('Transports');
 
 /** Microservices, WebSockets and GraphQL, in an app that has any. */
 export function transportsFeature(): Feature {

@@ -1,9 +1,10 @@
 import type { AsyncResource } from 'node:async_hooks';
 import { markUncertain } from '../failure/uncertain-errors.js';
 import type { Call, Owner, Run } from './call.js';
+import { callerOf } from './caller.js';
 import { Context, type Work } from './context.js';
 import type { Effect } from './effects.js';
-import type { Outcome, Permit } from './permit.js';
+import type { Outcome, Permit, Result } from './permit.js';
 import { markCallNeverMade, type PolicyError, unmarkCallNeverMade } from './policy.error.js';
 import { watchRedirects } from './redirects.js';
 import { beginEffect, captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
@@ -19,7 +20,8 @@ export interface Guard {
 /** What a guard can do with an attempt. Once the attempt has its result, none of this has any effect. */
 export interface GuardedAttempt {
   readonly call: Call;
-  hasTimeLimit: boolean;
+  /** When its time limit ends, on the call's clock. */
+  expiresAt: number | undefined;
   /** Has the permit told how the attempt ends. */
   hold(permit: Permit): void;
   /** Keeps the attempt from going on. The two words are for its trace. */
@@ -35,7 +37,7 @@ export interface GuardedAttempt {
 export class Attempt implements Run, GuardedAttempt {
   /** Undefined until the work begins. */
   scope: Scope | undefined = undefined;
-  hasTimeLimit = false;
+  expiresAt: number | undefined = undefined;
   private guardsEntered = 0;
   private isPaused = false;
   private newestPermit: Permit | undefined = undefined;
@@ -66,9 +68,12 @@ export class Attempt implements Run, GuardedAttempt {
     this.isPaused = true;
     this.callerContext = captureContext();
     this.call.trace?.note('wait', { policy, for: waitsFor });
+    this.dropWithCaller();
   }
 
   resume(): void {
+    // Under overload, the timer of a deadline may be late.
+    callerOf(this.call.origin)?.checkDeparture();
     this.isPaused = false;
     this.call.forgetTime();
     this.asCaller(() => this.start());
@@ -90,6 +95,16 @@ export class Attempt implements Run, GuardedAttempt {
   }
 
   windDown(): void {}
+
+  /** A request that waits for its handler's own limit leaves the queue when its caller leaves. */
+  private dropWithCaller(): void {
+    const { call } = this;
+    const caller = callerOf(call.origin);
+    if (!caller || call.hasBegunWork || !caller.incoming.guardsHandler(call.site.name)) return;
+    caller.onDeparture((departure) => {
+      if (this.owner && !call.hasBegunWork) this.abort(caller.refuse(departure));
+    });
+  }
 
   private afterGuards(): void {
     const { effect } = this.call;
@@ -117,7 +132,7 @@ export class Attempt implements Run, GuardedAttempt {
     const { call } = this;
     call.hasBegunWork = true;
     this.scope = new Scope(this.number, call, this.newestPermit, call.origin, call.site.clock);
-    this.scope.hasTimeLimit = this.hasTimeLimit;
+    this.scope.expiresAt = this.expiresAt;
     this.callerContext = captureContext();
     const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, this.work!);
     working.then(
@@ -155,7 +170,10 @@ export class Attempt implements Run, GuardedAttempt {
     if (outcome !== 'succeeded' && this.call.holdsEffect) markUncertain(value);
 
     const result = { outcome, value, scope };
-    for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.answered(result, isAbandoned);
+    // A caller with a short deadline must not open a breaker, or lower a limit, for everyone.
+    const isCallersDoing = outcome === 'failed' && callerOf(this.call.origin)?.isToBlameFor(value);
+    const forPermits: Result = isCallersDoing ? { outcome: 'aborted', value } : result;
+    for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.answered(forPermits, isAbandoned);
     owner!.conclude(result);
     scope?.close();
   }

@@ -43,7 +43,8 @@ export interface EnclosingCall {
 export class Scope {
   /** What the work was given, until it ends. */
   context: Context | undefined;
-  hasTimeLimit = false;
+  /** When its time limit ends, on its clock. */
+  expiresAt: number | undefined = undefined;
   /** A call that the work made was aborted or refused because the attempt is over. */
   hasStoppedCall = false;
   private nested: Set<Abortable> | undefined = undefined;
@@ -66,6 +67,10 @@ export class Scope {
   /** The work runs, and its caller waits for it. */
   get isAwaited(): boolean {
     return this.context !== undefined && this.interruption === undefined;
+  }
+
+  get timeLeft(): number {
+    return this.expiresAt === undefined ? Infinity : this.expiresAt - this.clock.now();
   }
 
   /** Another attempt is doing this one's work, so an effect from here would happen twice. */

@@ -1,7 +1,9 @@
 import { causes, propertyOf } from './causes.js';
 import { askClassifiers, type Classifiers } from './classifier.js';
-import { grpcRetryAfterOf } from './clients/grpc.js';
-import { responseHeader } from './clients/http.js';
+import { grpcPushbackOf } from './clients/grpc.js';
+import { responseHeader, SHOULD_RETRY_HEADER } from './clients/http.js';
+
+const NO_RETRY_HEADERS = [SHOULD_RETRY_HEADER, 'stripe-should-retry'];
 
 /** The first wait that the error or a cause asks for, in milliseconds. A `Response` is read the same way. */
 export function retryAfterOf(error: unknown, classifiers: Classifiers = []): number | undefined {
@@ -13,10 +15,19 @@ export function retryAfterOf(error: unknown, classifiers: Classifiers = []): num
   return undefined;
 }
 
+/** Whether the other side has said that a retry is of no use, as when its own has given up. */
+export function asksForNoRetry(error: unknown): boolean {
+  return causes(error).some(
+    (link) =>
+      grpcPushbackOf(link) === 'never' || NO_RETRY_HEADERS.some((name) => responseHeader(link, name) === 'false'),
+  );
+}
+
 function waitAskedBy(error: unknown): number | undefined {
+  const pushback = grpcPushbackOf(error);
+  if (typeof pushback === 'number') return pushback;
   const graphqlExtensions = propertyOf(error, 'extensions');
-  const header = responseHeader(error, 'retry-after');
-  return statedWait(error) ?? statedWait(graphqlExtensions) ?? grpcRetryAfterOf(error) ?? parseHeader(header);
+  return statedWait(error) ?? statedWait(graphqlExtensions) ?? parseHeader(responseHeader(error, 'retry-after'));
 }
 
 function statedWait(holder: unknown): number | undefined {

@@ -33,6 +33,12 @@ export class AppProviders {
     return hosts.map(({ instance }) => instance);
   }
 
+  /** The axios instance of each `HttpService` of `@nestjs/axios`, found by name too. */
+  axiosInstances(): Set<unknown> {
+    const services = this.wrappers().filter(({ name }) => name === 'HttpService');
+    return new Set(services.flatMap(({ instance }) => instance?.axiosRef ?? []));
+  }
+
   private wrappers(): InstanceWrapper[] {
     return [...this.modules.values()].flatMap(({ providers, controllers, injectables, middlewares }) =>
       [providers, controllers, injectables, middlewares].flatMap((group) => [...group.values()]),

@@ -1,8 +1,8 @@
 // `APP_INTERCEPTOR` and `APP_FILTER` would also wrap the app's message handlers, and an intercepted event handler never
 // runs on a transport that does not subscribe to its result. So ours go into the lists that `app.useGlobalInterceptors`
 // and `app.useGlobalFilters` fill, once the message handlers are bound and before the routes are.
-import { Catch, type ExceptionFilter, type NestInterceptor } from '@nestjs/common';
-import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
+import { Catch, type ExceptionFilter, type ExecutionContext, type NestInterceptor } from '@nestjs/common';
+import { EXCEPTION_FILTERS_METADATA, FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
 import type { ApplicationConfig } from '@nestjs/core';
 import { assertNest } from './assert-nest.js';
 
@@ -25,13 +25,20 @@ export function addForemostFilter(app: ApplicationConfig, filter: ExceptionFilte
 /** The global filter that Nest would give the exception to, were `ours` not there. */
 export function otherFilterFor(
   app: ApplicationConfig,
-  ours: ExceptionFilter,
+  ours: ExceptionFilter | undefined,
   exception: unknown,
 ): ExceptionFilter | undefined {
   return app.getGlobalFilters().findLast((filter) => {
     const types = typesCaughtBy(filter);
     return filter !== ours && (types.length === 0 || types.some((type) => exception instanceof type));
   });
+}
+
+/** Whether the handler or its class has a filter, or a global one catches this exception. */
+export function mayBeFiltered(app: ApplicationConfig, context: ExecutionContext, exception: unknown): boolean {
+  const holders = [context.getHandler(), context.getClass()];
+  const hasOwnFilter = holders.some((holder) => Reflect.hasMetadata(EXCEPTION_FILTERS_METADATA, holder));
+  return hasOwnFilter || otherFilterFor(app, undefined, exception) !== undefined;
 }
 
 function typesCaughtBy(filter: object): Function[] {

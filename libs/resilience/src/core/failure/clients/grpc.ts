@@ -1,7 +1,8 @@
-import { propertyOf, unlessItThrows } from '../causes.js';
+import { matches, propertyOf, unlessItThrows } from '../causes.js';
 import { type Failure, failureTable, inDoubt, maybeDone } from '../failure.js';
 
 export const GrpcStatus = {
+  CANCELLED: 1,
   INVALID_ARGUMENT: 3,
   DEADLINE_EXCEEDED: 4,
   NOT_FOUND: 5,
@@ -54,10 +55,11 @@ export function recognizeGrpcError(error: unknown): Failure | undefined {
   return { kind, mayHaveHappened: trailers[MAY_HAVE_HAPPENED_TRAILER] !== 'false' };
 }
 
-/** The wait that the server asked for, in milliseconds. */
-export function grpcRetryAfterOf(error: unknown): number | undefined {
+/** The wait that the server asked for, in milliseconds. One that is negative or unreadable means "do not retry". */
+export function grpcPushbackOf(error: unknown): number | 'never' | undefined {
   const wait = readStatus(error)?.trailers[RETRY_AFTER_TRAILER];
-  return typeof wait === 'string' && /^\d+$/.test(wait) ? Number(wait) : undefined;
+  if (wait === undefined) return undefined;
+  return matches(/^\d+$/, wait) ? Number(wait) : 'never';
 }
 
 export function isRefusedGrpcCredential(error: unknown): boolean {

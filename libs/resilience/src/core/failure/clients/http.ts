@@ -3,6 +3,11 @@ import { type Failure, maybeDone, noEffect } from '../failure.js';
 import { recognizeNetworkError } from './network.js';
 import { recognizePolicyError } from './remote-policies.js';
 
+/** Our own headers between services. Services on different releases read each other's. */
+export const TIMEOUT_HEADER = 'x-request-timeout-ms';
+export const SHOULD_RETRY_HEADER = 'x-should-retry';
+export const HANDLED_HEADER = 'x-request-handled';
+
 /** The HTTP error status that this one error carries, if any. */
 export function statusOf(error: unknown): number | undefined {
   const response = propertyOf(error, 'response');
@@ -26,6 +31,8 @@ export function recognizeHttpStatus(error: unknown): Failure | undefined {
   const status = statusOf(error);
   if (status === undefined) return undefined;
   if (status === 429) return noEffect('throttled');
+  // Our clients say so of a refusal by a service that they believe.
+  if (status >= 500 && propertyOf(error, 'unhandled') === true) return noEffect('server');
   if (status === 408) return maybeDone('timeout');
   if (status === 409 && isKeyInUse(error)) return maybeDone('in-progress');
   if (status === 501) return maybeDone('other');

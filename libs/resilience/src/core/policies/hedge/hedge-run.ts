@@ -1,4 +1,5 @@
 import type { Call, Owner, Run, RunResult } from '../../engine/call.js';
+import { callerOf } from '../../engine/caller.js';
 import type { Effect } from '../../engine/effects.js';
 import { captureContext, runAsCaller, type Scope } from '../../engine/scope.js';
 import { type Inner, leavesDoubt } from '../../engine/strategy.js';
@@ -91,6 +92,7 @@ export class HedgeRun implements Run {
 
     const nested = policy.ignoresEffects ? undefined : call.effects?.unrepeatable;
     if (nested) return policy.reportStop(call.site, nested);
+    if (callerOf(call.origin)?.drops('hedge')) return;
     if (!policy.trySpend()) {
       policy.counts.denied++;
       return;

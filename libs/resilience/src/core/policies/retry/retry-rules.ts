@@ -1,9 +1,10 @@
 import { askPredicate, callSafely } from '../../call-safely.js';
 import type { RunResult } from '../../engine/call.js';
+import { callerOf } from '../../engine/caller.js';
 import { awaitedScopes, type Scope } from '../../engine/scope.js';
 import { causes } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
-import { retryAfterOf } from '../../failure/retry-after.js';
+import { asksForNoRetry, retryAfterOf } from '../../failure/retry-after.js';
 import { backoff, spreadAbove } from './backoff.js';
 import { RetryBudget } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
@@ -42,7 +43,7 @@ export class RetryRules {
     if (outcome === 'succeeded') return true;
 
     if (!this.retryableErrors.has(value, classifiers)) return false;
-    if (!retryExhausted && innerRetryGaveUp(scope, value)) return false;
+    if (!retryExhausted && (innerRetryGaveUp(scope, value) || asksForNoRetry(value))) return false;
     return !when || askPredicate(when, value);
   }
 
@@ -86,6 +87,8 @@ const byScope = new WeakMap<Scope, ExhaustedErrors>();
 
 /** Tells the attempts around a call that its retry gave up on this error. */
 export function markExhausted(origin: Scope | undefined, error: unknown): void {
+  const caller = callerOf(origin);
+  if (caller) caller.retryGaveUp = true;
   for (const scope of awaitedScopes(origin)) {
     const errors = byScope.get(scope) ?? new ExhaustedErrors();
     errors.add(error);

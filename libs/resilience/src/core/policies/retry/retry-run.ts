@@ -1,4 +1,5 @@
 import type { Call, Owner, RunResult } from '../../engine/call.js';
+import { callerOf } from '../../engine/caller.js';
 import { Effect, Effects } from '../../engine/effects.js';
 import { expectEffect, type Scope } from '../../engine/scope.js';
 import { Sleep, type Waking } from '../../engine/sleep.js';
@@ -7,6 +8,7 @@ import { causeOf } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
 import { failureOf } from '../../failure/classify.js';
 import { describeError } from '../../failure/describe-error.js';
+import { asksForNoRetry } from '../../failure/retry-after.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import { NestedEffectEvent, type RepeatingPolicy, SentKeys } from '../repeats.js';
 import { releaseBody } from './release.js';
@@ -93,7 +95,7 @@ export class RetryRun extends SequentialRun {
     if (waitMs !== undefined) return this.retry(result, waitMs);
 
     counts[mayRetry ? 'exhausted' : 'not_retried']++;
-    if (mayRetry && this.attempt > 1) markExhausted(this.call.origin, result.value);
+    if ((mayRetry && this.attempt > 1) || asksForNoRetry(result.value)) markExhausted(this.call.origin, result.value);
     if (result.outcome !== 'aborted') this.reportFailure(result, undefined);
     this.giveUp(result);
   }
@@ -126,15 +128,15 @@ export class RetryRun extends SequentialRun {
     effect.end(inside?.state === 'done' ? 'done' : 'uncertain');
   }
 
-  /** Undefined when the attempts, the time or the budget have run out, or the app is shutting down. */
+  /** Undefined when the attempts, the time or the budget have run out, the caller has left, or the app is shutting down. */
   private nextWait({ value }: RunResult): number | undefined {
     const { policy, rules } = this.layer;
     if (this.call.site.tracker?.isWindingDown) return undefined;
 
     const now = this.call.now(policy.clock);
     const wait = rules.waitAfter(this.attempt, value, now - this.startedAt, this.classifiers);
-    if (wait === undefined || rules.budget?.trySpend(now) === false) return undefined;
-    return wait;
+    if (wait === undefined || callerOf(this.call.origin)?.drops('retry', wait)) return undefined;
+    return rules.budget?.trySpend(now) === false ? undefined : wait;
   }
 
   private retry(failed: RunResult, waitMs: number): void {
@@ -153,11 +155,17 @@ export class RetryRun extends SequentialRun {
       delayMs: waitMs,
       error: describeError(failed.value),
     });
-    this.begin(new Sleep(this.call, policy.clock, waitMs, (waking) => this.wake(waking, failed)));
+    const sleep = new Sleep(this.call, policy.clock, waitMs, (waking) => {
+      stopWatchingCaller?.();
+      this.wake(waking, failed);
+    });
+    const stopWatchingCaller = callerOf(this.call.origin)?.onDeparture(() => sleep.windDown());
+    this.begin(sleep);
   }
 
   private wake(waking: Waking, failed: RunResult): void {
-    if (waking === 'wound down') return this.giveUp(failed);
+    const isDropped = waking !== 'aborted' && callerOf(this.call.origin)?.drops('retry');
+    if (isDropped || waking === 'wound down') return this.giveUp(failed);
 
     releaseBody(failed.value);
     if (waking === 'on time') this.tryAgain();

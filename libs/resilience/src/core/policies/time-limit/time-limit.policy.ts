@@ -55,7 +55,9 @@ export class TimeLimitPolicy extends Policy {
 
   /** @internal */
   enter(attempt: GuardedAttempt): void {
-    attempt.hasTimeLimit = this.settings.duration < NO_LIMIT;
+    const { call } = attempt;
+    const { duration } = this.settings;
+    if (duration < NO_LIMIT) attempt.expiresAt = call.now(call.site.clock) + duration;
     this.running.add(attempt);
   }
 

@@ -1,0 +1,81 @@
+// What HTTP and gRPC share.
+import type { CallHandler, ExecutionContext } from '@nestjs/common';
+import { Observable } from 'rxjs';
+import type { Caller, Departure, Dropped } from '../core/engine/caller.js';
+import { asksForNoRetry } from '../core/failure/retry-after.js';
+import type { Metrics } from '../metrics/metrics.js';
+
+/** A longer timeout is taken for a mistake. */
+export const LONGEST_TIMEOUT_MS = 86_400_000;
+/** How long a handler that nobody listens to any more is taken to go on. */
+const UNOBSERVED_HANDLER_MS = 300_000;
+
+/** Runs the handler under `caller`, unless its deadline has passed. `answerTo` gives the error to send. */
+export function handleFor(
+  caller: Caller,
+  handler: CallHandler,
+  answerTo: (error: unknown) => unknown,
+): Observable<unknown> {
+  return new Observable((subscriber) => {
+    let hasEnded = false;
+    function end(): void {
+      hasEnded = true;
+      caller.end();
+    }
+    function fail(error: unknown): void {
+      end();
+      subscriber.error(answerTo(error));
+    }
+    function complete(): void {
+      end();
+      subscriber.complete();
+    }
+
+    if (caller.timeLeft <= 0) return fail(caller.refuse('deadline'));
+    const observer = { next: (value: unknown) => subscriber.next(value), error: fail, complete };
+    const running = caller.run(() => handler.handle().subscribe(observer));
+
+    // Nest stops listening when a gRPC call is cancelled or an event stream closes, but a promise runs on.
+    return () => {
+      running.unsubscribe();
+      if (hasEnded) return;
+      caller.hangUp();
+      setTimeout(end, UNOBSERVED_HANDLER_MS).unref();
+    };
+  });
+}
+
+/** Whether another try of the request would multiply retries, or repeat an effect. */
+export function mustNotBeRetried(caller: Caller, error: unknown): boolean {
+  return caller.retryGaveUp || caller.isCommitted || asksForNoRetry(error);
+}
+
+/** The name of the pipeline that the handler's own decorators make. */
+export function handlerName(context: ExecutionContext): string {
+  return `${context.getClass().name}.${context.getHandler().name}`;
+}
+
+export class DropCounts {
+  private readonly counts: Record<Dropped, Record<Departure, number>> = {
+    request: { deadline: 0, 'hang-up': 0 },
+    attempt: { deadline: 0, 'hang-up': 0 },
+    retry: { deadline: 0, 'hang-up': 0 },
+    hedge: { deadline: 0, 'hang-up': 0 },
+  };
+
+  constructor(metrics: Metrics) {
+    metrics.counter(
+      'resilience_propagation_dropped_total',
+      'Work that was not done, because the deadline of its request had passed or its caller had hung up.',
+      ['work', 'reason'],
+      () =>
+        Object.entries(this.counts).flatMap(([work, reasons]) =>
+          Object.entries(reasons).map(([reason, count]) => [{ work, reason }, count]),
+        ),
+    );
+  }
+
+  readonly count = (work: Dropped, reason: Departure): void => {
+    this.counts[work][reason]++;
+  };
+}
