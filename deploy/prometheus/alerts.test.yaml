@@ -194,6 +194,33 @@ tests:
         eval_time: 20m
         exp_alerts: []
 
+  - name: a circuit that is forced closed fires after an hour, and a free or an open one does not
+    interval: 1m
+    input_series:
+      - series: resilience_circuit_breaker_forced{service="clinic", instance="a", name="sms"}
+        values: 1x70
+      - series: resilience_circuit_breaker_state{service="clinic", instance="a", name="sms"}
+        values: 0x70
+      - series: resilience_circuit_breaker_forced{service="clinic", instance="a", name="free"}
+        values: 0x70
+      - series: resilience_circuit_breaker_state{service="clinic", instance="a", name="free"}
+        values: 0x70
+      - series: resilience_circuit_breaker_forced{service="clinic", instance="a", name="open"}
+        values: 1x70
+      - series: resilience_circuit_breaker_state{service="clinic", instance="a", name="open"}
+        values: 1x70
+    alert_rule_test:
+      - alertname: ResilienceCircuitForcedClosed
+        eval_time: 59m
+        exp_alerts: []
+      - alertname: ResilienceCircuitForcedClosed
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: { severity: warning, service: clinic, name: sms }
+            exp_annotations:
+              summary: 'clinic: circuit breaker sms is still forced closed'
+              runbook_url: docs/runbook.md#resiliencecircuitforcedclosed
+
   - name: a tenth of calls running out of retries fires
     interval: 1m
     input_series:

@@ -75,6 +75,17 @@ groups:
           summary: '{{ $labels.service }}: circuit breaker {{ $labels.name }} stays open'
           runbook_url: docs/runbook.md#resiliencecircuitopen
 
+      # One that is forced open refuses calls, which the alert above reports.
+      - alert: ResilienceCircuitForcedClosed
+        expr: |
+          max by (service, name) (resilience_circuit_breaker_forced == 1 and resilience_circuit_breaker_state == 0)
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: circuit breaker {{ $labels.name }} is still forced closed'
+          runbook_url: docs/runbook.md#resiliencecircuitforcedclosed
+
       # Each call ends with one attempt that is not "retried".
       - alert: ResilienceRetriesExhausted
         expr: |

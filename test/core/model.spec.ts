@@ -1,10 +1,7 @@
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { settle } from '../support/harness.js';
-import { RESULTS, World } from './world.js';
-
-// For a deeper search: MODEL_RUNS=2000 MODEL_SEED=7 npm test -- test/core/model
-const search = { numRuns: Number(process.env.MODEL_RUNS ?? 60), seed: Number(process.env.MODEL_SEED ?? 1) };
+import { pick, RESULTS, SEARCH, weighted, World } from './world.js';
 
 const between = (min, max) => fc.integer({ min, max });
 const POLICIES = {
@@ -41,7 +38,6 @@ const combinations = Object.keys(POLICIES).reduce<string[][]>(
   [[]],
 );
 
-const pick = (list, n) => list[n % list.length];
 const STEPS = {
   call: (world, { signal }) => world.call({ signal }),
   instantCall: (world, { signal, result }) => world.call({ signal, instant: result }),
@@ -54,7 +50,7 @@ const STEPS = {
 };
 const weights = { call: 6, instantCall: 2, nestedCall: 4, end: 7, abort: 2, abortRunning: 2, wait: 6, operate: 1 };
 const step = fc.record({
-  kind: fc.constantFrom(...Object.entries(weights).flatMap(([kind, weight]) => Array(weight).fill(kind))),
+  kind: weighted(weights),
   n: fc.nat(1000),
   signal: fc.constantFrom('none', 'own', 'own', 'shared'),
   result: fc.constantFrom('transient', ...Object.keys(RESULTS)),
@@ -85,9 +81,9 @@ it.each(combinations.map((keys) => [keys.join(' + ') || 'no policy', keys] as co
         await world.recover();
       },
     );
-    await fc.assert(property, { ...search, includeErrorInReport: true });
+    await fc.assert(property, SEARCH);
     // Steps that reached no work would prove nothing.
-    expect(runs).toBeGreaterThan(search.numRuns);
+    expect(runs).toBeGreaterThan(SEARCH.numRuns);
   },
   600_000,
 );

@@ -10,9 +10,9 @@ it('a concurrency limit queues 100,000 callers, and can refuse them all in one g
   });
   const first = hold();
   let refused = 0;
-  const count = () => refused++;
-  for (let n = 0; n < 100_000; n++) pipeline.execute(count).catch(count);
-  const last = call(count);
+  const count = (error) => error.name === 'CircuitOpenError' && refused++;
+  for (let n = 0; n < 100_000; n++) pipeline.execute(() => {}).catch(count);
+  const last = call(() => {});
   await first.fail();
   expect([refused, last.value.reason, concurrencyLimit.active]).toEqual([100_000, 'queue-full', 0]);
 });
@@ -23,7 +23,9 @@ it('a rate limit serves 100,000 waiters', async () => {
   const work = () => served++;
   for (let n = 0; n < 150_000; n++) pipeline.execute(work);
   await clock.advance(19);
-  expect(served).toBe(145_000);
+  expect(served).toBe(100_000);
+  await clock.advance(1);
+  expect(served).toBe(150_000);
 });
 
 it('one abort ends 100,000 waiters', async () => {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { getEventListeners } from 'node:events';
+import fc from 'fast-check';
 import { PermanentError } from 'nestjs-resilience-starter/core';
 import { errorWith, harness, settle } from '../support/harness.js';
 
@@ -9,6 +10,17 @@ const count = (list, test) => list.filter(test).length;
 const sum = (numbers) => [...numbers].reduce((total, n) => total + n, 0);
 const pending = (call) => call.state === 'pending';
 const abandoned = (run) => run.context.signal.aborted;
+
+// For a deeper search: MODEL_RUNS=2000 MODEL_SEED=7 npm test -- test/core/model
+export const SEARCH = {
+  numRuns: Number(process.env.MODEL_RUNS ?? 60),
+  seed: Number(process.env.MODEL_SEED ?? 1),
+  includeErrorInReport: true,
+};
+
+export const pick = (list, n) => list[n % list.length];
+export const weighted = (weights: Record<string, number>) =>
+  fc.constantFrom(...Object.entries(weights).flatMap(([choice, weight]) => Array(weight).fill(choice)));
 
 export const RESULTS = {
   success: () => ({}),
@@ -86,7 +98,7 @@ export class World {
     }
     if (concurrencyLimit) {
       const { active, queued, limit } = concurrencyLimit;
-      const starting = rateLimit?.states.common.starts.queued ?? 0;
+      const starting = rateLimit?.states.common.starts.queue.size ?? 0;
       assert.equal(active, running.length + starting, 'a slot is held until its work ends, and no longer');
       assert.equal(concurrencyLimit.abandoned, count(running, abandoned), 'abandoned slots are counted');
       assert.ok(queued === 0 || active === limit, 'nobody waits beside a free slot');
@@ -220,7 +232,8 @@ export class World {
   }
 
   private tokensIn(ms) {
-    const { limit, period, burst = limit } = this.options.rateLimit;
+    const { limit, period, burst } = this.options.rateLimit;
+    if (burst === undefined) return limit * (Math.floor(ms / period) + 1);
     return burst + (ms * limit) / period;
   }
 

@@ -260,7 +260,9 @@ describe('events', () => {
     expect(logs.filter((line) => line.startsWith('warn')).slice(0, 4)).toEqual([
       'warn: Service.call attempt 1 failed (TypeError, Error, ECONNRESET); retrying in 500ms',
       'warn: Service.call attempt 2 failed (TypeError, Error, ECONNRESET); retrying in 1s',
-      'warn: Circuit breaker "db" went from closed to open (rates): 100% failed and 0% slow of 3 calls',
+      expect.stringMatching(
+        /^warn: Circuit breaker "db" went .* to open .* Last errors: TypeError, Error, ECONNRESET\. /,
+      ),
       'warn: Service.call attempt 3 failed (TypeError, Error, ECONNRESET); giving up',
     ]);
   });

@@ -64,6 +64,12 @@ async function bootBank(text = yaml()) {
       await work('ledger');
     }
 
+    @ConcurrencyLimit('reports')
+    @CircuitBreaker('sms')
+    async textReport() {
+      await work('reports');
+    }
+
     @Retryable('sms')
     @CircuitBreaker('sms')
     async text() {
@@ -114,6 +120,15 @@ it('under load, each swap holds within 2 s, no call is lost, and the lock never 
   await clock.advance(2000);
   await Promise.all(callers);
   expect(most).toEqual({ reports: 8, exports: 5, ledger: 1 });
+});
+
+it('a change that raises a limit and forces a circuit open lets no queued call through', async () => {
+  const { bank, swap, registry, most, clock } = await bootBank(yaml({ reports: 1 }));
+  const calls = Array.from({ length: 3 }, () => bank.textReport().catch(({ name }) => name));
+  swap(yaml({ reports: 3, state: 'forced-open' }));
+  registry.reload();
+  await clock.advance(100);
+  expect([await Promise.all(calls), most.reports]).toEqual([[undefined, 'CircuitOpenError', 'CircuitOpenError'], 1]);
 });
 
 describe('nothing changes, and the log and a gauge say why, when the file', () => {

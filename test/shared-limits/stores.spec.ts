@@ -17,6 +17,9 @@ class Sms {
 
   @RateLimit({ limit: 2, period: '1d', maxWait: 0, shared: true, key: (tenant: string) => tenant })
   async sendFor(_tenant: string) {}
+
+  @RateLimit({ limit: 12, period: '1d', burst: 6, maxWait: 0, shared: true })
+  async sendInBursts() {}
 }
 
 let groups = 0;
@@ -33,7 +36,7 @@ async function bootReplicas(count: number, url: string, more = {}) {
 }
 
 /** Calls until the limit refuses. On a busy machine a late answer puts a replica on its share, which a test waits out. */
-async function spendAll({ sms }, send = () => sms.send()) {
+async function spendAll(replica, send = () => replica.sms.send()) {
   for (let sent = 0; ; sent++) {
     const error = await send().catch((error) => error);
     if (error?.name === 'RateLimitExceededError') return sent;
@@ -63,6 +66,41 @@ function holdsAcrossReplicas(start) {
     expect([await spendAll(second), await spendAll(first), await spendAll(stranger)]).toEqual([9, 0, 12]);
     expect(await spendAll(second, () => second.sms.sendFor(hostile))).toBe(1);
     expect(await spendAll(second, () => second.sms.sendFor('another'))).toBe(2);
+
+    await first.sms.sendInBursts();
+    expect(await spendAll(second, () => second.sms.sendInBursts())).toBe(5);
+  });
+
+  async function bootWithLimit(group: string, limit: object) {
+    const config = {
+      sharedLimits: { url: server.url, group },
+      rateLimit: { instances: { sms: { shared: true, ...limit } } },
+    };
+    const { app, logs } = await bootApp({ config, adapter: 'none' });
+    return { logs, pipeline: app.get(ResilienceRegistry).pipeline('sms') };
+  }
+
+  it('starts no call until a period after the one that it replaces', async () => {
+    const replicas = [await bootWithLimit('period', { limit: 4 }), await bootWithLimit('period', { limit: 4 })];
+    const before = performance.now();
+    const times: number[] = [];
+    const start = (n) => replicas[n % 2]!.pipeline.execute(() => times.push(performance.now() - before));
+    await Promise.all(Array.from({ length: 10 }, (_, n) => start(n)));
+    expect(times.filter((time, n) => time < 1000 * Math.floor(n / 4))).toEqual([]);
+  });
+
+  it.each([{}, { burst: 1 }])('with %j follows a rate that is raised', async (burst) => {
+    const group = `raised-${++groups}`;
+    const slow = await bootWithLimit(group, { limit: 10, period: '1h', maxWait: 0, ...burst });
+    await spendAll(slow, () => slow.pipeline.execute(() => {}));
+    const fast = await bootWithLimit(group, { limit: 10, period: '100ms', maxWait: '1s', ...burst });
+    await expect(fast.pipeline.execute(() => 'sent')).resolves.toBe('sent');
+  });
+
+  it('does not take its own queue of 1,000 keys for an outage', async () => {
+    const { pipeline, logs } = await bootWithLimit('keys', { limit: 1, perKey: true });
+    await Promise.all(Array.from({ length: 1000 }, (_, key) => pipeline.execute(() => {}, { key })));
+    expect(logs.join('\n')).not.toContain('is down');
   });
 
   it('counts the replicas as they come and go', async () => {
@@ -122,9 +160,13 @@ describeWith(['postgres', 'pgbouncer'], 'a locked-down PostgreSQL', () => {
 });
 
 describe('at start', () => {
-  it('a store that is down holds up nothing, and `replicas` gives the share', async () => {
-    const [replica] = await bootReplicas(1, `redis://127.0.0.1:${await freePort()}`, { replicas: 6 });
-    expect([await spendAll(replica), await replica.gauge('store_up')]).toEqual([2, 0]);
+  it.each([
+    [{ replicas: 4 }, [3, 2]],
+    [{}, [1, 1]],
+  ])('a store that is down holds up nothing, and %j gives the share', async (given, expected) => {
+    const [replica] = await bootReplicas(1, `redis://127.0.0.1:${await freePort()}`, given);
+    expect([await spendAll(replica), await spendAll(replica, () => replica.sms.sendInBursts())]).toEqual(expected);
+    expect(await replica.gauge('store_up')).toBe(0);
   });
 
   it.each([

@@ -1,6 +1,7 @@
 /** Running totals over a ring of buckets, so memory is fixed and a verdict needs no counting. */
 export class SlidingWindow {
   calls = 0;
+  readonly mostCalls: number;
   private failed = 0;
   private slow = 0;
   /** Three counts for each bucket: calls, failed, slow. */
@@ -14,6 +15,7 @@ export class SlidingWindow {
     private readonly size: number,
   ) {
     this.buckets = new Uint32Array(size * 3);
+    this.mostCalls = unit === 'calls' ? size : Infinity;
   }
 
   get failureRate(): number {

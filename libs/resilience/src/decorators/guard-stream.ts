@@ -41,7 +41,13 @@ class GuardedSubscription {
     const asWork = (standIn: () => unknown): Work<void> => this.workFor(() => asStream(standIn()));
     const mutedWork = this.workFor(() => valuesOf(source).pipe(take(1), ignoreElements()));
     pipeline
-      .execute(this.workFor(source), { ...invocation, asWork, mutedWork, signal: this.caller.signal })
+      .execute(this.workFor(source), {
+        ...invocation,
+        asWork,
+        mutedWork,
+        isSubscription: true,
+        signal: this.caller.signal,
+      })
       .finally(() => (this.state = 'settled'))
       .then(
         () => subscriber.complete(),

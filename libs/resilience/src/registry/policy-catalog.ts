@@ -90,6 +90,7 @@ export class PolicyCatalog {
     this.settings = settings;
     this.entries = entries;
     for (const [index, { policy }] of inUse.entries()) policy!.reconfigure(models[index]!);
+    for (const { policy } of inUse) policy!.afterReload();
   }
 
   /** A new instance changes what identifies the policies whose names it fits. */

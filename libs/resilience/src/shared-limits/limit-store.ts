@@ -4,7 +4,7 @@ import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 export const FORGET_AFTER_MS = 30_000;
 
 /** The store's time, and when it last heard from each replica. */
-export interface RollCall {
+export interface Heartbeats {
   readonly now: number;
   readonly heardAt: ReadonlyMap<string, number>;
 }
@@ -12,10 +12,10 @@ export interface RollCall {
 /** One connection to Redis or PostgreSQL. Every id is hexadecimal. Once anything has failed, it is closed. */
 export interface LimitStore {
   connect(): Promise<void>;
-  /** Moves the bucket's one stored time in one atomic step, on the store's clock. */
-  reserve(bucketId: string, request: TokenRequest): Promise<TokenGrant>;
-  checkIn(groupId: string, replicaId: string): Promise<RollCall>;
-  checkOut(groupId: string, replicaId: string): Promise<void>;
+  /** Takes tokens in one atomic step, on the store's clock. */
+  reserve(quotaId: string, request: TokenRequest): Promise<TokenGrant>;
+  heartbeat(groupId: string, replicaId: string): Promise<Heartbeats>;
+  leave(groupId: string, replicaId: string): Promise<void>;
   /** Waits for nothing, since the store may be silent. */
   close(): void;
 }

@@ -4,7 +4,7 @@ import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 import { requirePackage } from '../packages/optional-packages.js';
 import { refuseCluster } from '../stores/redis/server-checks.js';
 import { clientOptions } from '../stores/redis/client-options.js';
-import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type RollCall } from './limit-store.js';
+import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type Heartbeats } from './limit-store.js';
 
 // Redis would cut the fraction off a number in a reply, so times go back as text.
 const NOW = `
@@ -12,17 +12,47 @@ const NOW = `
   local now = time[1] * 1000 + time[2] / 1000
   local function text(number) return string.format('%.4f', number) end`;
 
-const RESERVE = `${NOW}
-  local wanted, interval, tolerance = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
-  local earliest, latest, turn = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-  local first = math.max((tonumber(redis.call('GET', KEYS[1])) or 0) - now, earliest)
-  local last = math.min(math.max(first, 0) + turn, latest)
-  local count = math.max(math.min(wanted, math.floor((last - first) / interval + 1e-6) + 1), 0)
-  local untilNext = first + count * interval
-  redis.call('SET', KEYS[1], text(now + untilNext), 'PX', math.ceil(untilNext + tolerance) + 1000)
-  return { text(first), count }`;
+const TAKE_FROM_BUCKET = `${NOW}
+  local ask = cjson.decode(ARGV[1])
+  local first = math.max((tonumber(redis.call('GET', KEYS[1])) or 0) + ask.intervalMs - now, ask.earliestMs)
+  local last = math.min(math.max(first, 0) + ask.turnMs, ask.latestMs)
+  local count = math.max(math.min(ask.wanted, math.floor((last - first) / ask.intervalMs + 1e-6) + 1), 0)
+  local lastDue = first + (count - 1) * ask.intervalMs
+  redis.call('SET', KEYS[1], text(now + lastDue), 'PX', math.ceil(math.max(lastDue + ask.refillMs, 0)) + 1000)
+  return { text(first), count, 0 }`;
 
-const CHECK_IN = `${NOW}
+const TAKE_FROM_WINDOW = `${NOW}
+  local ask = cjson.decode(ARGV[1])
+  local stored, live, used = redis.call('HGETALL', KEYS[1]), {}, 0
+  local function note(start, tokens)
+    table.insert(live, { freesIn = start + ask.windowMs - now, tokens = tokens })
+    used = used + tokens
+  end
+  local function book(first, tokens)
+    local start = math.floor((now + first) / ask.sliceMs) * ask.sliceMs
+    redis.call('HINCRBY', KEYS[1], text(start), tokens)
+    redis.call('PEXPIRE', KEYS[1], math.max(math.ceil(first + ask.windowMs), redis.call('PTTL', KEYS[1])))
+    note(start, tokens)
+  end
+
+  for index = 1, #stored, 2 do
+    local start = tonumber(stored[index])
+    if start + ask.windowMs > now then note(start, tonumber(stored[index + 1]))
+    else redis.call('HDEL', KEYS[1], stored[index]) end
+  end
+  if ask.unreported > 0 then book(0, math.max(ask.unreported, ask.leastUsed - used)) end
+
+  local first, free = 0, ask.limit - used
+  if free <= 0 then table.sort(live, function(a, b) return a.freesIn < b.freesIn end) end
+  for _, slice in ipairs(live) do
+    if free > 0 then break end
+    first, free = slice.freesIn, free + slice.tokens
+  end
+  local count = first <= ask.latestMs and math.min(ask.wanted, free) or 0
+  if count > 0 then book(first, count) end
+  return { text(first), count, used }`;
+
+const HEARTBEAT = `${NOW}
   redis.call('ZADD', KEYS[1], text(now), ARGV[1])
   redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', text(now - ${FORGET_AFTER_MS}))
   redis.call('PEXPIRE', KEYS[1], ${FORGET_AFTER_MS})
@@ -32,12 +62,14 @@ const CHECK_IN = `${NOW}
   end
   return { text(now), heard }`;
 
-const bucketKey = (bucketId: string): string => `resilience:limit:${bucketId}`;
 const groupKey = (groupId: string): string => `resilience:replicas:${groupId}`;
 
+type Take = (key: string, request: string) => Promise<[firstMs: string, count: number, used: number]>;
+
 type Client = Redis & {
-  reserve(key: string, ...numbers: number[]): Promise<[firstMs: string, count: number]>;
-  checkIn(key: string, replicaId: string): Promise<[now: string, heard: [replicaId: string, at: string][]]>;
+  bucket: Take;
+  window: Take;
+  heartbeat(key: string, replicaId: string): Promise<[now: string, heard: [replicaId: string, at: string][]]>;
 };
 
 export class RedisLimitStore implements LimitStore {
@@ -57,25 +89,25 @@ export class RedisLimitStore implements LimitStore {
     this.client = client as Client;
     // A failure shows in the command that meets it.
     client.on('error', () => {});
-    client.defineCommand('reserve', { numberOfKeys: 1, lua: RESERVE });
-    client.defineCommand('checkIn', { numberOfKeys: 1, lua: CHECK_IN });
+    client.defineCommand('bucket', { numberOfKeys: 1, lua: TAKE_FROM_BUCKET });
+    client.defineCommand('window', { numberOfKeys: 1, lua: TAKE_FROM_WINDOW });
+    client.defineCommand('heartbeat', { numberOfKeys: 1, lua: HEARTBEAT });
     await once(client, 'ready');
     await refuseCluster(client);
   }
 
-  async reserve(bucketId: string, request: TokenRequest): Promise<TokenGrant> {
-    const { wanted, intervalMs, toleranceMs, earliestMs, latestMs, turnMs } = request;
-    const numbers = [wanted, intervalMs, toleranceMs, earliestMs, latestMs, turnMs];
-    const [firstMs, count] = await this.client!.reserve(bucketKey(bucketId), ...numbers);
-    return { firstMs: Number(firstMs), count };
+  async reserve(quotaId: string, { kind, quota: _names, ...numbers }: TokenRequest): Promise<TokenGrant> {
+    const key = kind === 'bucket' ? `resilience:limit:${quotaId}` : `resilience:limit:${quotaId}:window`;
+    const [firstMs, count, used] = await this.client![kind](key, JSON.stringify(numbers));
+    return { firstMs: Number(firstMs), count, used };
   }
 
-  async checkIn(groupId: string, replicaId: string): Promise<RollCall> {
-    const [now, heard] = await this.client!.checkIn(groupKey(groupId), replicaId);
+  async heartbeat(groupId: string, replicaId: string): Promise<Heartbeats> {
+    const [now, heard] = await this.client!.heartbeat(groupKey(groupId), replicaId);
     return { now: Number(now), heardAt: new Map(heard.map(([id, at]) => [id, Number(at)])) };
   }
 
-  async checkOut(groupId: string, replicaId: string): Promise<void> {
+  async leave(groupId: string, replicaId: string): Promise<void> {
     await this.client!.zrem(groupKey(groupId), replicaId);
   }
 

@@ -1,9 +1,16 @@
 import type { LoadedConfig } from '../config/load-config.js';
+import type { ResilienceSettings } from '../config/resilience.schema.js';
+import type { Fleet, SharedTokens, TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 import { Metrics } from '../metrics/metrics.js';
+import type { Feature } from '../nest/feature.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_SHARED_TOKENS } from '../nest/tokens.js';
-import { SharedLimits } from './shared-limits.js';
-import type { Feature } from '../nest/feature.js';
+import { checkPackages } from '../packages/optional-packages.js';
+import { checkConnectionOptions } from '../stores/connection-options.js';
+import { storeKindOf } from '../stores/store-url.js';
+import { waitAtMost } from '../stores/timeouts.js';
+import type { LimitStoreOptions } from './limit-store.js';
+import type { StoreConnection } from './store-connection.js';
 
 const SHARED_LIMITS_METRICS = Symbol('SharedLimitsMetrics');
 
@@ -36,4 +43,71 @@ function publishMetrics(limits: SharedLimits, metrics: Metrics): void {
     () => (limits.isInUse ? [[{}, limits.fleet.replicas]] : []),
     'max',
   );
+}
+
+/** The store of an app's shared rate limits. It loads and opens nothing until a limit is shared. */
+class SharedLimits implements SharedTokens {
+  private opening: Promise<StoreConnection> | undefined;
+  private connection: StoreConnection | undefined;
+
+  constructor(
+    private readonly settings: ResilienceSettings,
+    private readonly options: ResilienceModuleOptions,
+  ) {}
+
+  get isInUse(): boolean {
+    return this.opening !== undefined;
+  }
+
+  get isUp(): boolean {
+    return this.connection?.isUp ?? false;
+  }
+
+  get fleet(): Fleet {
+    return (
+      this.connection?.fleet ?? { replicas: this.settings.sharedLimits.replicas, present: 1, rank: 0, now: Date.now }
+    );
+  }
+
+  require(policy: string): void {
+    this.opening ??= this.open(this.chooseStore(policy));
+  }
+
+  async reserve(request: TokenRequest): Promise<TokenGrant | undefined> {
+    return (await this.opening)?.reserve(request);
+  }
+
+  /** An instance that only the registry uses is built at its first call, which must find the store open. */
+  async onApplicationBootstrap(): Promise<void> {
+    const { enabled, shared, instances } = this.settings.rateLimit;
+    const [name] = Object.entries(instances).find(([, instance]) => instance.shared ?? shared) ?? [];
+    if (enabled && name !== undefined) this.require(name);
+
+    const connection = await this.opening;
+    await waitAtMost(connection?.firstContact);
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await (await this.opening)?.close();
+  }
+
+  private chooseStore(policy: string): LimitStoreOptions {
+    const { sharedLimits, jobs } = this.settings;
+    const { sharedLimitsConnection, jobConnection } = this.options;
+    const url = sharedLimits.url ?? jobs?.url;
+    if (url === undefined || url === 'embedded') {
+      const advice = 'Set resilience.shared-limits.url to a redis:// or postgres:// URL.';
+      throw new Error(`The rate limit "${policy}" is shared, but the replicas have no store in common. ${advice}`);
+    }
+    checkPackages('resilience.shared-limits', [storeKindOf(url) === 'redis' ? 'ioredis' : 'pg']);
+    checkConnectionOptions('sharedLimitsConnection', 'shared-limits.url', sharedLimitsConnection);
+    return { url, connection: sharedLimitsConnection ?? (sharedLimits.url ? undefined : jobConnection) };
+  }
+
+  private async open(store: LimitStoreOptions): Promise<StoreConnection> {
+    const { StoreConnection } = await import('./store-connection.js');
+    const { group = this.settings.serviceName, replicas } = this.settings.sharedLimits;
+    this.connection = new StoreConnection({ ...store, group, replicas });
+    return this.connection;
+  }
 }

@@ -27,6 +27,8 @@ export interface ExecuteOptions {
   mutedWork?: Work<unknown>;
   /** @internal Set by a rehearsal: the call waits neither between attempts nor for a rate limit. */
   skipsWaits?: boolean;
+  /** @internal The work is a subscription, which may rightly never end. */
+  isSubscription?: boolean;
   /** @internal Set when a stream is among the arguments. */
   input?: StreamInput | undefined;
   /** @internal Hears of every effect under the call. */

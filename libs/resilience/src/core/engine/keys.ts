@@ -7,7 +7,7 @@ import type { ExecuteOptions } from './context.js';
 export interface KeyOptions {
   /** Each call then needs a key: `execute(work, { key })`. Default: false. */
   perKey?: boolean;
-  /** Past this many keys in use, new ones share one state. Default: 10,000. */
+  /** The most keys that have a state of their own. Default: 10,000. */
   maxKeys?: number;
 }
 
@@ -20,7 +20,7 @@ export const KEY_DEFAULTS = { maxKeys: 10_000 };
 /** @internal */
 export const KEY_HELP = {
   perKey: "Holds for each key of `execute(work, { key })` by itself. A decorator's `key` sets it.",
-  maxKeys: 'Past this many keys in use, new ones share one state.',
+  maxKeys: 'The most keys that have a state of their own.',
 };
 
 /** Gets a method's arguments and its `this`. */

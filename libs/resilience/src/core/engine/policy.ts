@@ -98,8 +98,11 @@ export abstract class Policy {
     this.afterReconfigure(before);
   }
 
-  /** @internal Brings up to date whatever the policy has worked out from its settings. */
+  /** @internal Brings up to date whatever the policy has worked out from its settings. It runs no user's code. */
   protected afterReconfigure(_before: object): void {}
+
+  /** @internal Once every policy has its new settings: lets waiters in and tells listeners, which runs users' code. */
+  afterReload(): void {}
 
   /** @internal A shared policy and the pipeline that it serves may each have a listener. */
   publish(event: PolicyEvent, site?: CallSite): void {

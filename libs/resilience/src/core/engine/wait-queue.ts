@@ -23,7 +23,7 @@ export class Waiter extends Permit {
 
 export interface QueueRules {
   /** When the first falls due, or Infinity. */
-  dueAt(first: Waiter): number;
+  dueAt(first: Waiter, now: number): number;
   /** It has fallen due, and has left the queue. */
   onDue(first: Waiter): void;
   /** Any waiter has left the queue, for whatever reason. */
@@ -36,8 +36,8 @@ export interface QueueRules {
  */
 export class WaitQueue {
   first: Waiter | undefined = undefined;
+  last: Waiter | undefined = undefined;
   size = 0;
-  private last: Waiter | undefined = undefined;
   private timer: Timer | undefined = undefined;
 
   constructor(
@@ -79,14 +79,16 @@ export class WaitQueue {
   rearm(): void {
     this.timer?.cancel();
     this.timer = undefined;
-    const dueAt = this.first ? this.rules.dueAt(this.first) : Infinity;
-    if (dueAt < Infinity) this.timer = this.clock.setTimer(() => this.serve(), dueAt - this.clock.now());
+    if (!this.first) return;
+    const now = this.clock.now();
+    const dueAt = this.rules.dueAt(this.first, now);
+    if (dueAt < Infinity) this.timer = this.clock.setTimer(() => this.serve(), dueAt - now);
   }
 
   /** Hands over those that are due now, without waiting for the timer. */
   serve(): void {
     const now = this.clock.now();
-    while (this.first && this.rules.dueAt(this.first) <= now) {
+    while (this.first && this.rules.dueAt(this.first, now) <= now) {
       const due = this.first;
       this.remove(due);
       this.rules.onDue(due);

@@ -88,7 +88,7 @@ describe('what a scrape and describe() read', () => {
   });
 
   it('of a rate limit', async () => {
-    const made = harness({ rateLimit: { limit: 2, period: 1000, maxWait: 500 } });
+    const made = harness({ rateLimit: { limit: 2, period: 1000, burst: 2, maxWait: 500 } });
     for (let n = 0; n < 6; n++) made.call(never);
 
     expect(seriesOf('rateLimit', made)).toEqual({
@@ -128,18 +128,27 @@ describe('what a scrape and describe() read', () => {
 
     expect(seriesOf('circuitBreaker', made)).toEqual({
       circuit_breaker_state: 1,
+      circuit_breaker_forced: 0,
       circuit_breaker_failure_ratio: 0.75,
       circuit_breaker_slow_call_ratio: 0.25,
       circuit_breaker_slow_calls_total: 1,
       circuit_breaker_calls_total: { success: 1, failure: 3, ignored: 0, refused: 2 },
     });
     const state = { state: 'open', mode: 'auto', failureRate: 75, slowCallRate: 25 };
-    expect(about('circuitBreaker').state(made.circuitBreaker)).toEqual(state);
+    const why = { trippedBy: 'failure-rate', lastErrors: expect.stringContaining('Error') };
+    const times = { openSince: expect.stringMatching(/Z$/), nextProbeAt: expect.stringMatching(/Z$/) };
+    expect(about('circuitBreaker').state(made.circuitBreaker)).toEqual({ ...state, ...why, ...times });
     expect(about('circuitBreaker').series.flatMap(({ aggregator }) => aggregator ?? [])).toEqual([
+      'max',
       'max',
       'average',
       'average',
     ]);
+  });
+
+  it('of a breaker that is forced closed', () => {
+    const made = harness({ circuitBreaker: { state: 'forced-closed' } });
+    expect(seriesOf('circuitBreaker', made)).toMatchObject({ circuit_breaker_state: 0, circuit_breaker_forced: 1 });
   });
 
   it.each([

@@ -22,7 +22,7 @@ it.each([
   ],
   [
     new ConcurrencyLimitExceededError('sms', 're-entry'),
-    `${refused} re-entry would deadlock, since every holder would be waiting on a nested call to the same limit.`,
+    `${refused} re-entry would deadlock, since every holder would be waiting on a nested call that needs the same limit.`,
   ],
 ])('%s has a name and names its policy', (error, message) => {
   expect([error.name, error.policy, error.message]).toEqual([error.constructor.name, 'sms', message]);

@@ -90,24 +90,21 @@ describe('a flood of new keys', () => {
   });
 
   it("does not drop a key's waiters", async () => {
-    const { start, outcome, clock, flood, rateLimit } = keyed({ rateLimit: { ...quota, maxKeys: 1, maxWait: 500 } });
-    const calls = [start('a'), start('a'), start('a')];
+    const { start, outcome, clock, flood, rateLimit } = keyed({ rateLimit: { ...quota, maxKeys: 1, maxWait: 1000 } });
+    const calls = [start('a'), start('a'), start('a'), start('a')];
     await flood(1);
-    expect([await outcome('a'), rateLimit.queued]).toEqual(['RateLimitExceededError', 1]);
-    await clock.advance(500);
+    expect([await outcome('a'), rateLimit.queued]).toEqual(['RateLimitExceededError', 2]);
+    await clock.advance(1000);
     expect(calls[2].value).toBe('ok');
   });
 
-  it.each([
-    ['an open circuit', 2],
-    ['a failure that is still in the window', 1],
-  ])('does not reset %s', async (_what, failures) => {
+  it('does not reset an open circuit', async () => {
     const { outcome, flood, clock } = keyed({ circuitBreaker: { ...breaker, maxKeys: 10 } });
-    for (let n = 0; n < failures; n++) await outcome('a', down);
+    await outcome('a', down);
+    await outcome('a', down);
     await flood(100);
     await clock.advance(500);
     await flood(100);
-    await outcome('a', down);
     expect(await outcome('a')).toBe('CircuitOpenError');
   });
 
@@ -125,6 +122,47 @@ describe('a flood of new keys', () => {
     await outcome('a', never);
     await flood(500);
     expect(await outcome('a')).toBe('pending');
+  });
+});
+
+describe('a breaker that has maxKeys keys', () => {
+  const counting = { ...breaker, slidingWindowType: 'COUNT_BASED' };
+
+  it.each([3, 200])('serves new hosts beside a dead one, after %d have come and gone', async (maxKeys) => {
+    const { pipeline, outcome, circuitBreaker } = keyed({ circuitBreaker: { ...counting, maxKeys } });
+    for (let key = 0; key < maxKeys; key++) await pipeline.execute(ok, { key });
+    await outcome('dead', down);
+    await outcome('dead', down);
+    for (let key = 0; key < 3 * maxKeys; key++) await pipeline.execute(ok, { key: `new ${key}` });
+    expect(await outcome('dead')).toBe('CircuitOpenError');
+    expect(circuitBreaker.states).toMatchObject({ size: maxKeys, overflows: 0 });
+  });
+
+  it('forgets the key that was used longest ago', async () => {
+    const { outcome } = keyed({ circuitBreaker: { ...counting, minimumNumberOfCalls: 3, maxKeys: 3 } });
+    for (const key of ['first', 'a', 'b', 'new', 'a', 'newer', 'a', 'b', 'b']) await outcome(key, down);
+    expect([await outcome('a'), await outcome('b')]).toEqual(['CircuitOpenError', 'ok']);
+  });
+
+  it('lets a call through and counts it while all are open, and has room again after their wait', async () => {
+    const { outcome, clock, circuitBreaker } = keyed({
+      circuitBreaker: { ...counting, maxKeys: 1 },
+      concurrencyLimit: { limit: 9 },
+    });
+    for (const key of ['a', 'a', 'b', 'b', 'b']) await outcome(key, down);
+    expect([await outcome('c'), circuitBreaker.states.overflows, circuitBreaker.state]).toEqual(['ok', 4, 'closed']);
+
+    await clock.advance(1000);
+    await outcome('b', down);
+    await outcome('b', down);
+    expect(await outcome('b')).toBe('CircuitOpenError');
+  });
+
+  it('refuses a key that finds no room while it is forced open', async () => {
+    const { outcome, circuitBreaker } = keyed({ circuitBreaker: { ...counting, maxKeys: 1 } });
+    await outcome('a', never);
+    circuitBreaker.forceOpen();
+    expect(await outcome('b')).toBe('CircuitOpenError');
   });
 });
 
@@ -159,7 +197,7 @@ describe('past maxKeys keys in use', () => {
   it('a key that spent the shared quota gets no full one when room frees', async () => {
     const { outcome, clock, rateLimit } = keyed({ rateLimit: { ...quota, maxKeys: 1 } });
     await outcome('a');
-    await clock.advance(400);
+    await clock.advance(900);
     await outcome('b');
     await outcome('b');
     await clock.advance(100);

@@ -9,6 +9,7 @@ function tunable(kind, options) {
   const policy = system[kind];
   const reconfigure = (next) => (
     policy.reconfigure(new policy.constructor({ clock: system.clock, ...next })),
+    policy.afterReload(),
     settle()
   );
   const run = async (work, times = 1) => {
@@ -69,20 +70,34 @@ describe('a concurrency limit', () => {
 });
 
 describe('a rate limit', () => {
+  it.each([
+    ['a higher limit', { limit: 6 }, 3],
+    ['a lower limit', { limit: 2 }, 0],
+    ['a shorter period', { limit: 4, period: 100 }, 4],
+    ['a burst', { limit: 4, burst: 5 }, 2],
+  ])('remembers the calls that it has started under %s', async (_what, next, left) => {
+    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 4 });
+    await run(ok, 3);
+    await clock.advance(250);
+    await reconfigure({ ...next, maxWait: 0 });
+    expect(valuesOf(await run(ok, 5)).filter((value) => value === 'ok')).toHaveLength(left);
+  });
+
   it('serves its waiters at the new rate', async () => {
-    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 1, period: 1000 });
+    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 1, burst: 1 });
     const calls = await run(ok, 4);
-    await reconfigure({ limit: 10, period: 1000 });
+    await reconfigure({ limit: 10, burst: 1 });
     await clock.advance(200);
     expect(valuesOf(calls)).toEqual(['ok', 'ok', 'ok', 'pending']);
   });
 
   it.each([
-    ['a longer period', { limit: 4, period: 60_000 }, 3],
-    ['a higher limit', { limit: 100, period: 1000 }, 3],
+    ['a longer period', { limit: 4, period: 60_000, burst: 4 }, 3],
+    ['a higher limit', { limit: 100, burst: 100 }, 3],
+    ['no burst', { limit: 4 }, 3],
     ['a smaller burst', { limit: 4, period: 1000, burst: 2 }, 2],
   ])('keeps the tokens that it had under %s', async (_what, next, left) => {
-    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 4, period: 1000, maxWait: 0 });
+    const { run, reconfigure, clock } = tunable('rateLimit', { limit: 4, burst: 4, maxWait: 0 });
     await run(ok, 2);
     await clock.advance(250);
     await reconfigure({ ...next, maxWait: 0 });

@@ -1,5 +1,5 @@
 import { describePolicy } from '../../engine/description.js';
-import { keySeries } from '../../engine/key-series.js';
+import { keySeries } from '../../engine/keyed-states.js';
 import { KEY_HELP } from '../../engine/keys.js';
 import { CIRCUIT_BREAKER_OPTIONS } from './circuit-breaker.options.js';
 import { CircuitBreakerPolicy } from './circuit-breaker.policy.js';
@@ -41,6 +41,12 @@ export const CIRCUIT_BREAKER = describePolicy({
       value: ({ state }) => STATE_NUMBERS[state],
     },
     {
+      name: 'circuit_breaker_forced',
+      help: '1 while an operator holds it open or closed.',
+      aggregator: 'max',
+      value: ({ mode }) => Number(mode !== 'auto'),
+    },
+    {
       name: 'circuit_breaker_failure_ratio',
       help: 'Share of failed calls.',
       aggregator: 'average',
@@ -69,5 +75,5 @@ export const CIRCUIT_BREAKER = describePolicy({
     },
     ...keySeries('circuit_breaker'),
   ],
-  state: ({ state, mode, rates, openKeys }) => ({ state, mode, ...rates, openKeys }),
+  state: ({ state, mode, rates, openKeys, diagnosis }) => ({ state, mode, ...rates, openKeys, ...diagnosis }),
 });

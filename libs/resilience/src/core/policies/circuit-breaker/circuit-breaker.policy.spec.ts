@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, it } from '@jest/globals';
-import { errorWith, harness, settle, throwing } from '../../../../../../test/support/harness.js';
+import { describe, expect, it, jest } from '@jest/globals';
+import { errorWith, harness, never, settle, throwing } from '../../../../../../test/support/harness.js';
 import { CircuitOpenError, CircuitStateChangedEvent, PermanentError, RateLimitExceededError } from '../../index.js';
 
 const traces = readFileSync(new URL('fixtures/breaker-traces.jsonl', import.meta.url), 'utf8')
@@ -129,6 +129,86 @@ it.each([
   await settle();
   expect(seen.value).toBe(error);
   expect(policy.counts).toEqual({ success: 0, failure: 0, ignored: 0, refused: 0, slow: 0, [result]: 1 });
+});
+
+describe('calls that never end', () => {
+  async function hang(all, calls, options?) {
+    for (let n = 0; n < calls; n++) {
+      all.call(never, options);
+      await all.clock.advance(100);
+    }
+  }
+
+  it('open it, as the slow calls that they are', async () => {
+    const all = breaker();
+    await hang(all, 41);
+    expect(all.policy.state).toBe('closed');
+    await hang(all, 1);
+    expect(all.events).toMatchObject([{ to: 'open', reason: 'rates', calls: 20, slowCallRate: 100 }]);
+  });
+
+  it('are weighed against the calls in its window, so a pause does not open it', async () => {
+    const all = breaker();
+    await all.succeed(100);
+    await hang(all, 200);
+    expect(all.policy.state).toBe('closed');
+    await hang(all, 100);
+    expect(all.policy.state).toBe('open');
+  });
+
+  it.each([
+    ['while others are answered', {}, undefined, 1],
+    ['when they are subscriptions', {}, { isSubscription: true }, 0],
+    ['when it is forced closed', { state: 'forced-closed' }, undefined, 0],
+  ])('leave it closed %s', async (_when, options, callOptions, answers) => {
+    const all = breaker(options);
+    for (let round = 0; round < 5; round++) {
+      await hang(all, 30, callOptions);
+      await all.succeed(answers);
+    }
+    expect(all.policy.state).toBe('closed');
+  });
+});
+
+describe('an open breaker says why', () => {
+  it('with its start, the rate, the last errors and the next probe, but no message', async () => {
+    const { call, policy, clock, events } = breaker({
+      minimumNumberOfCalls: 3,
+      permittedNumberOfCallsInHalfOpenState: 1,
+    });
+    jest.spyOn(Date, 'now').mockImplementation(() => Date.UTC(2030, 0, 1) + clock.now());
+    for (const fields of [{ status: 503 }, { code: 'ECONNRESET' }, { code: 'ECONNRESET' }]) {
+      call(throwing(errorWith({ ...fields, message: 'secret' })));
+    }
+    await settle();
+    expect(events[0].toLogLine().message).toBe(
+      'Circuit breaker "sms" went from closed to open (rates): 100% failed and 0% slow of 3 calls. ' +
+        'Tripped by failure-rate; open since 2030-01-01T00:00:00.000Z. Last errors: Error, ECONNRESET; Error, 503. ' +
+        'Next probe at 2030-01-01T00:01:00.000Z.',
+    );
+
+    await clock.advance(90_000);
+    call(throwing(new TypeError()));
+    await settle();
+    expect(policy.diagnosis).toEqual({
+      openSince: '2030-01-01T00:00:00.000Z',
+      trippedBy: 'failure-rate',
+      lastErrors: 'TypeError; Error, ECONNRESET; Error, 503',
+      nextProbeAt: '2030-01-01T00:02:30.000Z',
+    });
+  });
+
+  it('for slow calls and for an operator, and no longer once it is closed', async () => {
+    const { hold, policy, clock } = breaker({ minimumNumberOfCalls: 1 });
+    const slow = hold();
+    await clock.advance(3000);
+    await slow.succeed();
+    expect(policy.diagnosis).toMatchObject({ trippedBy: 'slow-call-rate', lastErrors: undefined });
+    policy.forceOpen();
+    expect(policy.diagnosis).toMatchObject({ trippedBy: 'operator', nextProbeAt: undefined });
+    policy.reset();
+    expect(policy.diagnosis).toBeUndefined();
+  });
 });
 
 describe('a half-open breaker', () => {

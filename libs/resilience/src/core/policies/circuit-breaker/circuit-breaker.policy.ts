@@ -1,16 +1,32 @@
+import type { GuardedAttempt } from '../../engine/attempt.js';
+import type { Call } from '../../engine/call.js';
 import { KeyedStates } from '../../engine/keyed-states.js';
+import type { Result } from '../../engine/permit.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
+import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
-import { CallJudge } from './call-judge.js';
-import type { CircuitState } from './circuit-breaker.events.js';
+import { propertyOf } from '../../failure/causes.js';
+import { failureOf } from '../../failure/classify.js';
+import { ErrorFilter } from '../../failure/error-filter.js';
+import type { CircuitState, CircuitStateChangedEvent, Diagnosis } from './circuit-breaker.events.js';
 import {
   CIRCUIT_BREAKER_OPTIONS,
   type CircuitBreakerOptions,
   type CircuitBreakerSettings,
   type CircuitMode,
 } from './circuit-breaker.options.js';
-import { CircuitGuard } from './circuit-guard.js';
-import { Circuit } from './circuit.js';
+import { Circuit, type Judgement } from './circuit.js';
+
+/** The breaker refused the call, which was not made. */
+export class CircuitOpenError extends PolicyError {
+  constructor(
+    policy: string,
+    /** How long until the breaker may admit a call again. */
+    readonly retryAfterMs: number,
+  ) {
+    super('CircuitOpenError', policy, `Circuit breaker "${policy}" is open.`);
+  }
+}
 
 /** Refuses calls for a while once too many fail or are slow, then probes whether the dependency is back. */
 export class CircuitBreakerPolicy extends Policy {
@@ -19,14 +35,15 @@ export class CircuitBreakerPolicy extends Policy {
   /** @internal */
   readonly counts = { success: 0, failure: 0, ignored: 0, refused: 0, slow: 0 };
   /** @internal */
-  callJudge = new CallJudge(this.settings);
-  /** @internal */
-  readonly states: KeyedStates<CircuitGuard> = new KeyedStates(this, (key, common) => {
-    const mode = common?.circuit.mode ?? this.settings.state;
-    return new CircuitGuard(this, new Circuit(this, this.settings, mode, key));
-  });
+  readonly states: KeyedStates<Circuit> = new KeyedStates(
+    this,
+    (key, common) => new Circuit(this, common?.mode ?? this.settings.state, key),
+  );
   /** With keys, it shows what an operator has done, and not what any one key has. */
-  private readonly circuit = this.states.common.circuit;
+  private readonly circuit = this.states.common;
+  private recorded = new ErrorFilter(this.settings.recordExceptions);
+  private ignored = new ErrorFilter(this.settings.ignoreExceptions);
+  private unpublished: CircuitStateChangedEvent | undefined = undefined;
 
   constructor(options: CircuitBreakerOptions = {}) {
     super(CIRCUIT_BREAKER_OPTIONS, options);
@@ -44,7 +61,7 @@ export class CircuitBreakerPolicy extends Policy {
 
   /** How much longer it refuses calls, as its errors say. 0 when it would admit one. */
   get retryAfterMs(): number {
-    return this.state === 'closed' ? 0 : Math.max(this.circuit.refusesFor(this.clock.now()), 0);
+    return this.circuit.refusesFor(this.clock.now());
   }
 
   /** The percentages of failed and of slow calls in the window; while open, those that opened it. */
@@ -57,9 +74,14 @@ export class CircuitBreakerPolicy extends Policy {
   /** @internal */
   get openKeys(): number | undefined {
     if (!this.isKeyed) return undefined;
-    const isOpenForKey = ({ circuit }: CircuitGuard): boolean =>
-      circuit !== this.circuit && circuit.phase.state !== 'closed';
-    return this.states.all().filter(isOpenForKey).length;
+    return this.states.ofKeys().filter(({ outage }) => outage).length;
+  }
+
+  /** @internal Why it is open. With keys, why the key is that opened last. */
+  get diagnosis(): Diagnosis | undefined {
+    const open = this.states.all().filter(({ outage }) => outage);
+    const newestFirst = open.sort((a, b) => b.outage!.since - a.outage!.since);
+    return this.circuit.diagnosis ?? newestFirst[0]?.diagnosis;
   }
 
   /** Refuses every call until {@link reset}. */
@@ -79,24 +101,65 @@ export class CircuitBreakerPolicy extends Policy {
 
   /** @internal */
   operate(state: CircuitState, mode: CircuitMode = 'auto'): void {
-    // The common circuit comes last, since it tells the listeners.
-    for (const { circuit } of this.states.all().reverse()) circuit.operate(state, mode);
+    this.moveAll(state, mode);
+    this.afterReload();
   }
 
   /** @internal */
   partsFor(): PolicyParts {
     return {
-      guard: this.states.guard((guard) => guard),
-      beforeWaiting: this.states.guard(({ earlyCheck }) => earlyCheck),
+      guard: this.states.guard((circuit) => circuit),
+      beforeWaiting: { enter: (attempt) => void this.states.peek(attempt).refuseIfOpen(attempt) },
     };
+  }
+
+  /** @internal */
+  judge(result: Result, call: Call, isSlow: boolean): Judgement {
+    const judgement = result.outcome === 'succeeded' ? 'success' : this.judgeError(result, call);
+    this.counts[judgement]++;
+    if (isSlow && judgement !== 'ignored') this.counts.slow++;
+    return judgement;
+  }
+
+  /** @internal */
+  refuse(attempt: GuardedAttempt, retryAfterMs: number): void {
+    this.counts.refused++;
+    attempt.refuse(new CircuitOpenError(this.name, retryAfterMs));
   }
 
   /** @internal What an operator did in code stands until the setting `state` itself changes. */
   protected override afterReconfigure(before: CircuitBreakerSettings): void {
-    this.callJudge = new CallJudge(this.settings);
-    for (const { circuit } of this.states.all()) circuit.reconfigure(before);
+    const { recordExceptions, ignoreExceptions, state: mode } = this.settings;
+    this.recorded = new ErrorFilter(recordExceptions);
+    this.ignored = new ErrorFilter(ignoreExceptions);
+    for (const circuit of this.states.all()) circuit.reconfigure(before);
+    if (mode !== before.state) this.moveAll(mode === 'forced-open' ? 'open' : 'closed', mode);
+  }
 
-    const mode = this.settings.state;
-    if (mode !== before.state) this.operate(mode === 'forced-open' ? 'open' : 'closed', mode);
+  /** @internal */
+  override afterReload(): void {
+    const event = this.unpublished;
+    this.unpublished = undefined;
+    if (event) this.publish(event);
+  }
+
+  /** The event of the common circuit speaks for all the keys. */
+  private moveAll(state: CircuitState, mode: CircuitMode): void {
+    for (const circuit of this.states.ofKeys()) circuit.operate(state, mode);
+    this.unpublished = this.circuit.operate(state, mode);
+  }
+
+  private judgeError({ outcome, value: error }: Result, call: Call): Judgement {
+    // A caller that gave up says nothing, unless it was an outer time limit that ran out on this dependency.
+    if (outcome === 'aborted' && propertyOf(error, 'name') !== 'TimeLimitExceededError') return 'ignored';
+
+    const classifiers = call.classifiersWith(this.classifiers);
+    const { kind } = failureOf(error, classifiers);
+    if (kind === 'refusal' || this.ignored.matches(error, classifiers)) return 'ignored';
+
+    // The dependency answered, if only to say no.
+    const hasAnswered = kind === 'permanent' || kind === 'caller-mistake' || kind === 'in-progress';
+    if (hasAnswered) return this.recorded.names(error) ? 'failure' : 'success';
+    return this.recorded.isEmpty || this.recorded.matches(error, classifiers) ? 'failure' : 'success';
   }
 }

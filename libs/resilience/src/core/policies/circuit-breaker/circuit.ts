@@ -1,127 +1,222 @@
-import type { CallSite } from '../../engine/call.js';
+import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
+import type { Call, CallSite } from '../../engine/call.js';
+import type { KeyState } from '../../engine/keyed-states.js';
+import { Permit, type Result } from '../../engine/permit.js';
 import type { Policy } from '../../engine/policy.js';
+import { describeError } from '../../failure/describe-error.js';
 import type { Timer } from '../../time/clock.js';
-import type { Judgement } from './call-judge.js';
-import { type CircuitState, CircuitStateChangedEvent } from './circuit-breaker.events.js';
+import { type CircuitState, CircuitStateChangedEvent, type Diagnosis } from './circuit-breaker.events.js';
 import type { CircuitBreakerSettings, CircuitMode } from './circuit-breaker.options.js';
-import { callsToJudgeWhileClosed, newPhase, type Phase } from './phase.js';
+import { Phase } from './phase.js';
 
-type Reason = CircuitStateChangedEvent['reason'];
+export type Judgement = 'success' | 'failure' | 'ignored';
+
+/** What the circuits of one breaker have in common. */
+interface Breaker extends Policy {
+  readonly settings: CircuitBreakerSettings;
+  /** Says what an attempt tells of the dependency's health, and counts it. */
+  judge(result: Result, call: Call, isSlow: boolean): Judgement;
+  refuse(attempt: GuardedAttempt, retryAfterMs: number): void;
+}
+
+type Cause = Diagnosis['trippedBy'];
 
 /** While probes are out nobody knows how long they will take, so refused callers are told to look again soon. */
 const RETRY_AFTER_WHILE_PROBING = 1000;
+const ERRORS_KEPT = 5;
 
-/** The breaker's states and the moves between them. `site` is the pipeline whose call causes a move. */
-export class Circuit {
+class CircuitPermit extends Permit {
+  constructor(
+    private readonly circuit: Circuit,
+    readonly call: Call,
+    readonly admittedAt: number,
+    /** The phase in which its result counts. A part of a probe has none: the probe speaks for it. */
+    readonly phase: Phase | undefined,
+  ) {
+    super();
+  }
+
+  override answered(result: Result): void {
+    this.circuit.record(this, result);
+  }
+}
+
+/** The states of one breaker or of one of its keys, and the moves between them. */
+export class Circuit implements Guard, KeyState {
   phase: Phase;
+  /** From when it opens until it closes, through any probes that fail. */
+  outage: { readonly since: number; readonly trippedBy: Cause } | undefined = undefined;
+  /** Described at once, since an error may hold a whole response. Oldest first. */
+  private lastErrors: string[] = [];
+  private permitsOut = 0;
   private probeTimer: Timer | undefined = undefined;
 
   constructor(
-    private readonly policy: Policy,
-    private readonly settings: CircuitBreakerSettings,
+    private readonly policy: Breaker,
     public mode: CircuitMode,
     private readonly key: string | undefined,
   ) {
-    this.phase = this.newPhase(this.mode === 'forced-open' ? 'open' : 'closed');
+    this.phase = new Phase('closed', policy.clock.now(), policy.settings);
+    if (mode === 'forced-open') this.moveTo('open', 'operator');
   }
 
-  /** How long a circuit that is not closed goes on refusing calls. At 0 or less, it admits a probe. */
+  /** Why it is not closed. Times are by the wall clock, for a person. */
+  get diagnosis(): Diagnosis | undefined {
+    if (!this.outage) return undefined;
+    const now = this.policy.clock.now();
+    const dateOf = (time: number): string => new Date(Math.min(Date.now() + time - now, 8.64e15)).toISOString();
+    const { state, since } = this.phase;
+    const willProbe = state === 'open' && this.mode === 'auto';
+    return {
+      openSince: dateOf(this.outage.since),
+      trippedBy: this.outage.trippedBy,
+      lastErrors: [...new Set(this.lastErrors.toReversed())].join('; ') || undefined,
+      nextProbeAt: willProbe ? dateOf(since + this.policy.settings.waitDurationInOpenState) : undefined,
+    };
+  }
+
+  enter(attempt: GuardedAttempt): void {
+    // Keys that found no room have nothing in common, so the failures of one must not cut off the others.
+    const isOverflow = this.policy.isKeyed && this.key === undefined;
+    if (this.refuseIfOpen(attempt)) return;
+    if (isOverflow || this.isPartOfProbe(attempt)) this.admit(attempt, undefined);
+    else if (this.phase.state === 'closed') this.admit(attempt, this.phase);
+    else this.admitProbe(attempt);
+  }
+
+  refuseIfOpen(attempt: GuardedAttempt): boolean {
+    const now = attempt.call.now(this.policy.clock);
+    if (this.mode === 'auto' && this.phase.isHung(now)) this.trip('slow-call-rate', attempt.call.site);
+
+    const retryAfterMs = this.refusesFor(now);
+    if (retryAfterMs === 0 || this.isPartOfProbe(attempt)) return false;
+    this.policy.refuse(attempt, retryAfterMs);
+    return true;
+  }
+
+  /** How long it goes on refusing calls. At 0, it admits one. */
   refusesFor(now: number): number {
     const { state, probesLeft, since } = this.phase;
-    const wait = this.settings.waitDurationInOpenState;
+    if (state === 'closed') return 0;
     if (state === 'half-open') return probesLeft > 0 ? 0 : RETRY_AFTER_WHILE_PROBING;
-    if (this.mode === 'forced-open') return Math.max(wait, 1);
-    return Math.ceil(wait - (now - since));
+
+    const wait = this.policy.settings.waitDurationInOpenState;
+    return this.mode === 'forced-open' ? Math.max(wait, 1) : Math.max(Math.ceil(wait - (now - since)), 0);
   }
 
-  /** `admit` gets the half-open phase before any listener hears of it, since a listener may call the breaker again. */
-  admitProbe(site: CallSite, admit: (phase: Phase) => void): void {
-    const before = this.phase;
-    if (before.state === 'open') this.phase = this.newPhase('half-open');
-    this.phase.probesLeft--;
-    if (this.phase.probesLeft === 0) this.awaitProbes();
-    admit(this.phase);
-    this.announce(before, 'wait-over', site);
-  }
+  record({ call, admittedAt, phase }: CircuitPermit, result: Result): void {
+    this.permitsOut--;
+    const now = call.now(this.policy.clock);
+    const isSlow = now - admittedAt > this.policy.settings.slowCallDurationThreshold;
+    const judgement = this.policy.judge(result, call, isSlow);
+    if (phase !== this.phase) return;
 
-  /** Takes the result of a call that the current phase admitted. */
-  record(judgement: Judgement, isSlow: boolean, now: number, site: CallSite): void {
-    const { phase } = this;
+    phase.noteAnswer();
     if (judgement === 'ignored') {
       phase.probesLeft++;
-      this.probeTimer?.cancel();
-      return;
+      return this.probeTimer?.cancel();
     }
-
+    if (judgement === 'failure')
+      this.lastErrors = [...this.lastErrors, describeError(result.value)].slice(-ERRORS_KEPT);
     phase.window.record(now, judgement === 'failure', isSlow);
-    if (phase.window.calls < phase.callsForVerdict || this.mode !== 'auto') return;
-    if (this.isUnhealthy()) this.change('open', 'rates', site);
-    else if (phase.state === 'half-open') this.change('closed', 'rates', site);
+    if (this.mode === 'auto' && phase.hasVerdict) this.decide(call.site);
   }
 
-  operate(state: CircuitState, mode: CircuitMode): void {
+  /** The caller publishes the event. */
+  operate(state: CircuitState, mode: CircuitMode): CircuitStateChangedEvent | undefined {
     this.mode = mode;
-    this.change(state, 'operator');
-  }
-
-  /** Whether a new circuit would be the same. */
-  isBlank(now: number): boolean {
-    const { state, window } = this.phase;
-    if (this.mode !== 'auto') return true;
-    window.moveTo(now);
-    return state === 'closed' && window.calls === 0;
+    const before = this.moveTo(state, 'operator');
+    return before.state === state ? undefined : this.eventFor(before, 'operator');
   }
 
   /** Probes that are out are judged as they were admitted. A window of another shape starts empty. */
   reconfigure(before: CircuitBreakerSettings): void {
-    if (this.phase.state !== 'closed') return;
-    const { slidingWindowType, slidingWindowSize } = this.settings;
-    const isSameWindow =
-      slidingWindowType === before.slidingWindowType && slidingWindowSize === before.slidingWindowSize;
-    if (isSameWindow) this.phase.callsForVerdict = callsToJudgeWhileClosed(this.settings);
-    else this.phase = this.newPhase('closed');
+    const { slidingWindowType, slidingWindowSize } = this.policy.settings;
+    const isSame = slidingWindowType === before.slidingWindowType && slidingWindowSize === before.slidingWindowSize;
+    if (this.phase.state === 'closed' && !isSame) this.moveTo('closed');
   }
 
-  private isUnhealthy(): boolean {
-    const { failureRate, slowCallRate } = this.phase.window;
-    return failureRate >= this.settings.failureRateThreshold || slowCallRate >= this.settings.slowCallRateThreshold;
+  isIdle(now: number): boolean {
+    const { state, window } = this.phase;
+    window.moveTo(now);
+    return this.permitsOut === 0 && (this.mode !== 'auto' || (state === 'closed' && window.calls === 0));
+  }
+
+  isEvictable(now: number): boolean {
+    return this.permitsOut === 0 && (this.mode !== 'auto' || this.refusesFor(now) === 0);
+  }
+
+  private admit(attempt: GuardedAttempt, phase: Phase | undefined): void {
+    const { call } = attempt;
+    this.permitsOut++;
+    if (!call.request!.options?.isSubscription) phase?.noteAdmission();
+    attempt.hold(new CircuitPermit(this, call, call.now(this.policy.clock), phase));
+  }
+
+  /** The probe has its permit before any listener hears of it, since a listener may call the breaker again. */
+  private admitProbe(attempt: GuardedAttempt): void {
+    const before = this.phase.state === 'open' ? this.moveTo('half-open') : undefined;
+    if (--this.phase.probesLeft === 0) this.awaitProbes();
+    this.admit(attempt, this.phase);
+    if (before) this.policy.publish(this.eventFor(before, 'wait-over'), attempt.call.site);
   }
 
   private awaitProbes(): void {
-    const giveUp = (): void => this.change('open', 'probes-hung');
-    this.probeTimer = this.policy.clock.setTimer(giveUp, this.settings.maxWaitDurationInHalfOpenState);
+    const giveUp = (): void => this.trip('probes-hung');
+    this.probeTimer = this.policy.clock.setTimer(giveUp, this.policy.settings.maxWaitDurationInHalfOpenState);
     this.probeTimer.keepAlive(false);
   }
 
-  private change(state: CircuitState, reason: Reason, site?: CallSite): void {
-    const before = this.phase;
-    this.probeTimer?.cancel();
-    this.phase = state === 'open' ? { ...before, state, since: this.policy.clock.now() } : this.newPhase(state);
-    this.announce(before, reason, site);
+  /** Were a probe's nested calls refused, the probe could never succeed. */
+  private isPartOfProbe({ call }: GuardedAttempt): boolean {
+    const { phase } = this;
+    if (phase.state !== 'half-open') return false;
+    return [...call.enclosingPermits()].some((permit) => permit instanceof CircuitPermit && permit.phase === phase);
   }
 
-  private announce(before: Phase, reason: Reason, site: CallSite | undefined): void {
-    const from = before.state;
-    const to = this.phase.state;
-    // An operator moves all the keys at once, and the common circuit speaks for them.
-    const isSpokenFor = reason === 'operator' && this.key !== undefined;
-    if (from === to || isSpokenFor) return;
+  /** `site` is the pipeline whose call causes the move. */
+  private decide(site: CallSite): void {
+    const { window, state } = this.phase;
+    const { failureRateThreshold, slowCallRateThreshold } = this.policy.settings;
+    if (window.failureRate >= failureRateThreshold) this.trip('failure-rate', site);
+    else if (window.slowCallRate >= slowCallRateThreshold) this.trip('slow-call-rate', site);
+    else if (state === 'half-open') this.policy.publish(this.eventFor(this.moveTo('closed'), 'rates'), site);
+  }
 
+  private trip(cause: Exclude<Cause, 'operator'>, site?: CallSite): void {
+    const before = this.moveTo('open', cause);
+    this.policy.publish(this.eventFor(before, cause === 'probes-hung' ? cause : 'rates'), site);
+  }
+
+  /** Gives the phase that has ended. */
+  private moveTo(state: CircuitState, cause?: Cause): Phase {
+    const before = this.phase;
+    const now = this.policy.clock.now();
+    this.probeTimer?.cancel();
+    this.phase = new Phase(state, now, this.policy.settings, state === 'open' ? before.window : undefined);
+
+    if (state === 'closed') {
+      this.outage = undefined;
+      this.lastErrors = [];
+    } else if (cause) {
+      this.outage = { since: this.outage?.since ?? now, trippedBy: cause };
+    }
+    return before;
+  }
+
+  private eventFor(before: Phase, reason: CircuitStateChangedEvent['reason']): CircuitStateChangedEvent {
     const { calls, failureRate, slowCallRate } = before.window;
+    const { policy, phase, key } = this;
     const event = new CircuitStateChangedEvent(
-      this.policy.name,
-      from,
-      to,
+      policy.name,
+      before.state,
+      phase.state,
       reason,
       calls,
       failureRate,
       slowCallRate,
-      this.key,
+      key,
     );
-    this.policy.publish(event, site);
-  }
-
-  private newPhase(state: CircuitState): Phase {
-    return newPhase(state, this.policy.clock.now(), this.settings);
+    return phase.state === 'open' ? event.withDiagnosis(this.diagnosis!) : event;
   }
 }

@@ -1,4 +1,3 @@
 export { type CircuitState, CircuitStateChangedEvent } from './circuit-breaker.events.js';
 export type { CircuitBreakerOptions } from './circuit-breaker.options.js';
-export { CircuitBreakerPolicy } from './circuit-breaker.policy.js';
-export { CircuitOpenError } from './circuit-open.error.js';
+export { CircuitBreakerPolicy, CircuitOpenError } from './circuit-breaker.policy.js';

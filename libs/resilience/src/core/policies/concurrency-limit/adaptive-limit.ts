@@ -7,8 +7,7 @@ import { failureOf } from '../../failure/classify.js';
 import type { FailureKind } from '../../failure/failure.js';
 import { statusOf } from '../../failure/shapes.js';
 import type { Bounds } from './concurrency-limit.options.js';
-import { LatencyRound } from './latency-round.js';
-import { FEWEST_OVERLOADS, LimitSearch } from './limit-search.js';
+import { FEWEST_OVERLOADS, LatencyRound, LimitSearch } from './limit-search.js';
 
 /** A round lasts this many calls for each slot, and no fewer than it takes to tell a trend from noise. */
 const CALLS_PER_SLOT = 2;

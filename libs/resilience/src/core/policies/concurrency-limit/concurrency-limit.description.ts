@@ -1,5 +1,5 @@
 import { describePolicy, type Layers, type WorstCase } from '../../engine/description.js';
-import { keySeries } from '../../engine/key-series.js';
+import { keySeries } from '../../engine/keyed-states.js';
 import { KEY_HELP } from '../../engine/keys.js';
 import { ADAPTIVE_OPTIONS, CONCURRENCY_LIMIT_OPTIONS, CONCURRENCY_LIMIT_RULES } from './concurrency-limit.options.js';
 import { ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { describe, expect, it } from '@jest/globals';
-import { harness, settle } from '../../../../../../test/support/harness.js';
-import { ConcurrencyLimitExceededError, createPipeline } from '../../index.js';
+import { errorWith, harness, settle, throwing } from '../../../../../../test/support/harness.js';
+import { ConcurrencyLimitExceededError, ConcurrencyLimitPolicy, createPipeline } from '../../index.js';
 
 function limited(options, others = {}) {
   const all = harness({ concurrencyLimit: options, ...others });
@@ -202,6 +202,52 @@ describe('re-entry', () => {
     const nested = second.nest();
     await settle();
     expect(nested.value.reason).toBe('re-entry');
+  });
+
+  it('that waits is refused when a reload lowers the limit under it', async () => {
+    const { holder, policy, clock } = limited({ limit: 2 });
+    const [outer, other] = [holder(), holder()];
+    const [nested, behind] = [outer.nest(), holder()];
+    policy.reconfigure(new ConcurrencyLimitPolicy({ limit: 1, clock }));
+    policy.afterReload();
+    await other.succeed();
+    expect(nested.value.reason).toBe('re-entry');
+    await outer.succeed();
+    expect(behind.runs).toHaveLength(1);
+  });
+
+  it('that waits is refused when an adaptive limit falls under it', async () => {
+    const { holder, call, policy } = limited({ limit: 2, adaptive: {} });
+    const throttled = errorWith({ status: 429 });
+    for (let n = 0; n < 5; n++) call(throwing(throttled));
+    await settle();
+    const [outer, other] = [holder(), holder()];
+    const nested = outer.nest();
+    await other.fail(throttled);
+    expect([policy.limit, nested.value?.reason]).toEqual([1, 're-entry']);
+  });
+
+  it('through two locks that are taken in opposite orders is refused after 5 s, for one of the two', async () => {
+    const left = limited({ limit: 1 });
+    const right = limited({ limit: 1 }, { clock: left.clock });
+    const [first, second] = [left.holder(), right.holder()];
+    const [refused, spared] = [first.nest(right.holder), second.nest(left.holder)];
+    await left.clock.advance(4999);
+    expect(refused.state).toBe('pending');
+    await left.clock.advance(60_000);
+    expect([refused.value.reason, spared.state]).toEqual(['re-entry', 'pending']);
+    await first.fail();
+    expect([spared.runs.length, left.clock.pendingTimers]).toEqual([1, 0]);
+  });
+
+  it('through another limit waits for as long as one holder can finish', async () => {
+    const left = limited({ limit: 1 });
+    const right = limited({ limit: 2 }, { clock: left.clock });
+    const [first, second, slow] = [left.holder(), right.holder(), right.holder()];
+    const waiting = [first.nest(right.holder), second.nest(left.holder)];
+    await left.clock.advance(60_000);
+    await slow.succeed();
+    expect([started(waiting), waiting[1].state]).toEqual([[1, 0], 'pending']);
   });
 
   it('is none once the holder has ended', async () => {

@@ -1,20 +1,41 @@
+import type { GuardedAttempt } from '../../engine/attempt.js';
 import { KeyedStates } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
+import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
 import {
   CONCURRENCY_LIMIT_OPTIONS,
   type ConcurrencyLimitOptions,
   type ConcurrencyLimitSettings,
 } from './concurrency-limit.options.js';
-import { Slots } from './slots.js';
+import { Semaphore } from './semaphore.js';
+
+const EXPLANATIONS = {
+  'queue-full': 'every slot is taken and its queue is full',
+  'max-wait': 'no slot came free within maxWait',
+  abandoned: 'its slots are held by abandoned calls whose work has not ended',
+  're-entry': 're-entry would deadlock, since every holder would be waiting on a nested call that needs the same limit',
+};
+
+/** The concurrency limit refused the call, which was not made. */
+export class ConcurrencyLimitExceededError extends PolicyError {
+  constructor(
+    policy: string,
+    readonly reason: 'queue-full' | 'max-wait' | 'abandoned' | 're-entry' = 'queue-full',
+  ) {
+    const message = `Concurrency limit "${policy}" refused the call: ${EXPLANATIONS[reason]}.`;
+    super('ConcurrencyLimitExceededError', policy, message);
+  }
+}
 
 /** Bounds how many calls run at once. The others wait, first in first out. */
 export class ConcurrencyLimitPolicy extends Policy {
   /** @internal */
   declare readonly settings: ConcurrencyLimitSettings;
-  private readonly counts = { refused: 0 };
   /** @internal */
-  readonly states: KeyedStates<Slots> = new KeyedStates(this, () => new Slots(this, this.settings, this.counts));
+  refused = 0;
+  /** @internal */
+  readonly states: KeyedStates<Semaphore> = new KeyedStates(this, () => new Semaphore(this));
 
   constructor(options: ConcurrencyLimitOptions) {
     super(CONCURRENCY_LIMIT_OPTIONS, options);
@@ -41,17 +62,23 @@ export class ConcurrencyLimitPolicy extends Policy {
   }
 
   /** @internal */
-  get refused(): number {
-    return this.counts.refused;
+  refuse(attempt: GuardedAttempt, reason: ConcurrencyLimitExceededError['reason']): void {
+    this.refused++;
+    attempt.refuse(new ConcurrencyLimitExceededError(this.name, reason));
   }
 
   /** @internal */
   partsFor(): PolicyParts {
-    return { guard: this.states.guard((slots) => slots) };
+    return { guard: this.states.guard((semaphore) => semaphore) };
   }
 
   /** @internal */
   protected override afterReconfigure(before: ConcurrencyLimitSettings): void {
-    for (const slots of this.states.all()) slots.reconfigure(before);
+    for (const semaphore of this.states.all()) semaphore.reconfigure(before);
+  }
+
+  /** @internal */
+  override afterReload(): void {
+    for (const semaphore of this.states.all()) semaphore.serveWaiters();
   }
 }

@@ -1,3 +1,2 @@
-export { ConcurrencyLimitExceededError } from './concurrency-limit.error.js';
 export type { ConcurrencyLimitOptions } from './concurrency-limit.options.js';
-export { ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';
+export { ConcurrencyLimitExceededError, ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';

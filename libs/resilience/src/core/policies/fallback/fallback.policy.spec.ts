@@ -72,6 +72,26 @@ describe('a caller that aborts', () => {
     expect([call.value, fallback.counts]).toEqual(['left', { success: 0, failure: 0 }]);
   });
 
+  it.each([{}, { retry: {} }, { retry: {}, hedge: { delay: 10 } }])(
+    'before it calls is answered under %j',
+    async (others) => {
+      const seen = harness({ fallback: { handler }, ...others }).call(never, { signal: AbortSignal.abort('left') });
+      await settle();
+      expect(seen).toEqual({ state: 'rejected', value: 'left' });
+    },
+  );
+
+  it('by a time limit that has expired gives its own slot back', async () => {
+    const outer = harness({ concurrencyLimit: { limit: 1 }, timeLimit: { duration: 100 } });
+    const inner = harness({ fallback: { handler }, retry: {} });
+    outer.call(async () => {
+      await new Promise<void>((resolve) => outer.clock.setTimer(resolve, 200));
+      await inner.pipeline.execute(never);
+    });
+    await outer.clock.advance(200);
+    expect(outer.concurrencyLimit.active).toBe(0);
+  });
+
   it('aborts a handler that runs', async () => {
     let signal;
     const call = harness({ fallback: { handler: () => ((signal = currentAttempt()!.signal), never()) } }).hold();

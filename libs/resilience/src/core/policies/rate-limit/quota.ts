@@ -1,8 +1,16 @@
-import type { Guard } from '../../engine/attempt.js';
+import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
 import type { Policy } from '../../engine/policy.js';
-import { Pacer, type PacerCounts } from './pacer.js';
+import { WaitQueue } from '../../engine/wait-queue.js';
+import { type Meter, meterFor } from './meters.js';
 import type { RateLimitSettings } from './rate-limit.options.js';
+
+/** What the quotas of one limit have in common. */
+export interface Limiter extends Policy {
+  readonly settings: RateLimitSettings;
+  readonly counts: { permitted: number };
+  refuse(attempt: GuardedAttempt, waitMs: number): void;
+}
 
 /** The tokens of one limit, or of one of its keys. */
 export interface Quota extends KeyState {
@@ -21,16 +29,13 @@ export class LocalQuota implements Quota {
   readonly starts: Pacer;
 
   /** A key may have spent from `common` until now, so it starts with no more than is left there. */
-  constructor(policy: Policy, settings: RateLimitSettings, counts: PacerCounts, common?: Quota) {
-    this.arrivals = new Pacer(policy, settings, counts);
-    this.starts = new Pacer(policy, settings);
-    if (!(common instanceof LocalQuota)) return;
-    this.arrivals.bucket.levelWith(common.arrivals.bucket);
-    this.starts.bucket.levelWith(common.starts.bucket);
+  constructor(policy: Limiter, common?: LocalQuota) {
+    this.arrivals = new Pacer(policy, true, common?.arrivals);
+    this.starts = new Pacer(policy, false, common?.starts);
   }
 
   get queued(): number {
-    return this.arrivals.queued + this.starts.queued;
+    return this.arrivals.queue.size + this.starts.queue.size;
   }
 
   isIdle(now: number): boolean {
@@ -40,5 +45,55 @@ export class LocalQuota implements Quota {
   reconfigure(): void {
     this.arrivals.reconfigure();
     this.starts.reconfigure();
+  }
+}
+
+/** Lets attempts by as fast as its meter allows, in the order they came. */
+class Pacer implements Guard {
+  readonly mayWait = true;
+  readonly queue: WaitQueue;
+  private meter: Meter;
+
+  constructor(
+    private readonly policy: Limiter,
+    /** Otherwise it paces attempts that were permitted before, and refuses none. */
+    private readonly grantsPermits: boolean,
+    model: Pacer | undefined,
+  ) {
+    const { clock, settings } = policy;
+    this.meter = model?.meter.withRate(settings, clock.now()) ?? meterFor(settings, clock.now());
+    this.queue = new WaitQueue(clock, {
+      dueAt: (_first, now) => now + this.meter.waitFor(1, now),
+      onDue: ({ attempt }) => {
+        this.takeToken(clock.now());
+        attempt.resume();
+      },
+    });
+  }
+
+  enter(attempt: GuardedAttempt): void {
+    const { policy, queue } = this;
+    const now = attempt.call.now(policy.clock);
+    const wait = this.meter.waitFor(queue.size + 1, now);
+    if (wait === 0 && queue.size === 0) return this.takeToken(now);
+    if (this.grantsPermits && wait > policy.settings.maxWait) return policy.refuse(attempt, wait);
+    if (attempt.call.skipsWaits) return;
+
+    attempt.pause(policy.name, 'token');
+    queue.add(attempt);
+  }
+
+  isIdle(now: number): boolean {
+    return this.queue.size === 0 && this.meter.spent(now) === 0;
+  }
+
+  reconfigure(): void {
+    this.meter = this.meter.withRate(this.policy.settings, this.policy.clock.now());
+    this.queue.rearm();
+  }
+
+  private takeToken(now: number): void {
+    this.meter.take(1, now);
+    if (this.grantsPermits) this.policy.counts.permitted++;
   }
 }

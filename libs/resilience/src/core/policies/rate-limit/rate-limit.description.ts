@@ -1,5 +1,5 @@
 import { describePolicy } from '../../engine/description.js';
-import { keySeries } from '../../engine/key-series.js';
+import { keySeries } from '../../engine/keyed-states.js';
 import { KEY_HELP } from '../../engine/keys.js';
 import { MOST_TOKENS, RATE_LIMIT_OPTIONS } from './rate-limit.options.js';
 import { RateLimitPolicy } from './rate-limit.policy.js';
@@ -13,9 +13,9 @@ export const RATE_LIMIT = describePolicy({
     rules: RATE_LIMIT_OPTIONS.rules,
     defaults: RATE_LIMIT_OPTIONS.defaults,
     help: {
-      limit: 'Calls in each period.',
+      limit: 'The most calls that start in any period.',
       period: 'The time in which `limit` calls are allowed.',
-      burst: 'Calls that may start at once after an idle spell; 1 spaces them evenly. Unset: `limit`.',
+      burst: 'Makes it a token bucket of this size, which allows `limit + burst` in a period; 1 spaces calls evenly.',
       maxWait: 'A caller who would wait longer is refused at once.',
       shared: 'Holds across all replicas, through `shared-limits.url`.',
       ...KEY_HELP,

@@ -4,11 +4,11 @@ import { duration, flag, positiveDuration, wholeNumber } from '../../options/rul
 import type { Duration } from '../../time/duration.js';
 
 export interface RateLimitOptions extends PolicyOptions, KeyOptions {
-  /** Calls in each period. */
+  /** The most calls that start in any period. They may all start at once. */
   limit: number;
   /** Default: 1 s. */
   period?: Duration;
-  /** Calls that may start at once after an idle spell; 1 spaces them evenly. Default: `limit`. */
+  /** Makes it a token bucket of this size, which allows `limit + burst` in a period; 1 spaces calls evenly. */
   burst?: number;
   /** A caller who would wait longer is refused at once. Default: 5 s. */
   maxWait?: Duration;

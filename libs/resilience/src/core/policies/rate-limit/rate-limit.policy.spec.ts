@@ -10,8 +10,37 @@ function paced(options) {
 }
 
 describe('a rate limit', () => {
-  it('starts full, then lets callers through evenly and in order', async () => {
-    const { send, times, clock, rateLimit } = paced({ limit: 3 });
+  it('starts its whole limit at once, and each further call a period after an earlier one', async () => {
+    const { send, times, clock } = paced({ limit: 3 });
+    send(2);
+    await clock.advance(900);
+    send(6);
+    await clock.advance(5000);
+    expect(times).toEqual([0, 0, 900, 1000, 1000, 1900, 2000, 2000]);
+  });
+
+  it.each([10, 1000])('of %d starts no more in any second, and wastes next to none', async (limit) => {
+    const { pipeline, clock } = harness({ rateLimit: { limit, maxWait: 0 } });
+    const times: number[] = [];
+    for (let step = 0; step < 1000; step++) {
+      for (let n = 0; n < limit / 100; n++) pipeline.execute(() => times.push(clock.now())).catch(() => {});
+      await clock.advance(3 + (step % 5));
+    }
+    expect(times.filter((time, n) => n >= limit && time - times[n - limit]! < 1000)).toEqual([]);
+    expect(times.length).toBeGreaterThanOrEqual(4.9 * limit);
+  });
+
+  it('tells a refused caller when its turn would have come', async () => {
+    const { send, clock } = paced({ limit: 2, maxWait: 1000 });
+    send(1);
+    await clock.advance(300);
+    const refused = send(4)[3];
+    await settle();
+    expect(refused.value.retryAfterMs).toBe(1700);
+  });
+
+  it('with a burst starts full, then lets callers through evenly and in order', async () => {
+    const { send, times, clock, rateLimit } = paced({ limit: 3, burst: 3 });
     const calls = send(6);
     expect([times.length, rateLimit.queued, clock.pendingTimers]).toEqual([3, 3, 1]);
     await clock.advance(334);
@@ -20,8 +49,8 @@ describe('a rate limit', () => {
     expect([times, rateLimit.queued, clock.pendingTimers]).toEqual([[0, 0, 0, 334, 667, 1000], 0, 0]);
   });
 
-  it('saves up no more than its limit', async () => {
-    const { send, times, clock } = paced({ limit: 2, period: '4s' });
+  it('saves up no more than its burst', async () => {
+    const { send, times, clock } = paced({ limit: 2, period: '4s', burst: 2 });
     send(2);
     await clock.advance(100_000);
     send(3);

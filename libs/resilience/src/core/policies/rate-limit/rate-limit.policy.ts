@@ -1,11 +1,24 @@
+import type { GuardedAttempt } from '../../engine/attempt.js';
 import { KeyedStates } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
+import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
 import { LocalQuota, type Quota } from './quota.js';
 import { RATE_LIMIT_OPTIONS, type RateLimitOptions, type RateLimitSettings } from './rate-limit.options.js';
 import { SharedQuota } from './shared-quota.js';
 
-/** Paces the calls of this process, or of all replicas, with a token bucket. Callers wait in the order they came. */
+/** The rate limit refused the call, which was not made. */
+export class RateLimitExceededError extends PolicyError {
+  constructor(
+    policy: string,
+    /** How long the call would have waited for its token. */
+    readonly retryAfterMs: number,
+  ) {
+    super('RateLimitExceededError', policy, `Rate limit "${policy}" refused the call: its wait would pass maxWait.`);
+  }
+}
+
+/** Paces the calls of this process, or of all replicas. Callers wait in the order they came. */
 export class RateLimitPolicy extends Policy {
   /** @internal */
   declare readonly settings: RateLimitSettings;
@@ -33,14 +46,18 @@ export class RateLimitPolicy extends Policy {
   }
 
   /** @internal */
+  refuse(attempt: GuardedAttempt, waitMs: number): void {
+    this.counts.refused++;
+    attempt.refuse(new RateLimitExceededError(this.name, Math.ceil(waitMs)));
+  }
+
+  /** @internal */
   protected override afterReconfigure(): void {
     for (const quota of this.states.all()) quota.reconfigure();
   }
 
   private newQuota(key: string | undefined, common: Quota | undefined): Quota {
-    const { settings, counts } = this;
-    if (settings.shared) return new SharedQuota(this, settings, counts, key);
-    return new LocalQuota(this, settings, counts, common);
+    return this.settings.shared ? new SharedQuota(this, key) : new LocalQuota(this, common as LocalQuota | undefined);
   }
 
   private requireStore(): void {

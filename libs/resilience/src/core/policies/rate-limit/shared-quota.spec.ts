@@ -1,14 +1,13 @@
 import { describe, expect, it } from '@jest/globals';
 import { hold, ManualClock, observe, settle } from '../../../../../../test/support/harness.js';
+import { tokenStore } from '../../../../../../test/support/token-store.js';
 import { PolicyPipeline } from '../../engine/pipeline.js';
 import { ConcurrencyLimitPolicy, createPipeline, RateLimitPolicy } from '../../index.js';
-import { grantFor } from './token-supply.js';
 
 /** Replicas of one limit on one manual clock, around a store that keeps its buckets in a map. */
 function fleetOf(size: number, options) {
   const clock = new ManualClock();
-  const nextAt = new Map<string, number>();
-  const store = { requests: [] as any[], nextAt };
+  const store = { requests: [] as any[], ...tokenStore(clock) };
   const starts: { at: number; rank: number }[] = [];
 
   const replicas = Array.from({ length: size }, (_, rank) => {
@@ -18,11 +17,7 @@ function fleetOf(size: number, options) {
     async function reserve(request) {
       if (!replica.isUp) return undefined;
       store.requests.push(request);
-      const id = request.bucket.join();
-      const earliestMs = Math.max((nextAt.get(id) ?? -Infinity) - clock.now(), request.earliestMs);
-      const grant = grantFor({ ...request, earliestMs });
-      nextAt.set(id, clock.now() + grant.firstMs + grant.count * request.intervalMs);
-      return grant;
+      return store.reserve(request);
     }
     function call(key?) {
       return policy.execute(() => void starts.push({ at: clock.now(), rank }), { key });
@@ -57,7 +52,7 @@ describe('a shared rate limit', () => {
   });
 
   it('lets one replica spend the whole burst, with one question to the store for those who waited', async () => {
-    const { clock, first, replicas, store, times } = fleetOf(2, { limit: 3 });
+    const { clock, first, replicas, store, times } = fleetOf(2, { limit: 3, burst: 3 });
     for (let n = 0; n < 3; n++) void first.call();
     await settle();
     expect(store.requests.map(({ wanted }) => wanted)).toEqual([1, 2]);
@@ -69,7 +64,7 @@ describe('a shared rate limit', () => {
   });
 
   it('refuses a caller whose token would come after maxWait, and books nothing for it', async () => {
-    const { clock, first, replicas, times } = fleetOf(2, { limit: 1, maxWait: 400 });
+    const { clock, first, replicas, times } = fleetOf(2, { limit: 1, burst: 1, maxWait: 400 });
     await first.call();
     await expect(replicas[1]!.call()).rejects.toMatchObject({ name: 'RateLimitExceededError', retryAfterMs: 1000 });
     await clock.advance(600);
@@ -89,7 +84,7 @@ describe('a shared rate limit', () => {
   });
 
   it('with no wait allowed, still waits for the answer of the store', async () => {
-    const { first } = fleetOf(1, { limit: 2, maxWait: 0 });
+    const { first } = fleetOf(1, { limit: 2, burst: 2, maxWait: 0 });
     await Promise.all([first.call(), first.call()]);
     await expect(first.call()).rejects.toMatchObject({ retryAfterMs: 500 });
   });
@@ -98,7 +93,7 @@ describe('a shared rate limit', () => {
     ['gives it to the next caller', 500, 1000, 2],
     ['drops it once it is stale', 1500, 2000, 3],
   ])('when a caller leaves after its token was booked, %s', async (_what, comesAt, startsAt, questions) => {
-    const { clock, first, store, times } = fleetOf(1, { limit: 1 });
+    const { clock, first, store, times } = fleetOf(1, { limit: 1, burst: 1 });
     await first.call();
     const leaving = hold(first.policy);
     await settle();
@@ -132,19 +127,78 @@ describe('a shared rate limit', () => {
     expect(times).toEqual([5000, 5100, 5200]);
   });
 
-  it('has a bucket for each key, and forgets a key only when its bucket is full', async () => {
-    const { clock, first, store, times } = fleetOf(1, { limit: 1, perKey: true, maxKeys: 2 });
-    await Promise.all(['a', 'b', 'c'].map((key) => first.call(key)));
+  it.each([{}, { burst: 1 }])('with %j holds for each key, also past maxKeys', async (options) => {
+    const { first, store } = fleetOf(1, { limit: 1, maxWait: 0, perKey: true, maxKeys: 2, ...options });
+    for (const key of ['a', 'b', 'c']) await first.call(key);
+    await expect(first.call('a')).rejects.toMatchObject({ name: 'RateLimitExceededError' });
+    expect([...store.quotas.keys()]).toEqual(['sms,a', 'sms,b', 'sms,c']);
+  });
+
+  it.each([{}, { burst: 1 }])('with %j serves a caller who has long to wait once it is raised', async (options) => {
+    const { clock, first, times } = fleetOf(1, { limit: 1, period: '1h', maxWait: '2h', ...options });
+    void first.call();
+    void first.call();
+    await clock.advance(5500);
+    first.policy.reconfigure(new RateLimitPolicy({ name: 'sms', shared: true, limit: 100, ...options, clock }));
     await clock.advance(1000);
-    await first.call('d');
-    expect(times()).toEqual([0, 0, 0, 1000]);
-    expect([...store.nextAt.keys()]).toEqual(['sms,a', 'sms,b', 'sms', 'sms,d']);
+    expect(times()).toEqual([0, 6000]);
   });
 
   it('needs an app', () => {
     expect(() => createPipeline({ name: 'sms', rateLimit: { limit: 1, shared: true } })).toThrow(
       'The rate limit "sms" is shared, which takes ResilienceModule.',
     );
+  });
+});
+
+describe('a shared rate limit with no burst', () => {
+  it('lets one replica start the whole limit at once', async () => {
+    const { clock, first, times } = fleetOf(4, { limit: 10 });
+    for (let n = 0; n < 11; n++) void first.call();
+    await clock.advance(2000);
+    expect(times()).toEqual([...Array(10).fill(0), 1060]);
+  });
+
+  it.each([2, 12, 200])('of %d a second is never passed by four busy replicas, and none is starved', async (limit) => {
+    const { clock, keepBusy, starts, busiestSecond } = fleetOf(4, { limit, maxWait: '1m' });
+    keepBusy();
+    await clock.advance(10_000);
+
+    expect([busiestSecond(), starts.length]).toEqual([limit, 10 * limit]);
+    for (const rank of [0, 1, 2, 3]) {
+      expect(starts.filter((start) => start.rank === rank).length).toBeGreaterThanOrEqual(Math.min(2 * limit, 10));
+    }
+  });
+
+  it.each([0, 400, 1000])('is kept through an outage that begins %d ms into a period', async (offset) => {
+    const { clock, replicas, keepBusy, between, busiestSecond } = fleetOf(4, { limit: 20 });
+    keepBusy();
+    await clock.advance(1060 + offset);
+    for (const replica of replicas) replica.isUp = false;
+    await clock.advance(5000);
+    expect(between(4000, 6100)).toBe(40);
+
+    for (const [rank, replica] of replicas.entries()) {
+      replica.isUp = true;
+      for (const { fleet } of replicas) fleet.present = rank + 1;
+      await clock.advance(250);
+    }
+    await clock.advance(6000);
+    expect([busiestSecond(), between(10_000, 12_120)]).toEqual([20, 40]);
+  });
+
+  it('leaves a replica that loses the store its share of what was left, and counts what it then spent', async () => {
+    const { first, replicas, starts } = fleetOf(2, { limit: 12, period: '1d', maxWait: 0 });
+    const spend = async ({ call }, calls) => {
+      for (let n = 0; n < calls; n++) await call().catch(() => {});
+      return starts.splice(0).length;
+    };
+    await spend(replicas[1]!, 7);
+    await spend(first, 1);
+    first.isUp = false;
+    expect(await spend(first, 12)).toBe(2);
+    first.isUp = true;
+    expect(await spend(first, 12)).toBe(2);
   });
 });
 
@@ -175,7 +229,7 @@ describe('while its store is down', () => {
     first.isUp = false;
     for (let n = 0; n < 5; n++) void first.call();
     await clock.advance(1000);
-    expect(times()).toEqual([0, 0, 0, 0, 10, 50]);
+    expect(times()).toEqual([0, 0, 0, 0, 40, 80]);
   });
 
   it('those who still reach it leave out the share of those who do not', async () => {

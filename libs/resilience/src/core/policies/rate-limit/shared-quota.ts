@@ -1,13 +1,13 @@
 import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
-import type { Policy } from '../../engine/policy.js';
 import { WaitQueue } from '../../engine/wait-queue.js';
-import type { PacerCounts } from './pacer.js';
-import type { Quota } from './quota.js';
-import { RateLimitExceededError } from './rate-limit.error.js';
-import type { RateLimitSettings } from './rate-limit.options.js';
-import { type TokenRun, TokenSupply, TURN_MS } from './token-supply.js';
+import type { Timer } from '../../time/clock.js';
+import type { Limiter, Quota } from './quota.js';
+import { BucketSupply, TOKEN_LIFETIME_MS, type TokenRun, type TokenSupply, WindowSupply } from './token-supply.js';
 
 const ADMIT_ALL: Guard = { enter() {} };
+/** No token is booked further ahead, since a booking outlasts a change of the rate. Callers ask again instead. */
+const BOOKING_HORIZON_MS = 10_000;
+const ASK_AGAIN_MS = 1000;
 
 /** The tokens of a limit that all replicas share, or of one of its keys. Callers wait here in the order they came. */
 export class SharedQuota implements Quota, Guard {
@@ -15,39 +15,39 @@ export class SharedQuota implements Quota, Guard {
   /** A token is taken only as the work starts. One that was kept through a later queue would be spent too late. */
   readonly arrivals = ADMIT_ALL;
   readonly starts = this;
-  private readonly waiters: WaitQueue;
+  private readonly queue: WaitQueue;
   private run: TokenRun = { nextAt: 0, count: 0, intervalMs: 0 };
-  private receivedAt = -Infinity;
-  private newestDeadline = -Infinity;
+  /** The tokens that were due by then were found to be fresh. */
+  private checkedAt = -Infinity;
   private isAsking = false;
+  private askAgain: Timer | undefined = undefined;
   private ownSupply: TokenSupply | undefined = undefined;
 
   constructor(
-    private readonly policy: Policy,
-    private readonly settings: RateLimitSettings,
-    private readonly counts: PacerCounts,
+    private readonly policy: Limiter,
     private readonly key: string | undefined,
   ) {
-    this.waiters = new WaitQueue(policy.clock, {
+    this.queue = new WaitQueue(policy.clock, {
       dueAt: () => (this.run.count > 0 ? this.run.nextAt : Infinity),
       onDue: ({ attempt }) => this.admit(attempt),
+      onLeave: () => this.queued === 0 && this.askAgain?.cancel(),
     });
   }
 
   get queued(): number {
-    return this.waiters.size;
+    return this.queue.size;
   }
 
   enter(attempt: GuardedAttempt): void {
-    const now = attempt.call.now(this.policy.clock);
-    const leastWait = this.queued * this.supply.intervalMs - this.supply.toleranceMs;
-    if (leastWait > this.settings.maxWait) return this.refuse(attempt, leastWait);
+    const { clock, settings, name } = this.policy;
+    const now = attempt.call.now(clock);
+    const leastWait = this.supply.leastWait(this.queued);
+    if (leastWait > settings.maxWait) return this.policy.refuse(attempt, leastWait);
 
     // A token that was booked for a caller who left is good only for a moment.
-    if (this.queued === 0 && now - this.run.nextAt > TURN_MS) this.run.count = 0;
-    this.newestDeadline = now + this.settings.maxWait;
-    attempt.pause(this.policy.name, 'token');
-    this.waiters.add(attempt);
+    if (this.queued === 0 && now - this.run.nextAt > TOKEN_LIFETIME_MS) this.run.count = 0;
+    attempt.pause(name, 'token');
+    this.queue.add(attempt);
     this.advance();
   }
 
@@ -55,14 +55,24 @@ export class SharedQuota implements Quota, Guard {
     return this.queued === 0 && !this.isAsking && this.supply.isFull(now);
   }
 
-  /** The supply reads the settings as it asks. */
-  reconfigure(): void {}
+  /** The store remembers what a key has spent, wherever it comes next. */
+  isEvictable(): boolean {
+    return this.queued === 0 && !this.isAsking && !this.supply.isOnShare;
+  }
+
+  /** The supply reads the new rate as it next asks. */
+  reconfigure(): void {
+    const hasBurst = this.policy.settings.burst !== undefined;
+    if (hasBurst !== this.ownSupply instanceof BucketSupply) this.ownSupply = undefined;
+  }
 
   /** Made late, since a policy learns of its app after it is built. */
   private get supply(): TokenSupply {
-    const { app, name, clock } = this.policy;
-    const bucket = this.key === undefined ? [name] : [name, this.key];
-    return (this.ownSupply ??= new TokenSupply(app.sharedTokens!, bucket, this.settings, clock));
+    if (this.ownSupply) return this.ownSupply;
+    const { app, name, clock, settings: rate } = this.policy;
+    const quota = this.key === undefined ? [name] : [name, this.key];
+    const Supply = rate.burst === undefined ? WindowSupply : BucketSupply;
+    return (this.ownSupply = new Supply({ store: app.sharedTokens!, quota, rate, clock }));
   }
 
   private advance(): void {
@@ -71,39 +81,41 @@ export class SharedQuota implements Quota, Guard {
   }
 
   private async ask(): Promise<void> {
+    const { clock, settings } = this.policy;
     this.isAsking = true;
-    this.run = await this.supply.take(this.queued, this.newestDeadline);
-    this.receivedAt = this.policy.clock.now();
+    this.askAgain?.cancel();
+    const deadline = this.queue.last!.since + settings.maxWait;
+    this.run = await this.supply.take(this.queued, Math.min(deadline, clock.now() + BOOKING_HORIZON_MS));
+    this.checkedAt = clock.now();
     this.refuseThoseWhoCannotWait();
     this.isAsking = false;
-    this.waiters.serve();
-    this.advance();
+
+    if (this.run.count > 0) return this.queue.serve();
+    const wait = Math.min(this.run.nextAt - this.checkedAt, ASK_AGAIN_MS);
+    if (this.queued > 0) this.askAgain = clock.setTimer(() => this.advance(), wait);
   }
 
   private admit(attempt: GuardedAttempt): void {
     const { run } = this;
+    const now = this.policy.clock.now();
     // After a stall of the event loop, the overdue tokens would all be spent at once.
-    const hasStalled = run.nextAt > this.receivedAt && this.policy.clock.now() - run.nextAt > TURN_MS;
+    const hasStalled = run.nextAt > this.checkedAt && now - run.nextAt > TOKEN_LIFETIME_MS;
+    this.checkedAt = now;
     run.count = hasStalled ? 0 : run.count - 1;
     run.nextAt += run.intervalMs;
-    this.counts.permitted++;
+    this.policy.counts.permitted++;
     attempt.resume();
     this.advance();
   }
 
   /** The wait for the store's answer is no reason to refuse: only the wait for a token is. */
   private refuseThoseWhoCannotWait(): void {
-    const { waiters, run } = this;
-    const wait = run.nextAt - this.policy.clock.now();
+    const { queue, run, policy } = this;
+    const wait = run.nextAt - policy.clock.now();
     if (wait <= 0) return;
-    // A refused attempt leaves the line.
-    while (waiters.first && waiters.first.since + this.settings.maxWait < run.nextAt) {
-      this.refuse(waiters.first.attempt, wait);
+    // A refused attempt leaves the queue.
+    while (queue.first && queue.first.since + policy.settings.maxWait < run.nextAt) {
+      policy.refuse(queue.first.attempt, wait);
     }
-  }
-
-  private refuse(attempt: GuardedAttempt, wait: number): void {
-    this.counts.refused++;
-    attempt.refuse(new RateLimitExceededError(this.policy.name, Math.ceil(wait)));
   }
 }

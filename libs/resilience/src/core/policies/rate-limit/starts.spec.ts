@@ -3,7 +3,7 @@ import { harness, never, settle } from '../../../../../../test/support/harness.j
 import { createPipeline } from '../../index.js';
 
 const mostInOneSecond = (times) =>
-  Math.max(...times.map((from) => times.filter((t) => t >= from && t <= from + 1000).length));
+  Math.max(...times.map((from) => times.filter((t) => t >= from && t < from + 1000).length));
 
 /** Ten calls a second arrive for 20 s, while hung calls hold every slot. Then the slots come free. */
 async function stall(rateLimit) {
@@ -20,9 +20,10 @@ async function stall(rateLimit) {
 }
 
 it.each([
-  [{ limit: 10 }, 20],
-  [{ limit: 10, burst: 3 }, 13],
-  [{ limit: 10, burst: 1 }, 11],
+  [{ limit: 10 }, 10],
+  [{ limit: 10, burst: 10 }, 19],
+  [{ limit: 10, burst: 3 }, 12],
+  [{ limit: 10, burst: 1 }, 10],
 ])('after a stall behind a concurrency limit, %j starts at most %d calls in a second', async (rateLimit, most) => {
   const { clock, starts } = await stall(rateLimit);
   await clock.advance(30_000);
@@ -37,7 +38,7 @@ it('callers that wait for their start count as queued, and each call as one perm
 it('a backlog is refused at once, not at the pace of the limit, when the circuit opens', async () => {
   const { clock, calls, circuitBreaker } = await stall({ limit: 10 });
   circuitBreaker.forceOpen();
-  await clock.advance(200);
+  await clock.advance(1000);
   expect(calls.filter(({ state }) => state === 'pending')).toEqual([]);
 });
 
@@ -46,7 +47,7 @@ it('the rate holds across a pipeline that queues and one that does not', async (
   const direct = createPipeline({ rateLimit, clock });
   for (let n = 0; n < 20; n++) void direct.execute(() => starts.push(clock.now()));
   await clock.advance(30_000);
-  expect([starts.length, mostInOneSecond(starts)]).toEqual([220, 20]);
+  expect([starts.length, mostInOneSecond(starts)]).toEqual([220, 10]);
 });
 
 it.each([

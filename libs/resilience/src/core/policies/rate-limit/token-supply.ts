@@ -1,9 +1,11 @@
-import type { SharedTokens, TokenGrant, TokenRequest } from '../../engine/shared-tokens.js';
+import type { BucketRequest, SharedTokens, TokenGrant } from '../../engine/shared-tokens.js';
 import type { Clock } from '../../time/clock.js';
-import type { Rate } from './token-bucket.js';
+import { type Meter, type Rate, SLICES, SlidingLog } from './meters.js';
 
-/** A replica books this far ahead and no further, so that little is promised when the store goes down. */
-export const TURN_MS = 50;
+/** A token is good for this long after it falls due. */
+export const TOKEN_LIFETIME_MS = 50;
+/** A replica books a bucket this far ahead and no further, so that little is promised when the store goes down. */
+const TURN_MS = 50;
 
 /** Tokens that this replica may spend, each from its own time on the policy's clock. */
 export interface TokenRun {
@@ -12,91 +14,191 @@ export interface TokenRun {
   readonly intervalMs: number;
 }
 
-/** One bucket's tokens: from the store or, while that is down, from this replica's share of the rate. */
-export class TokenSupply {
-  /** When the next token is due, as of the last answer. A time in the past stands for the tokens earned since. */
-  private nextAt = -Infinity;
-  private isOnShare = false;
-  /** Whether the store's last answer left the bucket empty, so that other replicas may hold bookings. */
-  private wasDrained = false;
+/** One quota's tokens: from the store or, while that is down, from this replica's share of the rate. */
+export interface TokenSupply {
+  /** It has spent tokens that the store does not know of. */
+  readonly isOnShare: boolean;
+  /** How long a caller behind this many others would wait even in an idle fleet. */
+  leastWait(queued: number): number;
+  /** Whether all that it knows to be spent has come back. */
+  isFull(now: number): boolean;
+  /** Up to `wanted` tokens, of which none falls due after `latestAt`. */
+  take(wanted: number, latestAt: number): Promise<TokenRun>;
+}
 
-  constructor(
-    private readonly store: SharedTokens,
-    private readonly bucket: readonly string[],
-    private readonly rate: Rate,
-    private readonly clock: Clock,
-  ) {}
+export interface SupplySource {
+  readonly store: SharedTokens;
+  readonly quota: readonly string[];
+  /** A reload changes it in place. */
+  readonly rate: Rate;
+  readonly clock: Clock;
+}
 
-  /** The time in which the whole fleet earns one token. */
-  get intervalMs(): number {
-    return this.rate.period / this.rate.limit;
+/** For a limit with no burst: at most `limit` starts in any period. */
+export class WindowSupply implements TokenSupply {
+  /** This replica's part of what the store last counted, and what it has spent without the store since. */
+  private share: Meter;
+  private spentOnShare = 0;
+  private lastOnShareAt = -Infinity;
+
+  constructor(private readonly source: SupplySource) {
+    this.share = new SlidingLog(source.rate);
   }
 
-  /** The time in which it earns a full bucket, less one token. */
-  get toleranceMs(): number {
-    return ((this.rate.burst ?? this.rate.limit) - 1) * this.intervalMs;
+  get isOnShare(): boolean {
+    return this.spentOnShare > 0;
+  }
+
+  leastWait(queued: number): number {
+    const { limit, period } = this.source.rate;
+    return Math.floor(queued / limit) * period;
   }
 
   isFull(now: number): boolean {
-    return this.nextAt <= now - this.toleranceMs;
+    return this.share.spent(now) === 0;
   }
 
-  /** Up to `wanted` tokens, of which none falls due after `latestAt`. */
+  /** No more than a share at a time, so that replicas take turns and little is promised when the store goes down. */
   async take(wanted: number, latestAt: number): Promise<TokenRun> {
-    const { replicas, present } = this.store.fleet;
-    const request = this.request(wanted, latestAt, replicas / present);
-    const grant = await this.store.reserve(request);
+    const { store, quota, rate, clock } = this.source;
+    const { replicas, present } = store.fleet;
+    const { limit: share } = this.shareRate;
+    const spentOnShare = clock.now() - this.lastOnShareAt < this.windowMs ? this.spentOnShare : 0;
+    const unreported = Math.min(spentOnShare, share);
+    const sliceMs = Math.ceil(rate.period / SLICES);
+    const grant = await store.reserve({
+      kind: 'window',
+      quota,
+      wanted: Math.min(wanted, share),
+      latestMs: Math.max(latestAt - clock.now(), 0),
+      limit: Math.max(rate.limit - (replicas - present) * share, 1),
+      windowMs: this.windowMs + sliceMs,
+      sliceMs,
+      unreported,
+      leastUsed: unreported * replicas,
+    });
+    if (!grant) return this.takeFromShare(wanted);
+
+    const nextAt = clock.now() + grant.firstMs;
+    this.spentOnShare = 0;
+    this.share = new SlidingLog(this.shareRate);
+    this.share.take(Math.ceil(grant.used! / replicas), grant.count > 0 ? nextAt : clock.now());
+    return { nextAt, count: grant.count, intervalMs: 0 };
+  }
+
+  /** A call starts a little after its token fell due, so its token comes back that much later. */
+  private get windowMs(): number {
+    const { period } = this.source.rate;
+    return period + Math.min(TOKEN_LIFETIME_MS, period / 20);
+  }
+
+  /** With more replicas than tokens, each gets one in a longer period. */
+  private get shareRate(): Rate {
+    const share = this.source.rate.limit / this.source.store.fleet.replicas;
+    return { limit: Math.max(Math.floor(share), 1), period: this.windowMs / Math.min(share, 1) };
+  }
+
+  private takeFromShare(wanted: number): TokenRun {
+    const { shareRate } = this;
+    const now = this.source.clock.now();
+    this.share = this.share.withRate(shareRate, now);
+    const wait = this.share.waitFor(1, now);
+    // Nothing is booked ahead, since the store may be back by then.
+    if (wait > 0) return { nextAt: now + wait, count: 0, intervalMs: 0 };
+
+    const count = Math.min(wanted, shareRate.limit - this.share.spent(now));
+    this.share.take(count, now);
+    this.spentOnShare += count;
+    this.lastOnShareAt = now;
+    return { nextAt: now, count, intervalMs: 0 };
+  }
+}
+
+/** For a limit with a burst: a token bucket. */
+export class BucketSupply implements TokenSupply {
+  isOnShare = false;
+  /** When the last token fell due, as of the last answer. An earlier time stands for the tokens earned since. */
+  private lastAt = -Infinity;
+  /** Whether the store's last answer left the bucket empty, so that other replicas may hold bookings. */
+  private wasDrained = false;
+
+  constructor(private readonly source: SupplySource) {}
+
+  leastWait(queued: number): number {
+    return (queued + 1) * this.intervalMs - this.refillMs;
+  }
+
+  isFull(now: number): boolean {
+    return this.lastAt <= now - this.refillMs;
+  }
+
+  async take(wanted: number, latestAt: number): Promise<TokenRun> {
+    const { store, clock } = this.source;
+    const request = this.request(wanted, latestAt, store.fleet.replicas / store.fleet.present);
+    const grant = await store.reserve(request);
     if (!grant) return this.takeFromShare(wanted, latestAt);
 
     const run = this.accept(grant, request);
     this.isOnShare = false;
-    this.wasDrained = this.nextAt > this.clock.now();
+    this.wasDrained = this.lastAt + request.intervalMs > clock.now();
     return run;
   }
 
+  /** The time in which the whole fleet earns one token. */
+  private get intervalMs(): number {
+    return this.source.rate.period / this.source.rate.limit;
+  }
+
+  private get refillMs(): number {
+    return (this.source.rate.burst ?? 1) * this.intervalMs;
+  }
+
   private takeFromShare(wanted: number, latestAt: number): TokenRun {
-    if (!this.isOnShare && this.wasDrained) this.nextAt = this.firstSlotAfterBookings();
+    const { replicas } = this.source.store.fleet;
+    if (!this.isOnShare && this.wasDrained) this.lastAt = this.firstSlotAfterBookings() - replicas * this.intervalMs;
     this.isOnShare = true;
-    const request = this.request(wanted, latestAt, this.store.fleet.replicas);
+    const request = this.request(wanted, latestAt, replicas);
     return this.accept(grantFor(request), request);
   }
 
   /** Replicas lose the store together. Each takes a slot of its own, or they would all spend in step. */
   private firstSlotAfterBookings(): number {
-    const { fleet } = this.store;
-    const bookedUntil = this.nextAt + (fleet.replicas - 1) * Math.max(this.intervalMs, TURN_MS);
-    const onStoreClock = bookedUntil + fleet.now() - this.clock.now();
-    const roundMs = fleet.replicas * this.intervalMs;
-    const sinceOwnSlot = (onStoreClock - fleet.rank * this.intervalMs) % roundMs;
+    const { intervalMs, source } = this;
+    const { fleet } = source.store;
+    const bookedUntil = this.lastAt + intervalMs + (fleet.replicas - 1) * Math.max(intervalMs, TURN_MS);
+    const onStoreClock = bookedUntil + fleet.now() - source.clock.now();
+    const roundMs = fleet.replicas * intervalMs;
+    const sinceOwnSlot = (onStoreClock - fleet.rank * intervalMs) % roundMs;
     return bookedUntil + roundMs - sinceOwnSlot;
   }
 
-  private request(wanted: number, latestAt: number, slowdown: number): TokenRequest {
-    const { bucket, toleranceMs } = this;
-    const now = this.clock.now();
+  private request(wanted: number, latestAt: number, slowdown: number): BucketRequest {
+    const { refillMs } = this;
+    const { quota, clock, store } = this.source;
+    const now = clock.now();
     // The store knows nothing of what was spent without it.
-    const earliestMs = this.isOnShare ? Math.max(this.nextAt - now, -toleranceMs) : -toleranceMs;
-    const latestMs = Math.max(latestAt - now, 0);
+    const nextOfShareMs = this.isOnShare ? this.lastAt + store.fleet.replicas * this.intervalMs - now : -Infinity;
     return {
-      bucket,
+      kind: 'bucket',
+      quota,
       wanted,
       intervalMs: this.intervalMs * slowdown,
-      toleranceMs,
-      earliestMs,
-      latestMs,
+      refillMs,
+      earliestMs: Math.max(nextOfShareMs, this.intervalMs - refillMs),
+      latestMs: Math.max(latestAt - now, 0),
       turnMs: TURN_MS,
     };
   }
 
-  private accept({ firstMs, count }: TokenGrant, { intervalMs }: TokenRequest): TokenRun {
-    const firstAt = this.clock.now() + firstMs;
-    this.nextAt = firstAt + count * intervalMs;
-    return { nextAt: firstAt, count, intervalMs };
+  private accept({ firstMs, count }: TokenGrant, { intervalMs }: BucketRequest): TokenRun {
+    const nextAt = this.source.clock.now() + firstMs;
+    this.lastAt = nextAt + (count - 1) * intervalMs;
+    return { nextAt, count, intervalMs };
   }
 }
 
 /** What a bucket grants whose next token is due at `earliestMs`. Each store has this rule in its own language. */
-export function grantFor({ wanted, intervalMs, earliestMs, latestMs, turnMs }: TokenRequest): TokenGrant {
+export function grantFor({ wanted, intervalMs, earliestMs, latestMs, turnMs }: BucketRequest): TokenGrant {
   const lastMs = Math.min(Math.max(earliestMs, 0) + turnMs, latestMs);
   // The small addend keeps a rounding error from costing a full bucket its last token.
   const due = Math.floor((lastMs - earliestMs) / intervalMs + 1e-6) + 1;

@@ -1,19 +1,19 @@
 import type { Fleet } from '../core/engine/shared-tokens.js';
 import { systemClock } from '../core/time/clock.js';
-import type { RollCall } from './limit-store.js';
+import type { Heartbeats } from './limit-store.js';
 
-export const CHECK_IN_EVERY_MS = 1000;
+export const HEARTBEAT_INTERVAL_MS = 1000;
 /** A replica that is not heard for this long is taken to be spending its share without the store. */
-const PRESENT_FOR_MS = 3 * CHECK_IN_EVERY_MS;
+const PRESENT_FOR_MS = 3 * HEARTBEAT_INTERVAL_MS;
 /** A store may come back empty. This is long enough for every replica to have found it again. */
-const REGROUPING_MS = 10 * CHECK_IN_EVERY_MS;
+const REGROUPING_MS = 10 * HEARTBEAT_INTERVAL_MS;
 
-/** What this replica has learned of the others from the store's roll calls. */
-export class FleetView implements Fleet {
+/** What this replica has learned of the others from the store's heartbeats. */
+export class Membership implements Fleet {
   present = 1;
   rank = 0;
   private clockOffset = 0;
-  /** On the store's clock: the first roll call since the last outage. */
+  /** On the store's clock: the first heartbeat since the last outage. */
   private backAt = -Infinity;
   private isOut = false;
 
@@ -31,7 +31,7 @@ export class FleetView implements Fleet {
     this.isOut = true;
   }
 
-  update({ now, heardAt }: RollCall): void {
+  update({ now, heardAt }: Heartbeats): void {
     if (this.isOut) this.backAt = now;
     this.isOut = false;
     this.clockOffset = now - systemClock.now();

@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
-import { FleetView } from './fleet-view.js';
+import { Membership } from './membership.js';
 
 function viewOfB() {
-  const view = new FleetView('b', 5);
+  const view = new Membership('b', 5);
   function hear(now: number, heardAt: Record<string, number>) {
     view.update({ now, heardAt: new Map(Object.entries(heardAt)) });
     return { replicas: view.replicas, present: view.present, rank: view.rank };
