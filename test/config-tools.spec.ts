@@ -22,6 +22,40 @@ it("the package's command tells a good file from a bad one by its exit code", ()
   });
 });
 
+it('check --app reads the built clinic', () => {
+  const args = ['check', '--app', inRepository('apps/clinic/dist/app.module.js'), '--strict', '--json'];
+  const env = { SMS_BASE_URL: 'http://127.0.0.1:1' };
+
+  const { status, stdout } = spawnSync(process.execPath, [inRepository('dist/esm/cli/main.js'), ...args], {
+    env,
+    cwd: process.cwd(),
+  });
+
+  expect(JSON.parse(String(stdout))).toMatchObject({
+    problems: [],
+    service: 'clinic',
+    methods: expect.arrayContaining([expect.objectContaining({ name: 'SmsClient.send' })]),
+  });
+  expect(status).toBe(0);
+});
+
+it('check --app keeps its JSON clean and exits, whatever a CommonJS app does as it loads', () => {
+  writeFiles({
+    'app.cjs': `
+      console.log('Loading');
+      setInterval(() => {}, 1000);
+      const { Module } = require(${JSON.stringify(inRepository('node_modules/@nestjs/common/index.js'))});
+      const { ResilienceModule } = require(${JSON.stringify(inRepository('dist/esm/index.js'))});
+      class AppModule {}
+      Module({ imports: [ResilienceModule.forRoot({ config: { serviceName: 'cards' } })] })(AppModule);
+      module.exports = { AppModule };`,
+  });
+
+  const { status, stdout } = run('dist/esm/cli/main.js', 'check', '--app', 'app.cjs', '--json');
+
+  expect([status, JSON.parse(stdout).service]).toEqual([0, 'cards']);
+});
+
 it('the generator notices a stale reference', () => {
   mkdirSync('docs');
   expect(run('scripts/generate-settings.mjs').status).toBe(0);

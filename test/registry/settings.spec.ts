@@ -224,13 +224,13 @@ describe('the module', () => {
   });
 
   it.each([
-    [[Retryable(), TimeLimit('30s')], /Service\.call +4 +30s +2m 3s$/],
+    [[Retryable(), TimeLimit('30s')], /Service\.call +4 +30s +5m$/],
     [[Retryable({ maxRetries: 1 })], /Service\.call +2 +none +unbounded +<- retries with no time limit in sight$/],
     [[ConcurrencyLimit(1), TimeLimit(500)], /1 +500ms +500ms \+ its queue$/],
     [[RateLimit({ limit: 1 }), ConcurrencyLimit({ limit: 1, maxWait: '54s' }), TimeLimit('1s')], / 1m$/],
     [[Retryable({ maxRetries: Infinity, maxDuration: '10s' }), TimeLimit('2s')], / 12s$/],
-    [[Retryable({ maxRetries: 3599 }), TimeLimit('1s')], / 2h$/],
-    [[Retryable({ delay: 500, multiplier: 2, jitter: 100 }), TimeLimit('1s')], / 8\.2s$/],
+    [[Retryable({ maxRetries: 3599, maxDelay: '1s' }), TimeLimit('1s')], / 1h 59m 59s$/],
+    [[Retryable({ delay: 500, maxDelay: 1401 }), TimeLimit('1s')], / 8\.21s$/],
   ])("logs each method's worst case at start (%#)", async (decorators, row) => {
     const { logs } = await boot(service(...decorators));
     expect(logs.filter((line) => line.includes('Worst case'))).toEqual([expect.stringMatching(row)]);

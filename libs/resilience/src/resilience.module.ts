@@ -1,5 +1,6 @@
 import { type DynamicModule, Inject, Logger, Module } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { refuseAll } from './config/config.error.js';
 import { Binder } from './decorators/binder.js';
 import type {
   ResilienceExtension,
@@ -9,6 +10,7 @@ import type {
 import { OpenRoutes } from './management/open-routes.js';
 import { PipelineCatalog } from './registry/pipeline-catalog.js';
 import { reportAtStart } from './registry/start-report.js';
+import { unmetRequirements } from './registry/worst-case.js';
 import { appRoutes } from './nest/internals/app-routes.js';
 import { HttpRoutes } from './routes/http-routes.js';
 import { RESILIENCE_CONFIG } from './nest/tokens.js';
@@ -81,7 +83,9 @@ export class ResilienceModule {
       const binder = this.moduleRef.get(Binder);
       binder.bindProducts();
       binder.starting = false;
-      this.moduleRef.get(PipelineCatalog).buildAll();
+      const catalog = this.moduleRef.get(PipelineCatalog);
+      catalog.buildAll();
+      refuseAll(unmetRequirements(catalog.methods, this.moduleRef.get(RESILIENCE_CONFIG)));
     });
   }
 

@@ -1,13 +1,24 @@
-import { refuse, ResilienceConfigError } from '../config/config.error.js';
+import { type ConfigProblem, refuse, ResilienceConfigError } from '../config/config.error.js';
 import { PROPERTIES_NOT_READ } from '../config/hints/syntax.js';
-import { loadConfig, type LoadedConfig } from '../config/load-config.js';
+import { inspectConfig, type LoadedConfig } from '../config/load-config.js';
 import { MASK, maskCredentials, printable } from '../config/secrets.js';
 import type { Origin } from '../config/settings-reader.js';
 import type { Environment } from '../config/sources/entry.js';
-import type { Outcome } from './outcome.js';
+import { untestedPackages } from '../packages/optional-packages.js';
+import type { MethodReport, PreviewApp } from './app/preview-app.js';
 
 const SERVICE_NAME = 'resilience.service-name';
 const NOTES_COLUMN = 70;
+
+export interface CheckOptions {
+  readonly file: string | undefined;
+  /** The file of the app's root module. */
+  readonly app?: string | undefined;
+  readonly profiles: string[];
+  readonly strict?: boolean | undefined;
+  /** Asked once the app is loaded, since its `ConfigModule` may add `.env`. */
+  readonly environment: () => Environment;
+}
 
 interface ShownSetting {
   key: string;
@@ -18,71 +29,119 @@ interface ShownSetting {
 }
 
 interface Report {
-  files: string[];
-  settings: ShownSetting[];
+  valid: boolean;
+  service?: string;
+  files?: string[];
+  problems: ConfigProblem[];
   warnings: string[];
+  settings?: ShownSetting[];
+  methods?: MethodReport[] | undefined;
+  worstCaseTable?: string | undefined;
 }
 
-/** Validates the configuration, and shows each setting in effect with where it came from. */
-export function check(file: string | undefined, env: Environment, { json }: { json?: boolean }): Outcome {
+/** Validates the configuration, and with `app` the code that it is for. */
+export async function check(options: CheckOptions): Promise<Report> {
   try {
-    const report = reportOn(loadConfig({ file, env }));
-    return json ? { exitCode: 0, stdout: asJson({ valid: true, ...report }) } : asText(report);
+    if (options.app === undefined) return await reportOn(options, undefined);
+    const { loadApp } = await import('./app/load-app.js');
+    return await reportOn(options, await loadApp(options.app));
   } catch (error) {
-    if (!json || !(error instanceof ResilienceConfigError)) throw error;
-    return { exitCode: 1, stdout: asJson({ valid: false, problems: error.problems }) };
+    const unexpected = { source: 'check:', message: (error as Error).message };
+    return {
+      valid: false,
+      problems: error instanceof ResilienceConfigError ? error.problems : [unexpected],
+      warnings: [],
+    };
   }
 }
 
-function reportOn(config: LoadedConfig): Report {
-  const { files, origins, warnings } = config;
+async function reportOn({ file, profiles, strict, environment }: CheckOptions, app?: PreviewApp): Promise<Report> {
+  const config = inspectConfig({ ...app?.options, file: file ?? app?.options?.file, env: environment() });
+  const { files, origins } = config;
   const [unread] = config.unreadFiles;
   if (files.length === 0 && unread) refuse(unread, PROPERTIES_NOT_READ);
   // An app may do without a file, but a check that was run in the wrong folder must not pass.
-  if (files.length === 0) refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
+  if (files.length === 0 && !app)
+    refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
 
-  const settings = [...origins].map(([key, origin]) => show(key, origin));
-  if (settings.every(({ source }) => source === 'default')) warnings.push('Nothing is set under resilience.');
-  if (!origins.has(SERVICE_NAME)) {
-    settings.unshift({ key: SERVICE_NAME, value: config.settings.serviceName, source: 'default', placeholders: [] });
-  }
-  return { files, settings, warnings };
+  const ofApp = await app?.inspect(config);
+  const problems = [
+    ...config.problems,
+    ...unknownProfiles(profiles, config),
+    ...openDashboard(config, app),
+    ...(ofApp?.problems ?? []),
+  ];
+  const warnings = [...config.warnings, ...untestedPackages(), ...(ofApp?.warnings ?? [])];
+  const isAllDefault = [...origins.values()].every(({ source }) => source === 'default');
+  if (isAllDefault && problems.length === 0) warnings.push('Nothing is set under resilience.');
+  if (strict) problems.push(...warnings.splice(0).map((message) => ({ source: '--strict:', message })));
+
+  const valid = problems.length === 0;
+  const { methods, worstCaseTable } = ofApp ?? {};
+  const report = { valid, service: config.settings.serviceName, files, problems, warnings, methods, worstCaseTable };
+  return valid ? { ...report, settings: settingsOf(config) } : report;
 }
 
-function show(key: string, origin: Origin): ShownSetting {
-  const isSecret = origin.node.secret || origin.placeholders?.holdsSecret;
+function unknownProfiles(asked: string[], config: LoadedConfig): ConfigProblem[] {
+  const unknown = asked.filter((name) => name !== 'default' && config.unknownProfiles.includes(name));
+  const message = 'has no file and no document. Is its name spelled right? For no profile, name default.';
+  return unknown.map((name) => ({ source: `--profile ${name}`, message }));
+}
+
+/** The start refuses it too, but only `forRoot` knows of `authorize`. */
+function openDashboard({ settings: { jobs }, origins }: LoadedConfig, app?: PreviewApp): ConfigProblem[] {
+  if (!jobs?.enabled || !jobs.dashboard.enabled) return [];
+  const { username, password, access } = jobs.dashboard;
+  const mayAuthorize = app && (!app.options || app.options.authorize);
+  const hasHalfItsCredentials = Boolean(username) !== Boolean(password);
+  if (!hasHalfItsCredentials && (password || access || mayAuthorize)) return [];
+
+  const ways = 'both username and password, access: local, or an authorize function in forRoot (seen with --app)';
+  const { source } = origins.get('resilience.jobs.dashboard.enabled')!;
+  return [{ source, message: `resilience.jobs.dashboard would be open to anyone. It needs ${ways}.` }];
+}
+
+function settingsOf({ origins, settings }: LoadedConfig): ShownSetting[] {
+  const shown = [...origins].map(([key, origin]) => show(key, origin));
+  if (origins.has(SERVICE_NAME)) return shown;
+  return [{ key: SERVICE_NAME, value: settings.serviceName, source: 'default', placeholders: [] }, ...shown];
+}
+
+function show(key: string, { node, value, source, writtenAs, placeholders }: Origin): ShownSetting {
+  const masked = typeof value === 'string' ? maskCredentials(value) : value;
   return {
     key,
-    value: isSecret ? MASK : withoutCredentials(origin.value),
-    source: origin.source,
-    writtenAs: origin.writtenAs?.split('.').at(-1),
-    placeholders: [...(origin.placeholders?.sources ?? [])],
+    value: node.secret || placeholders?.holdsSecret ? MASK : masked,
+    source,
+    writtenAs: writtenAs?.split('.').at(-1),
+    placeholders: [...(placeholders?.sources ?? [])],
   };
 }
 
-function withoutCredentials(value: unknown): unknown {
-  // JSON has no Infinity, and null would read as unset.
-  if (value === Infinity) return 'Infinity';
-  return typeof value === 'string' ? maskCredentials(value) : value;
+export function asJson({ worstCaseTable: _table, ...report }: Report): { stdout: string } {
+  return { stdout: JSON.stringify(report, (_key, value) => asData(value), 2) };
 }
 
-function asJson(value: object): string {
-  return JSON.stringify(value, null, 2);
+/** JSON has no Infinity, and null would read as unset. An error list from `forRoot` may hold classes. */
+function asData(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(asData);
+  if (typeof value === 'function') return value.name;
+  return value === Infinity ? 'Infinity' : value;
 }
 
-function asText({ files, settings, warnings }: Report): Outcome {
-  const heading = `Valid: ${files.join(', ')}. Durations are in ms.`;
-  return {
-    exitCode: 0,
-    stdout: [heading, '', ...settings.map(asLine)].join('\n'),
-    stderr: warnings.map((warning) => printable(`Warning: ${warning}`)).join('\n'),
-  };
+export function asText(report: Report): { stdout: string; stderr: string } {
+  const { valid, files = [], problems, warnings, settings = [], worstCaseTable = [] } = report;
+  const heading = `Valid: ${files.join(', ') || 'no file'}. Durations are in ms.`;
+  const paragraphs = valid ? [heading, settings.map(asLine).join('\n')] : [];
+  const complaints = warnings.map((warning) => printable(`Warning: ${warning}`));
+  if (!valid) complaints.push(new ResilienceConfigError(problems).message);
+  return { stdout: paragraphs.concat(worstCaseTable).join('\n\n'), stderr: complaints.join('\n') };
 }
 
 function asLine({ key, value, source, writtenAs, placeholders }: ShownSetting): string {
   const notes = [source];
   if (writtenAs) notes.push(`as ${writtenAs}`);
   notes.push(...placeholders.map((placeholder) => `from ${placeholder}`));
-  const assignment = `${key} = ${String(value)}`;
+  const assignment = `${key} = ${String(asData(value))}`;
   return printable(`${assignment.padEnd(NOTES_COLUMN)}  # ${notes.join(', ')}`);
 }

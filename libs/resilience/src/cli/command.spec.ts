@@ -87,13 +87,79 @@ it('does not pass in a folder with no file, and warns of a file that sets nothin
     exitCode: 1,
     stderr: expect.stringContaining('Name the file'),
   });
-  expect(await check('resilence.retry.delay: 1')).toMatchObject({
+  expect(await check('app.retry.delay: 1')).toMatchObject({
     exitCode: 0,
     stderr: 'Warning: Nothing is set under resilience.',
   });
 });
 
+it.each(['resilence.retry.delay: 1', 'Resiliance: { retry: { delay: 1 } }', 'resiliences: { retry.delay: 1 }'])(
+  'a misspelt root key is a mistake: %s',
+  async (yaml) => {
+    expect(await check(yaml)).toMatchObject({
+      exitCode: 1,
+      stderr: expect.stringContaining('Did you mean resilience?'),
+    });
+  },
+);
+
+it.each(['residence: { city: Leeds }', 'resilience-old: { retry: { delay: 1 } }'])(
+  "an app's own key is none: %s",
+  async (yaml) => expect((await check(yaml)).exitCode).toBe(0),
+);
+
 it.each([
+  ['prod', 0],
+  ['dev', 0],
+  ['live', 0],
+  ['default', 0],
+  ['prod,eu', 1],
+  ['porduction', 1],
+])('--profile %s exits with %d, by whether the files know it', async (profile, exitCode) => {
+  writeFiles({ 'application-prod.yaml': 'a: 1' });
+  const yaml = 'spring.profiles.group.live: prod\n---\nspring.config.activate.on-profile: "!dev"';
+
+  expect((await check(yaml, ['--profile', profile])).exitCode).toBe(exitCode);
+});
+
+it.each([
+  ['', 1],
+  ['username: ops, access: local', 1],
+  ['username: ops, password: secret', 0],
+  ['access: local', 0],
+])('a dashboard with "%s" exits with %d', async (access, exitCode) => {
+  const yaml = `resilience.jobs: { url: embedded, dashboard: { enabled: true, ${access} } }`;
+
+  expect((await check(yaml)).exitCode).toBe(exitCode);
+});
+
+it('--strict makes a warning a mistake', async () => {
+  const yaml = 'resilience.retry.delay: 1s';
+
+  expect((await check(yaml, ['--strict'])).exitCode).toBe(0);
+  expect(await check(yaml, ['--strict'], { RESILIENCE_RETYR_DELAY: '2s' })).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringMatching(/a mistake:\n.*RESILIENCE_RETYR_DELAY/),
+  });
+});
+
+it("finds mistakes of every kind in one pass, and each of a list's", async () => {
+  const yaml = `resilence.retry.delay: 1
+resilience:
+  retry: { includes: [a.B, Fine, c.D], excludes: ['\${ONE}', '\${TWO}'] }
+  load-shedding.exempt: first, second
+  jobs: { url: embedded, dashboard.enabled: true }`;
+
+  const { problems } = JSON.parse((await check(yaml, ['--profile', 'prod', '--json'])).stdout);
+
+  const causes = ['resilence', 'a.B', 'c.D', 'ONE', 'TWO', 'first', 'second', '--profile prod', 'open to anyone'];
+  expect(problems.map(({ source, message }) => `${source} ${message}`)).toEqual(
+    causes.map((cause) => expect.stringContaining(cause)),
+  );
+});
+
+it.each([
+  [['migrate', '--strict']],
   [[]],
   [['chekc']],
   [['check', 'a', 'b']],

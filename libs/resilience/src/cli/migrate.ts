@@ -5,7 +5,6 @@ import { describeError } from '../jobs/storable.js';
 import { PACKAGES } from '../jobs/stores/packages.js';
 import { checkPackages } from '../packages/optional-packages.js';
 import { storeKindOf } from '../stores/store-url.js';
-import type { Outcome } from './outcome.js';
 
 const COMMAND = 'nestjs-resilience-starter migrate';
 
@@ -15,10 +14,10 @@ const NOTHING_TO_DO = {
 };
 
 /** Creates or upgrades the schema of the job store. */
-export async function migrate(file: string | undefined, env: Environment): Promise<Outcome> {
+export async function migrate(file: string | undefined, env: Environment): Promise<string> {
   const { url, schema } = jobsSettings(file, env);
   const kind = storeKindOf(url);
-  if (kind !== 'postgres') return { exitCode: 0, stdout: NOTHING_TO_DO[kind] };
+  if (kind !== 'postgres') return NOTHING_TO_DO[kind];
 
   checkPackages(COMMAND, PACKAGES.postgres);
   const { migrateSchema } = await import('../jobs/stores/postgres/schema.js');
@@ -26,15 +25,15 @@ export async function migrate(file: string | undefined, env: Environment): Promi
     throw new Error(`The schema ${schema} was not migrated. ${describeError(cause)}`, { cause });
   });
   const result = from === to ? 'is up to date, at' : `was migrated from version ${from} to`;
-  return { exitCode: 0, stdout: `The schema ${schema} ${result} version ${to}.` };
+  return `The schema ${schema} ${result} version ${to}.`;
 }
 
 /** Prints what `migrate` would run. It connects to nothing, so the URL may name any store. */
-export async function printMigration(file: string | undefined, env: Environment): Promise<Outcome> {
+export async function printMigration(file: string | undefined, env: Environment): Promise<string> {
   const { schema } = jobsSettings(file, env);
   checkPackages(COMMAND, ['bullmq']);
   const { migrationScript } = await import('../jobs/bullmq/internals/migration-script.js');
-  return { exitCode: 0, stdout: await migrationScript(schema) };
+  return migrationScript(schema);
 }
 
 function jobsSettings(file: string | undefined, env: Environment): { url: string; schema: string } {

@@ -29,6 +29,11 @@ export function refuse(source: string, message: string): never {
   throw new ResilienceConfigError([{ source, message }]);
 }
 
+/** @internal Throws if there are any. */
+export function refuseAll(problems: ConfigProblem[]): void {
+  if (problems.length > 0) throw new ResilienceConfigError(problems);
+}
+
 /** @internal What one load has found wrong so far. Mistakes are collected, so that one error can list them all. */
 export class Findings {
   readonly problems: ConfigProblem[] = [];

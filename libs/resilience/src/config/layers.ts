@@ -1,6 +1,6 @@
 import type { Findings } from './config.error.js';
 import { PROPERTIES_LINE, USE_A_COLON } from './hints/syntax.js';
-import { describeUnknownKey } from './hints/unknown-key.js';
+import { describeUnknownKey, isMisspeltRoot } from './hints/unknown-key.js';
 import { pathTo, type Schema, stepInto } from './schema.js';
 import { DEFAULTS_SOURCE, type Entry } from './sources/entry.js';
 import { isSameName } from './spelling.js';
@@ -38,6 +38,9 @@ export class Layers {
     for (const entry of document) {
       const [first = '', ...rest] = entry.key.split('.');
       if (isSameName(first, 'resilience')) this.write(this.root, rest, entry);
+      else if (isMisspeltRoot(this.root.node, first, rest, entry)) {
+        this.findings.addProblem(entry, `${first} is not read. Did you mean resilience?`);
+      }
     }
     this.layer++;
   }

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { Findings, ResilienceConfigError } from './config.error.js';
+import { type ConfigProblem, Findings, refuseAll } from './config.error.js';
 import { checkChaosEnds, checkEmbeddedStore, checkSpringKeys, checkWindowTypes } from './cross-checks.js';
 import { PROPERTIES_NOT_READ } from './hints/syntax.js';
 import { Layers } from './layers.js';
@@ -15,7 +15,7 @@ import {
   entryFromObject,
   type Environment,
 } from './sources/entry.js';
-import { readFiles } from './sources/files.js';
+import { type ConfigFiles, readFiles } from './sources/files.js';
 import { addVariables } from './sources/variables.js';
 
 export interface LoadConfigOptions {
@@ -25,26 +25,21 @@ export interface LoadConfigOptions {
   env?: Environment | undefined;
 }
 
-interface ConfigSources extends LoadConfigOptions {
+interface Sources extends LoadConfigOptions {
   defaults?: ResilienceConfig | undefined;
   config?: ResilienceConfig | undefined;
   extendedConfig?: ResilienceConfig | undefined;
 }
 
-export interface LoadedConfig {
+export interface LoadedConfig extends ConfigFiles {
   readonly settings: ResilienceSettings;
+  /** With any, the settings are incomplete. Only `inspectConfig` gives such a config. */
+  readonly problems: ConfigProblem[];
   readonly warnings: string[];
   /** A placeholder's value: from the environment, then from any key of the files, in any spelling. */
   readonly lookup: Lookup;
-  readonly files: string[];
-  /** @internal The files that hold no key. */
-  readonly emptyFiles: string[];
-  /** @internal Every path that would be read, were there a file. */
-  readonly possibleFiles: string[];
   /** @internal The file and line, or the variable, that `lookup` reads for a key. */
   readonly locate: (key: string) => string | undefined;
-  /** @internal The `.properties` files that hold settings of ours, and are not read. */
-  readonly unreadFiles: string[];
   /** @internal By the setting's path. */
   readonly origins: Map<string, Origin>;
 }
@@ -57,14 +52,14 @@ export function loadResilienceConfig({ file, env }: LoadConfigOptions = {}): Res
   return loadConfig({ file, env }).settings;
 }
 
+export function loadConfig(sources: Sources = {}): LoadedConfig {
+  const config = inspectConfig(sources);
+  refuseAll(config.problems);
+  return config;
+}
+
 /** Later wins: `defaults`, the files, `config`, the environment. */
-export function loadConfig({
-  file,
-  env = process.env,
-  defaults,
-  config,
-  extendedConfig,
-}: ConfigSources = {}): LoadedConfig {
+export function inspectConfig({ file, env = process.env, defaults, config, extendedConfig }: Sources): LoadedConfig {
   const { documents: ofFiles, ...fileLists } = readFiles(file, env);
   const inCode = [documentOf(config, CONFIG_SOURCE), documentOf(extendedConfig, EXTENSION_SOURCE)];
   const documents = [documentOf(defaults, DEFAULTS_SOURCE), ...ofFiles, ...inCode];
@@ -82,7 +77,6 @@ export function loadConfig({
   checkEmbeddedStore(origins, env, findings);
   checkChaosEnds(origins, env, findings);
   checkSpringKeys(documents, findings);
-  if (findings.problems.length > 0) throw new ResilienceConfigError(findings.problems);
   settings.serviceName ??= packageName() || 'application';
 
   const warnings = [...findings.warnings, ...fileLists.unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`)];
@@ -91,7 +85,7 @@ export function loadConfig({
   }
   const lookup: Lookup = (key) => resolver.lookup(key);
   const locate = (key: string): string | undefined => resolver.find(key)?.source;
-  return { settings, warnings, lookup, locate, origins, ...fileLists };
+  return { settings, warnings, lookup, locate, origins, problems: findings.problems, ...fileLists };
 }
 
 /** @internal Whether all that is set under `path` comes from `forRoot({ defaults })`, which serves other apps too. */

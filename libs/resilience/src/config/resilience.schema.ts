@@ -90,7 +90,7 @@ const warmupSection = section(
       default: true,
     }),
   },
-  { whenAbsent: { enabled: false } },
+  { whenAbsent: { enabled: setting(flag, 'Off.', { default: false }) } },
 );
 
 const healthSection = section('The liveness and readiness routes.', {
@@ -107,6 +107,14 @@ const metricsSection = section('Prometheus metrics.', {
   timeout: setting(positiveDuration, 'A collector that takes longer is left out of the scrape.', { default: '5s' }),
 });
 
+const requireSection = section(
+  'What every guarded method must have. One that lacks it fails `check --app` and the start.',
+  {
+    timeLimit: setting(flag, 'Each has a time limit.', { default: false }),
+    worstCase: setting(orFalse(positiveDuration), 'None can make its caller wait longer.', { default: false }),
+  },
+);
+
 const managementSection = section('A port of their own for the probes and the metrics.', {
   port: setting(orFalse(wholeNumber(0, 65_535)), "False serves them on the app's port; 0 takes any free one.", {
     default: false,
@@ -119,6 +127,7 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   serviceName: setting(text, "Labels every metric. Default: the app's name.", { fallback: 'spring.application.name' }),
   mapErrors: setting(flag, "Answers this library's uncaught errors with 503 or 504.", { default: true }),
   ...policySections,
+  require: requireSection,
   chaos: chaosSection,
   sharedLimits: sharedLimitsSection,
   routes: routesSection,

@@ -23,8 +23,8 @@ interface SettingOptions {
 }
 
 interface SectionOptions<Output> {
-  /** Replaces defaults when the section is not written at all; with null, the section is then undefined. */
-  readonly whenAbsent?: object | null;
+  /** Stands in for some entries when the section is not written at all; with null, the section is then undefined. */
+  readonly whenAbsent?: Entries | null;
   /** A rule between settings. It returns the rest of a sentence that begins with the section's key. */
   check?(settings: Output): string | undefined;
 }

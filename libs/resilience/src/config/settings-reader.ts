@@ -48,7 +48,7 @@ export class SettingsReader {
   private readByKind(node: Schema, path: string, slot: Slot | undefined): unknown {
     if (node.kind === 'setting') return this.readSetting(node, path, slot);
     if (node.kind !== 'section') return this.readCollection(node, path, slot);
-    return slot ? this.readSection(node, path, slot) : this.readAbsentSection(node, path);
+    return slot || node.whenAbsent !== null ? this.readSection(node, path, slot) : undefined;
   }
 
   private readCollection(node: Collection, path: string, slot: Slot | undefined): unknown {
@@ -59,55 +59,38 @@ export class SettingsReader {
     return node.kind === 'list' ? [...items.values()] : Object.fromEntries(items);
   }
 
-  private readSection(node: Section, path: string, slot: Slot): object {
+  private readSection(node: Section, path: string, slot: Slot | undefined): object {
     const problemsBefore = this.findings.problems.length;
     const settings: Record<string, unknown> = {};
     for (const { key, node: child } of node.keys.values()) {
       const childPath = pathTo(node, path, key);
-      const childSlot = slot.children.get(key);
-      if (!childSlot && 'required' in child) this.findings.addProblem(slot.entry, `${childPath} is required.`);
-      const value = this.read(child, childPath, childSlot);
+      const childSlot = slot?.children.get(key);
+      if (slot && !childSlot && 'required' in child) this.findings.addProblem(slot.entry, `${childPath} is required.`);
+      const value = this.read((!slot && node.whenAbsent?.[key]) || child, childPath, childSlot);
       if (value !== undefined) settings[key] = value;
     }
 
     const isEachValid = this.findings.problems.length === problemsBefore;
-    const mistake = isEachValid ? node.check?.(settings) : undefined;
+    const mistake = slot && isEachValid && node.check?.(settings);
     if (mistake) this.findings.addProblem(slot.entry, `${path} ${mistake}`);
     return settings;
   }
 
-  private readAbsentSection(node: Section, path: string): object | undefined {
-    if (node.whenAbsent === null) return undefined;
-    const replacedDefaults: Record<string, Setting['default']> = { ...node.whenAbsent };
-    const settings: Record<string, unknown> = {};
-    for (const { key, node: child } of node.keys.values()) {
-      const withDefault = key in replacedDefaults ? { ...child, default: replacedDefaults[key] } : child;
-      const value = this.read(withDefault, pathTo(node, path, key), undefined);
-      if (value !== undefined) settings[key] = value;
-    }
-    return settings;
-  }
-
   private readSetting(node: Setting, path: string, slot: Slot | undefined): unknown {
-    const origin = this.findOrigin(node, path, slot) ?? defaultOf(node);
+    // A fallback is the service's own word too, so it wins over a platform's default.
+    const fallback = !slot || slot.entry.source === DEFAULTS_SOURCE ? this.readFallback(node, path) : undefined;
+    const written = fallback ?? (slot && this.readWritten(node, path, slot));
+    const origin = written ?? { node, value: node.rule.read(node.default), source: 'default' };
     if (origin.value !== undefined) this.origins.set(path, origin);
     return origin.value;
   }
 
-  private findOrigin(node: Setting, path: string, slot: Slot | undefined): Origin | undefined {
-    if (!slot) return this.readFallback(node, path);
-    // A fallback is the service's own word too, so it wins over a platform's default.
-    const fallback = slot.entry.source === DEFAULTS_SOURCE ? this.readFallback(node, path) : undefined;
-    return fallback ?? this.readWritten(node, path, slot);
-  }
-
   private readWritten(node: Setting, path: string, slot: Slot): Origin | undefined {
     // The slot's node may be an alias, such as max-attempts, with a rule of its own.
-    const { value, mistake, placeholders } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
-    if (mistake) {
-      this.findings.addProblem(slot.entry, `${slot.path} ${mistake}`);
-      return undefined;
-    }
+    const { value, mistakes, placeholders } = readValue(slot.node as Setting, path, slot.entry, this.resolver);
+    for (const mistake of mistakes) this.findings.addProblem(slot.entry, `${slot.path} ${mistake}`);
+    if (mistakes.length > 0) return undefined;
+
     const isAlias = slot.node !== node;
     return { node, value, source: slot.entry.source, writtenAs: isAlias ? slot.path : undefined, placeholders };
   }
@@ -115,16 +98,9 @@ export class SettingsReader {
   private readFallback(node: Setting, path: string): Origin | undefined {
     const entry = node.fallback ? this.resolver.find(node.fallback) : undefined;
     if (!entry) return undefined;
-    const { value, mistake, placeholders } = readValue(node, path, entry, this.resolver);
-    if (mistake) {
-      // The key is not ours, so a value that we cannot use does not stop the start.
-      this.findings.addWarning(entry, `${node.fallback} is not used: it ${mistake}`);
-      return undefined;
-    }
-    return { node, value, source: entry.source, placeholders };
+    const { value, mistakes, placeholders } = readValue(node, path, entry, this.resolver);
+    // The key is not ours, so a value that we cannot use does not stop the start.
+    for (const mistake of mistakes) this.findings.addWarning(entry, `${node.fallback} is not used: it ${mistake}`);
+    return mistakes.length > 0 ? undefined : { node, value, source: entry.source, placeholders };
   }
-}
-
-function defaultOf(node: Setting): Origin {
-  return { node, value: node.rule.read(node.default), source: 'default' };
 }

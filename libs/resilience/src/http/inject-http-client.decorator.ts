@@ -12,6 +12,11 @@ const tokens: string[] = [];
 @Module({ providers, exports: tokens })
 export class HttpClientsModule {}
 
+/** @internal The clients that the loaded code names. */
+export function httpClientNames(): string[] {
+  return tokens.map((token) => token.slice('HttpClient('.length, -1));
+}
+
 /** Injects the `HttpClient` that `resilience.http.instances.<name>` configures. */
 export function InjectHttpClient(name: string): PropertyDecorator & ParameterDecorator {
   return Inject(getHttpClientToken(name));

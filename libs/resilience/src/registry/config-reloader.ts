@@ -1,14 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Logger } from '@nestjs/common';
-import { refuse } from '../config/config.error.js';
+import { refuse, refuseAll } from '../config/config.error.js';
 import type { LoadedConfig } from '../config/load-config.js';
 import { printable } from '../config/secrets.js';
 import { kebabCase } from '../config/spelling.js';
+import type { Policy } from '../core/engine/policy.js';
 import { ALL_KINDS, descriptionOf } from '../core/policy-kinds.js';
 import { describePolicies, type PolicyReport } from './describe.js';
+import type { PipelineCatalog } from './pipeline-catalog.js';
 import type { PolicyCatalog } from './policy-catalog.js';
 import type { PolicySettings } from './policy-settings.js';
 import { unusedInstances } from './start-report.js';
+import { unmetRequirements } from './worst-case.js';
 
 /** What one reload did. */
 export interface ReloadResult {
@@ -31,13 +34,15 @@ export class ConfigReloader {
   /** Undefined until the first reload. */
   last: ReloadResult | undefined = undefined;
   private readonly logger = new Logger('Resilience');
+  private readonly policies: PolicyCatalog;
   private current: LoadedConfig;
 
   constructor(
     private readonly started: LoadedConfig,
     private readonly reader: ConfigReader,
-    private readonly policies: PolicyCatalog,
+    private readonly pipelines: PipelineCatalog,
   ) {
+    this.policies = pipelines.policies;
     this.current = started;
   }
 
@@ -59,7 +64,8 @@ export class ConfigReloader {
     const settingsBefore = describePolicies(this.policies);
     const warningsBefore = this.warnings();
 
-    this.policies.reconfigure(this.reader.settingsOf(this.withSwitchesAsStarted(next)));
+    const settings = this.reader.settingsOf(this.withSwitchesAsStarted(next));
+    this.policies.reconfigure(settings, (asChanged) => this.verifyRequirements(asChanged, next));
     this.policies.app.chaos?.reconfigure(next.settings.chaos);
     const changedChaos = changedKeys(this.current, next).filter(isOfChaos);
     this.current = next;
@@ -68,6 +74,14 @@ export class ConfigReloader {
     const result = { changed, needRestart: changedKeys(this.started, next).filter(needsRestart) };
     this.report(result, warningsBefore);
     return result;
+  }
+
+  /** The next start would refuse it too. */
+  private verifyRequirements(asChanged: Map<Policy, Policy>, next: LoadedConfig): void {
+    const methods = this.pipelines.methods.map(({ name, policies }) => {
+      return { name, policies: policies.map((policy) => asChanged.get(policy)!) };
+    });
+    refuseAll(unmetRequirements(methods, next));
   }
 
   /** An editor or a failed deploy can leave a file gone or empty, which would put every limit back to its default. */
@@ -124,7 +138,7 @@ function isOfChaos(key: string): boolean {
 
 function needsRestart(key: string): boolean {
   const kind = ALL_KINDS.find((candidate) => key.startsWith(`resilience.${kebabCase(candidate)}.`));
-  if (!kind) return !isOfChaos(key);
+  if (!kind) return !isOfChaos(key) && !key.startsWith('resilience.require.');
   const fixed = ['enabled', ...(descriptionOf(kind).config.needRestart ?? [])];
   return fixed.some((option) => key.endsWith(`.${kebabCase(option)}`));
 }

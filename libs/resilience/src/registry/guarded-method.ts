@@ -24,7 +24,12 @@ export interface GuardedMethod {
   wrapper?: unknown;
 }
 
-const byPrototype = new WeakMap<object, Map<string | symbol, GuardedMethod>>();
+const byPrototype = new Map<object, Map<string | symbol, GuardedMethod>>();
+
+/** Of the classes loaded so far that declare a guarded method. */
+export function guardedPrototypes(): object[] {
+  return [...byPrototype.keys()].filter((target) => typeof target !== 'function');
+}
 
 /** The record of a method, which its first decorator makes. */
 export function guardedMethod(target: object, key: string | symbol): GuardedMethod {

@@ -39,6 +39,11 @@ export class PipelineCatalog {
     this.tracker = policies.app.tracker;
   }
 
+  /** The pipelines of the guarded methods, without those of routes and names. */
+  get methods(): AppPipeline[] {
+    return [...this.byPrototype.values()].flatMap((pipelines) => [...pipelines.values()]);
+  }
+
   /** `declarations` stands in for the method's own, on an object that has no app. */
   ofMethod(method: GuardedMethod, prototype: object, declarations?: Declaration[]): AppPipeline {
     return this.byPrototype.get(prototype)?.get(method) ?? this.build(method, prototype, declarations);
@@ -118,7 +123,7 @@ export class PipelineCatalog {
     return pipeline;
   }
 
-  private declareClass(prototype: object): void {
+  declareClass(prototype: object): void {
     if (this.byPrototype.has(prototype)) return;
     const methods = guardedMethodsOf(prototype);
     for (const method of methods) this.declareMethod(method, prototype, method.declarations);

@@ -81,11 +81,12 @@ export class PolicyCatalog {
     return this.entryFor(kind, name).optionsUnder(this.settings);
   }
 
-  /** Gives every policy the new settings in place. If they do not suit one, it throws, and none has changed. */
-  reconfigure(settings: PolicySettings): void {
+  /** Gives every policy the new settings in place. If they do not suit one or `verify` throws, none has changed. */
+  reconfigure(settings: PolicySettings, verify?: (asChanged: Map<Policy, Policy>) => void): void {
     const entries = new Map(ALL_KINDS.map((kind) => [kind, this.entriesUnder(settings, kind)]));
     const inUse = ALL_KINDS.flatMap((kind) => this.entriesOf(kind)).filter(({ policy }) => policy);
     const models = inUse.map((entry) => entry.build(settings, this.common, optionsToKeep(entry)));
+    verify?.(new Map(inUse.map(({ policy }, index) => [policy!, models[index]!])));
 
     this.settings = settings;
     this.entries = entries;

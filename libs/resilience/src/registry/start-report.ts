@@ -27,7 +27,7 @@ export function* unusedInstances(policies: PolicyCatalog, kind: Kind, config: Lo
   }
 }
 
-function* lostWhileOff(policies: PolicyCatalog, kind: Kind): Iterable<string> {
+export function* lostWhileOff(policies: PolicyCatalog, kind: Kind): Iterable<string> {
   if (policies.settings.isEnabled(kind)) return;
   for (const name of policies.names(kind)) {
     const lost = descriptionOf(kind).config.lostWhenOff?.(policies.optionsOf(kind, name));

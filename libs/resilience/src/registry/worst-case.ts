@@ -1,13 +1,32 @@
+import type { ConfigProblem } from '../config/config.error.js';
+import type { LoadedConfig } from '../config/load-config.js';
 import type { WorstCase } from '../core/engine/description.js';
 import type { Policy } from '../core/engine/policy.js';
 import { DESCRIPTIONS } from '../core/policy-kinds.js';
 import { formatDuration } from '../core/time/duration.js';
-import type { AppPipeline } from './pipeline-catalog.js';
+
+/** A guarded method or a route, with its policies in order. */
+interface Guarded {
+  readonly name: string;
+  readonly policies: readonly Policy[];
+}
 
 const UNGUARDED: WorstCase = { attempts: 1, timeLimit: undefined, longest: Infinity, hasUnboundedQueue: false };
 const HEADINGS = ['Method', 'Attempts', 'Time limit', 'Worst case'];
 
-export function worstCaseTable(pipelines: AppPipeline[]): string {
+export function worstCaseOf({ policies }: Guarded): WorstCase {
+  return policies.reduceRight((inner, policy) => {
+    const description = DESCRIPTIONS.find(({ type }) => policy instanceof type);
+    return description?.worstCase?.(policy, inner) ?? inner;
+  }, UNGUARDED);
+}
+
+/** Infinity where nothing bounds the wait. */
+export function boundOf({ longest, hasUnboundedQueue }: WorstCase): number {
+  return hasUnboundedQueue ? Infinity : longest;
+}
+
+export function worstCaseTable(pipelines: Guarded[]): string {
   const rows = [HEADINGS, ...pipelines.map(rowOf)];
   const widthOf = (column: number): number => rows.reduce((most, row) => Math.max(most, row[column]!.length), 0);
   const widths = HEADINGS.map((_, column) => widthOf(column));
@@ -15,25 +34,58 @@ export function worstCaseTable(pipelines: AppPipeline[]): string {
   return ['The longest that a caller can wait:', ...lines.map((line) => line.trimEnd())].join('\n  ');
 }
 
-function rowOf({ name, policies }: AppPipeline): string[] {
-  const { attempts, timeLimit, longest, hasUnboundedQueue } = policies.reduceRight(withPolicy, UNGUARDED);
+/** A mistake for each way in which one of these methods breaks `resilience.require`. */
+export function unmetRequirements(methods: Guarded[], { settings, origins }: LoadedConfig): ConfigProblem[] {
+  const required = settings.require;
+  const problems: ConfigProblem[] = [];
+  const addProblem = (key: string, breach: string): void => {
+    const path = `resilience.require.${key}`;
+    problems.push({ source: origins.get(path)!.source, message: `${path} ${breach}` });
+  };
+
+  for (const method of methods) {
+    const worstCase = worstCaseOf(method);
+    if (required.timeLimit && worstCase.timeLimit === undefined) {
+      addProblem('time-limit', `is true, but ${method.name} has no time limit. Give it a @TimeLimit.`);
+    }
+    if (required.worstCase !== false && boundOf(worstCase) > required.worstCase) {
+      const breach = `the worst case of ${method.name} is ${inWords(worstCase)}`;
+      addProblem('worst-case', `is ${roundedUp(required.worstCase)}, but ${breach}. ${remedyFor(worstCase)}`);
+    }
+  }
+  return problems;
+}
+
+function remedyFor({ timeLimit, hasUnboundedQueue, attempts }: WorstCase): string {
+  if (timeLimit === undefined) return 'Give it a @TimeLimit.';
+  if (hasUnboundedQueue) return 'Give its concurrency limit a max-wait.';
+  if (attempts > 1) return "Set its retry's max-duration, or its max-delay, which caps a Retry-After too.";
+  return "Shorten its time limit, or its limits' max-wait.";
+}
+
+function rowOf(pipeline: Guarded): string[] {
+  const worstCase = worstCaseOf(pipeline);
+  const { attempts, timeLimit } = worstCase;
   const limit = timeLimit === undefined ? 'none' : formatDuration(timeLimit);
-  const queue = longest < Infinity && hasUnboundedQueue ? ' + its queue' : '';
   const warning = attempts > 1 && timeLimit === undefined ? '  <- retries with no time limit in sight' : '';
-  return [name, String(attempts), limit, `${inWords(longest)}${queue}${warning}`];
+  return [pipeline.name, String(attempts), limit, inWords(worstCase) + warning];
 }
 
-function withPolicy(inner: WorstCase, policy: Policy): WorstCase {
-  const description = DESCRIPTIONS.find(({ type }) => policy instanceof type);
-  return description?.worstCase?.(policy, inner) ?? inner;
+function inWords({ longest, hasUnboundedQueue, hasFallback }: WorstCase): string {
+  if (longest === Infinity) return 'unbounded';
+  return [roundedUp(longest), hasUnboundedQueue && 'its queue', hasFallback && 'its fallback']
+    .filter(Boolean)
+    .join(' + ');
 }
 
-function inWords(ms: number): string {
-  if (ms === Infinity) return 'unbounded';
-  if (ms < 60_000 || ms >= 3_600_000) return formatDuration(ms);
+/** As in `9.72s` or `1h 2m 3s`. A bound must not be rounded down. */
+function roundedUp(ms: number): string {
+  if (ms < 1000) return `${Math.ceil(ms)}ms`;
+  if (ms < 60_000) return `${Math.ceil(ms / 10) / 100}s`;
 
-  const allSeconds = Math.ceil(ms / 1000);
-  const minutes = Math.floor(allSeconds / 60);
-  const seconds = allSeconds % 60;
-  return seconds === 0 ? `${minutes}m` : `${minutes}m ${seconds}s`;
+  const seconds = Math.ceil(ms / 1000);
+  const parts = { h: Math.floor(seconds / 3600), m: Math.floor(seconds / 60) % 60, s: seconds % 60 };
+  return Object.entries(parts)
+    .flatMap(([unit, count]) => (count > 0 ? `${count}${unit}` : []))
+    .join(' ');
 }

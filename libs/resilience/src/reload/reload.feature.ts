@@ -5,7 +5,7 @@ import { loadAppConfig } from '../nest/config.feature.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ConfigReloader, type ReloadResult } from '../registry/config-reloader.js';
-import { PolicyCatalog } from '../registry/policy-catalog.js';
+import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { settingsOfApp } from '../registry/policy-settings.js';
 import { RESILIENCE_CONFIG as CONFIG, RESILIENCE_OPTIONS as OPTIONS } from '../nest/tokens.js';
 import type { Feature } from '../nest/feature.js';
@@ -19,7 +19,7 @@ interface Watcher {
 
 export function reloadFeature(): Feature {
   const providers = [
-    { provide: ConfigReloader, inject: [CONFIG, OPTIONS, PolicyCatalog, AppProviders], useFactory: createReloader },
+    { provide: ConfigReloader, inject: [CONFIG, OPTIONS, PipelineCatalog, AppProviders], useFactory: createReloader },
     { provide: WATCHER, inject: [CONFIG, OPTIONS, ConfigReloader, Metrics], useFactory: watch },
   ];
   return { providers };
@@ -28,14 +28,14 @@ export function reloadFeature(): Feature {
 function createReloader(
   started: LoadedConfig,
   options: ResilienceModuleOptions,
-  policies: PolicyCatalog,
+  pipelines: PipelineCatalog,
   app: AppProviders,
 ): ConfigReloader {
   const reader = {
     load: () => loadAppConfig(options),
     settingsOf: (loaded: LoadedConfig) => settingsOfApp(loaded, app),
   };
-  return new ConfigReloader(started, reader, policies);
+  return new ConfigReloader(started, reader, pipelines);
 }
 
 async function watch(

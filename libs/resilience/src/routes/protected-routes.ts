@@ -44,7 +44,7 @@ export class ProtectedRoutes {
     return best?.interceptor;
   }
 
-  private protect(setting: RouteSetting, routes: AppRoute[]): void {
+  protect(setting: RouteSetting, routes: AppRoute[]): void {
     const [writtenMethod, writtenPath] = setting.match.trim().split(/\s+/);
     const method = writtenMethod!.toUpperCase();
     const path = tidyPath(writtenPath!);

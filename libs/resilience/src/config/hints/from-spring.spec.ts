@@ -39,24 +39,22 @@ describe("the manual's table of Resilience4j's keys", () => {
     .filter((line) => line.startsWith('|'))
     .slice(2)
     .map((line) => line.split('|').map((cell) => cell.replaceAll('`', '').trim()))
-    .map(([, under, theirs, ours, note]) => ({ under, theirs, ours, note }));
+    .map(([, under, theirs, ours]) => ({ under, theirs, ours }));
 
-  it('has what the hints have', () => {
-    const hints = RESILIENCE4J_KEYS.map(({ under, theirs, ours = '', note = '' }) => {
-      return { under, theirs: theirs.join(', '), ours, note };
-    });
+  it('has the renamed keys that the hints have', () => {
+    const renamed = RESILIENCE4J_KEYS.filter(({ ours }) => ours);
 
-    expect(rows).toEqual(hints);
+    expect(rows).toEqual(renamed.map(({ under, theirs, ours }) => ({ under, theirs: theirs.join(', '), ours })));
   });
 
-  it.each(rows)('is true of $theirs under $under', ({ under, theirs, ours, note }) => {
+  it.each(RESILIENCE4J_KEYS)('has a hint that is true of $theirs under $under', ({ under, theirs, ours, note }) => {
     const policies = ['retry', 'circuit-breaker', 'concurrency-limit', 'rate-limit', 'time-limit'];
     const homes = { resilience: [[]], 'any policy': policies.map((policy) => [policy]) }[under] ?? [[under]];
 
     for (const home of homes) {
       const schema = home.reduce((node, key) => stepInto(node, key)!.node, resilienceSchema as any);
       if (ours) expect(stepInto(schema, ours)).toBeDefined();
-      for (const key of theirs.split(', ')) {
+      for (const key of theirs) {
         const [mistake] = mistakesIn(`${['resilience', ...home, key].join('.')}: 1`);
         expect(mistake).toContain(ours ? `Did you mean ${ours}?` : note);
       }

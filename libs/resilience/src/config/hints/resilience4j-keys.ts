@@ -13,7 +13,7 @@ const ROOT = 'resilience';
 const ANY_POLICY = 'any policy';
 const POLICIES = ['retry', 'circuit-breaker', 'concurrency-limit', 'rate-limit', 'time-limit'];
 
-/** The keys of Resilience4j that we do not take. docs/from-spring.md has the same table, and a test compares them. */
+/** The keys of Resilience4j that we do not take. docs/from-spring.md lists the renamed ones, and a test compares them. */
 export const RESILIENCE4J_KEYS: readonly Resilience4jKeys[] = [
   { under: ROOT, theirs: ['bulkhead', 'thread-pool-bulkhead'], ours: 'concurrency-limit' },
   { under: ROOT, theirs: ['ratelimiter'], ours: 'rate-limit' },

@@ -23,6 +23,13 @@ export function describeUnknownKey(node: Schema, path: string, parts: string[], 
   return `${path}.${key} is not a setting. ${hint}`;
 }
 
+/** A key that is nearly `resilience`, with a key of ours under it. `resilience-old` is another name, and no slip. */
+export function isMisspeltRoot(root: Schema, key: string, partsAfter: string[], { children = [] }: Entry): boolean {
+  if (/^resilience../i.test(key) || !nearestKey(key, ['resilience'])) return false;
+  const keysBelow = partsAfter.length > 0 ? partsAfter.slice(0, 1) : children.map((child) => child.key.split('.')[0]!);
+  return keysBelow.some((below) => stepInto(root, below));
+}
+
 /** In `{ password:hunter2 }` and `{ password: a,b }` some of a secret has become a key, which must not be shown. */
 function mayBePartOfValue(key: string, { value }: Entry, knownKeys: KnownKey[]): boolean {
   const isBesideSecret = knownKeys.some(({ node }) => 'secret' in node);

@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { refuse, ResilienceConfigError } from '../config.error.js';
 import { PROPERTIES_NOT_READ } from '../hints/syntax.js';
 import type { Entry, Environment } from './entry.js';
-import { activeProfiles, documentsUnder, refuseActivation } from './profiles.js';
+import { activeProfiles, documentsUnder, knowsProfile, refuseActivation } from './profiles.js';
 import { parseDocuments } from './yaml.js';
 
 const LARGEST_FILE = 1024 * 1024;
@@ -15,7 +15,7 @@ interface YamlFile {
   readonly documents: Entry[][];
 }
 
-interface ConfigFiles {
+export interface ConfigFiles {
   readonly files: string[];
   /** Those of them that hold no key. */
   readonly emptyFiles: string[];
@@ -23,18 +23,20 @@ interface ConfigFiles {
   readonly possibleFiles: string[];
   /** The `.properties` files beside them that hold settings of ours. */
   readonly unreadFiles: string[];
-  /** Those that apply under the active profiles. Each is a layer, and later ones win. */
-  readonly documents: Entry[][];
+  /** The active profiles of which the files say nothing. */
+  readonly unknownProfiles: string[];
 }
 
-export function readFiles(file: string | URL | undefined, env: Environment): ConfigFiles {
+/** `documents` are those that apply under the active profiles. Each is a layer, and later ones win. */
+export function readFiles(file: string | URL | undefined, env: Environment): ConfigFiles & { documents: Entry[][] } {
   const namedPath = file === undefined ? undefined : pathOf(file);
   const stems = namedPath === undefined ? USUAL_STEMS : [namedPath.replace(/\.\w+$/, '')];
   const stemsOf = (profile: string): string[] => stems.map((stem) => `${stem}-${profile}`);
   const pathsOf = (profile: string): string[] => stemsOf(profile).flatMap(findYaml);
 
   const baseFiles = (namedPath === undefined ? stems.flatMap(findYaml) : [namedPath]).map(readFile);
-  const profiles = activeProfiles(env, documentsOf(baseFiles), (profile) => pathsOf(profile).length > 0);
+  const hasFile = (profile: string): boolean => pathsOf(profile).length > 0;
+  const profiles = activeProfiles(env, documentsOf(baseFiles), hasFile);
   const filesOfEachProfile = profiles.map((profile) => pathsOf(profile).map(readFile));
   documentsOf(filesOfEachProfile.flat()).forEach(refuseActivation);
 
@@ -48,6 +50,7 @@ export function readFiles(file: string | URL | undefined, env: Environment): Con
     emptyFiles: emptyFiles.map(({ path }) => path),
     possibleFiles: [...possibleBaseFiles, ...profileStems.flatMap(yamlPaths)],
     unreadFiles: propertiesPaths.filter((path) => path !== namedPath && holdsOurSettings(path)),
+    unknownProfiles: profiles.filter((profile) => !knowsProfile(profile, documentsOf(groups.flat()), hasFile)),
     documents: groups.flatMap((group) => documentsUnder(profiles, documentsOf(group))),
   };
 }

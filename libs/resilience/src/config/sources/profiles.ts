@@ -35,7 +35,7 @@ export function activeProfiles(env: Environment, documents: Entry[][], hasFile: 
   const active = keys.get('spring.profiles.active');
   const isChosenByFile = active && !env.RESILIENCE_PROFILES?.trim() && !env.SPRING_PROFILES_ACTIVE?.trim();
   const passedOver = splitNames(env.NODE_ENV).find((name) => !isAmong(profiles, name));
-  if (isChosenByFile && passedOver && (hasFile(passedOver) || isAmong(profilesNamedIn(documents), passedOver))) {
+  if (isChosenByFile && passedOver && knowsProfile(passedOver, documents, hasFile)) {
     const conflict = `activates ${profiles.join(', ')}, but NODE_ENV names the profile ${passedOver}`;
     refuse(active.source, `spring.profiles.active ${conflict}. Remove the key, or choose with RESILIENCE_PROFILES.`);
   }
@@ -58,8 +58,14 @@ export function documentsUnder(profiles: string[], documents: Entry[][]): Entry[
   return [...forAll, ...forProfiles];
 }
 
+/** Whether the files say anything about a profile. */
+export function knowsProfile(name: string, documents: Entry[][], hasFile: (name: string) => boolean): boolean {
+  const isGroup = springKeys(documents.flat()).has(`spring.profiles.group.${plainName(name)}`);
+  return isGroup || hasFile(name) || isAmong(profilesNamedIn(documents), name);
+}
+
 /** The profiles that the documents' conditions speak of. */
-export function profilesNamedIn(documents: Entry[][]): string[] {
+function profilesNamedIn(documents: Entry[][]): string[] {
   const conditions = documents.flatMap((document) => conditionOf(document) ?? []);
   return conditions.flatMap(termsOf).map(withoutNot);
 }
@@ -71,7 +77,7 @@ export function refuseActivation(document: Entry[]): void {
   }
 }
 
-export function isAmong(profiles: string[], name: string): boolean {
+function isAmong(profiles: string[], name: string): boolean {
   return profiles.some((profile) => isSameName(profile, name));
 }
 
@@ -121,6 +127,6 @@ function namesIn(entry: Entry | undefined, resolver: Resolver): string[] {
   });
 }
 
-function splitNames(text = ''): string[] {
+export function splitNames(text = ''): string[] {
   return text.split(/[\s,]+/).filter(Boolean);
 }

@@ -105,7 +105,8 @@ export type Counts = Readonly<Record<string, number>>;
 export interface WorstCase {
   readonly attempts: number;
   readonly timeLimit: number | undefined;
-  /** The longest that a caller can wait, leaving aside a queue that has no bound. */
+  /** The longest that a caller can wait, leaving aside a queue that has no bound and a fallback's handler. */
   readonly longest: number;
   readonly hasUnboundedQueue: boolean;
+  readonly hasFallback?: boolean;
 }

@@ -21,6 +21,18 @@ export class AppProviders {
     return new Set([...ofClasses, ...this.products().map((product) => Object.getPrototypeOf(product))]);
   }
 
+  /** The classes that a factory may make, for an app whose factories do not run: its token, or one that it names. */
+  likelyProducts(candidates: object[]): object[] {
+    const factories = this.wrappers().filter((wrapper) => wrapper.inject);
+    const ofTokens = factories.flatMap(({ token }) => (typeof token === 'function' ? [token.prototype] : []));
+    const words = new Set(factories.flatMap(({ metatype }) => String(metatype).match(/[\w$]+/g) ?? []));
+    return [...ofTokens, ...candidates.filter(({ constructor }) => words.has(constructor.name))];
+  }
+
+  isInjected(token: unknown): boolean {
+    return this.wrappers().some((wrapper) => wrapper.getCtorMetadata()?.some((injected) => injected?.token === token));
+  }
+
   /** Found by name, so that `@nestjs/config` need not be installed. */
   configService(): { get(key: string): unknown } | undefined {
     const services = this.wrappers().filter(({ name }) => name === 'ConfigService');

@@ -25,6 +25,7 @@ export const FALLBACK = describePolicy({
     },
     stoppedSeries('fallback'),
   ],
+  worstCase: (_, inner) => ({ ...inner, hasFallback: true }),
 });
 
 /** A misspelled name would otherwise show only in the first outage. */

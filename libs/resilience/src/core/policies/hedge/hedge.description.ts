@@ -34,5 +34,7 @@ export const HEDGE = describePolicy({
 
 function worstCase({ settings }: HedgePolicy, attempt: WorstCase): WorstCase {
   const hedges = settings.delay < attempt.longest ? settings.maxHedges : 0;
-  return { ...attempt, longest: hedges * settings.delay + attempt.longest };
+  // No hedge starts while the attempt before it is queued.
+  const queued = attempt.timeLimit === undefined ? 0 : attempt.longest - attempt.timeLimit;
+  return { ...attempt, longest: hedges * (queued + settings.delay) + attempt.longest };
 }

@@ -10,7 +10,7 @@ import { RetryBudget } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
 import { RetryableErrors } from './retryable-errors.js';
 
-const LONGEST_RETRY_AFTER = 60_000;
+export const LONGEST_RETRY_AFTER = 60_000;
 
 /** What one retry's settings say about an attempt: whether it is worth another, and after how long. */
 export class RetryRules {

@@ -1,10 +1,11 @@
 import { describePolicy, type Layers, type WorstCase } from '../../engine/description.js';
 import { stoppedSeries } from '../repeats.js';
-import { backoff } from './backoff.js';
-import { BUDGET_OPTIONS, RETRY_OPTIONS, RETRY_RULES } from './retry.options.js';
+import { backoff, spreadAbove } from './backoff.js';
+import { LONGEST_RETRY_AFTER } from './retry-rules.js';
+import { BUDGET_OPTIONS, RETRY_OPTIONS, RETRY_RULES, type RetrySettings } from './retry.options.js';
 import { RetryPolicy } from './retry.policy.js';
 
-/** Past this many retries the wait has long stopped growing, or is beyond anyone's patience. */
+/** In the worst case, each retry past this many counts with the wait of the last. */
 const RETRIES_SUMMED = 100;
 
 export const RETRY = describePolicy({
@@ -74,10 +75,15 @@ function withoutBlanketPromise({ section }: Layers): Layers['section'] {
 
 function worstCase({ settings }: RetryPolicy, attempt: WorstCase): WorstCase {
   const { maxRetries, maxDuration = Infinity } = settings;
+  const summed = Math.min(maxRetries, RETRIES_SUMMED);
   let total = attempt.longest;
-  for (let retry = 0; retry < Math.min(maxRetries, RETRIES_SUMMED); retry++) {
-    const standsFor = retry === RETRIES_SUMMED - 1 ? maxRetries - retry : 1;
-    total += (backoff(settings, retry, 1) + attempt.longest) * standsFor;
-  }
+  for (let retry = 0; retry < summed; retry++) total += longestWait(settings, retry) + attempt.longest;
+  if (maxRetries > summed) total += (maxRetries - summed) * (longestWait(settings, maxRetries - 1) + attempt.longest);
   return { ...attempt, attempts: maxRetries + 1, longest: Math.min(total, maxDuration + attempt.longest) };
+}
+
+/** Any failure may carry a `Retry-After`. */
+function longestWait(settings: RetrySettings, retry: number): number {
+  const asked = settings.maxDelay ?? spreadAbove(LONGEST_RETRY_AFTER, settings.jitter, Infinity, 1);
+  return Math.max(backoff(settings, retry, 1), asked);
 }

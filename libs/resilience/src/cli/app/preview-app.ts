@@ -1,0 +1,142 @@
+import { ApplicationConfig, type ModulesContainer } from '@nestjs/core';
+import type { ConfigProblem } from '../../config/config.error.js';
+import { InstanceNames } from '../../config/instance-names.js';
+import { isOnlyInDefaults, type LoadedConfig } from '../../config/load-config.js';
+import type { SharedTokens } from '../../core/engine/shared-tokens.js';
+import { ALL_KINDS, DESCRIPTIONS } from '../../core/policy-kinds.js';
+import { httpClientNames } from '../../http/inject-http-client.decorator.js';
+import { optionsKnownBeforeStart } from '../../nest/config.feature.js';
+import { AppProviders } from '../../nest/internals/app-providers.js';
+import { appRoutes } from '../../nest/internals/app-routes.js';
+import type { AppOptions } from '../../nest/module-options.js';
+import { guardedMethodsOf, guardedPrototypes } from '../../registry/guarded-method.js';
+import { type AppPipeline, PipelineCatalog } from '../../registry/pipeline-catalog.js';
+import { PolicyCatalog } from '../../registry/policy-catalog.js';
+import { instancesKey, PolicySettings } from '../../registry/policy-settings.js';
+import { ResilienceRegistry } from '../../registry/registries.js';
+import { lostWhileOff } from '../../registry/start-report.js';
+import { boundOf, unmetRequirements, worstCaseOf, worstCaseTable } from '../../registry/worst-case.js';
+import { ProtectedRoutes } from '../../routes/protected-routes.js';
+
+const OPTIONS_UNKNOWN =
+  'The options of ResilienceModule come from a factory, which is not run, so its file, defaults and config are unchecked.';
+
+/** A guarded method or a protected route. Null means none, or no bound. */
+export interface MethodReport {
+  name: string;
+  policies: { kind: string; name: string }[];
+  attempts: number;
+  timeLimitMs: number | null;
+  worstCaseMs: number | null;
+}
+
+interface AppReport {
+  problems: ConfigProblem[];
+  warnings: string[];
+  methods: MethodReport[];
+  worstCaseTable: string;
+}
+
+/** An app whose providers were not made. It takes the steps of a start, and goes on after a mistake. */
+export class PreviewApp {
+  /** Undefined when a factory gives them. */
+  readonly options: AppOptions | undefined;
+  private readonly providers: AppProviders;
+  /** A set, since the methods that share a policy all meet its mistake. */
+  private readonly mistakes = new Set<string>();
+
+  constructor(
+    private readonly file: string,
+    private readonly modules: ModulesContainer,
+  ) {
+    this.options = optionsKnownBeforeStart(modules);
+    this.providers = new AppProviders(modules);
+  }
+
+  async inspect(config: LoadedConfig): Promise<AppReport> {
+    const catalog = this.buildPipelines(config);
+    const unusedPolicies = this.unusedPolicies(catalog.policies, config);
+    // Code that has the registry may ask it for any name.
+    const mayBeUsed = this.providers.isInjected(ResilienceRegistry);
+    const unused = [...(mayBeUsed ? [] : unusedPolicies), ...this.unusedClients(config)];
+
+    const warnings = this.options ? [] : [OPTIONS_UNKNOWN];
+    if (mayBeUsed) warnings.push(...unusedPolicies.map((path) => `No decorator or route uses ${path}.`));
+    for (const kind of ALL_KINDS) this.attempt(() => warnings.push(...lostWhileOff(catalog.policies, kind)));
+
+    const problems = [
+      ...Array.from(this.mistakes, (message) => ({ source: `${this.file}:`, message })),
+      ...unused.map((path) => this.fitsNothing(path, config)),
+      ...unmetRequirements(catalog.methods, config),
+    ];
+    const pipelines = [...catalog.byName.values()].flat();
+    return { problems, warnings, methods: pipelines.map(reportOn), worstCaseTable: worstCaseTable(pipelines) };
+  }
+
+  private buildPipelines(config: LoadedConfig): PipelineCatalog {
+    const prototypes = [...this.providers.prototypes(), ...this.providers.likelyProducts(guardedPrototypes())];
+    const sharedTokens = { require: () => {} } as unknown as SharedTokens;
+    const policies = new PolicyCatalog(new PolicySettings(config.settings, config), {}, { sharedTokens });
+    const catalog = new PipelineCatalog(policies, () => prototypes);
+    for (const prototype of prototypes) this.attempt(() => catalog.declareClass(prototype));
+    for (const prototype of prototypes) {
+      for (const method of guardedMethodsOf(prototype)) this.attempt(() => catalog.ofMethod(method, prototype));
+    }
+
+    const routes = [...appRoutes(this.modules, new ApplicationConfig())];
+    const protectedRoutes = new ProtectedRoutes(config, catalog);
+    for (const route of config.settings.routes) {
+      if (route.match) this.attempt(() => protectedRoutes.protect(route, routes));
+    }
+    return catalog;
+  }
+
+  private unusedPolicies(policies: PolicyCatalog, config: LoadedConfig): string[] {
+    return ALL_KINDS.flatMap((kind) => {
+      const onRoutes = config.settings.routes.flatMap((route) => Reflect.get(route, kind) ?? []);
+      const names = [...policies.names(kind), ...onRoutes];
+      return this.unused(instancesKey(kind), config.settings[kind].instances, names, config);
+    });
+  }
+
+  private unusedClients(config: LoadedConfig): string[] {
+    return this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames(), config);
+  }
+
+  /** The paths of the instances that none of the app's names fits. */
+  private unused(section: string, instances: object, names: string[], config: LoadedConfig): string[] {
+    const instanceNames = new InstanceNames(section, instances);
+    for (const name of names) this.attempt(() => instanceNames.use(name));
+    const paths = instanceNames.unused().map((instance) => `${section}.${instance}`);
+    return paths.filter((path) => !isOnlyInDefaults(config, path));
+  }
+
+  private fitsNothing(path: string, { origins }: LoadedConfig): ConfigProblem {
+    const [, origin] = [...origins].find(([key]) => key.startsWith(`${path}.`)) ?? [];
+    const source = origin?.source ?? `${this.file}:`;
+    return { source, message: `${path} fits nothing in the app. Is its name spelled right?` };
+  }
+
+  private attempt(step: () => unknown): void {
+    try {
+      step();
+    } catch (error) {
+      this.mistakes.add((error as Error).message);
+    }
+  }
+}
+
+function reportOn(pipeline: AppPipeline): MethodReport {
+  const worstCase = worstCaseOf(pipeline);
+  const bound = boundOf(worstCase);
+  return {
+    name: pipeline.name,
+    policies: pipeline.policies.map((policy) => ({
+      kind: DESCRIPTIONS.find(({ type }) => policy instanceof type)!.kind,
+      name: policy.name,
+    })),
+    attempts: worstCase.attempts,
+    timeLimitMs: worstCase.timeLimit ?? null,
+    worstCaseMs: bound === Infinity ? null : bound,
+  };
+}
