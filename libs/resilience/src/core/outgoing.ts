@@ -48,7 +48,7 @@ export function sendAsEffect<T>(effect: Effect, signals: AbortSignal[], send: ()
   return intercepted(effect.name, send, (task) => noteAndSend(effect, signals, task));
 }
 
-async function noteAndSend<T>(effect: Effect, signals: AbortSignal[], send: () => T | PromiseLike<T>): Promise<T> {
+async function noteAndSend<T>(effect: Effect, signals: AbortSignal[], send: () => Promise<T>): Promise<T> {
   const origin = scopeStorage.getStore();
   const classifiers = [...awaitedScopes(origin)].flatMap(({ call }) => call?.allClassifiers ?? []);
   try {

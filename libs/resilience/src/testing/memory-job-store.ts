@@ -5,6 +5,7 @@ import { statusOf } from '../jobs/job-actions.js';
 import type { Claimant, ClaimedJob, JobChange, JobStore, NewJob, RunEnd, StoredJob } from '../jobs/job-store.js';
 import { type JournalEntry, notesEffects } from '../jobs/journal.js';
 import { Lease } from '../jobs/run/lease.js';
+import { WorkerProcess } from './worker-process.js';
 
 interface Row extends NewJob {
   /** What a test sees of the job. It is changed in place. */
@@ -93,9 +94,11 @@ export class MemoryJobStore implements JobStore {
 
   /** One run of a job that waits, whether or not it is due. */
   async run(id: string): Promise<RunEnd | undefined> {
-    const job = this.claim(id);
-    if (!job) return undefined;
-    const end = await this.worker.run(job);
+    const claimed = this.claim(id);
+    if (!claimed) return undefined;
+    const process = new WorkerProcess();
+    const job = process.withWritesOf(claimed);
+    const end = await process.run(() => this.worker.run(job));
     await this.finish(job, end);
     return end;
   }

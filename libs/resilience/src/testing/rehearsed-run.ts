@@ -2,9 +2,9 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ExecuteOptions, Work } from '../core/engine/context.js';
 import { type Interceptor, type Proceed, rehearsal } from '../core/engine/interceptor.js';
 import { loseReply, refusal, serverError } from '../core/policies/chaos/faults.js';
+import { WorkerProcess } from './worker-process.js';
 
 const runStorage = new AsyncLocalStorage<RehearsedRun>();
-const workerStorage = new AsyncLocalStorage<Worker>();
 const runsUnderWay: RehearsedRun[] = [];
 
 /** A server that was started before the rehearsal handles its requests outside any run's async context. */
@@ -33,8 +33,8 @@ export class RehearsedRun implements Interceptor {
   }
 
   intercept<T>(name: string, work: Work<T>, options: ExecuteOptions | undefined, proceed: Proceed<T>): Promise<T> {
-    const worker = workerStorage.getStore();
-    if (worker?.hasCrashed) return forever();
+    const worker = WorkerProcess.current();
+    if (worker?.hasCrashed) return worker.crash();
     // What the body left running is no part of a later run.
     if (!runsUnderWay.includes(this)) return proceed(work, options);
 
@@ -46,10 +46,10 @@ export class RehearsedRun implements Interceptor {
       const point = ++attempts === 1 ? call : `the ${ordinal(attempts)} attempt of ${call}`;
       if (this.meets(`a refusal at ${point}`)) throw refusal(name);
       if (this.meets(`an error at ${point}`)) throw serverError(name);
-      if (this.meets(`a lost reply at ${point}`)) return loseReply(name, () => (options?.mutedWork ?? work)(context));
-      if (worker && this.meets(`a crash after ${point}`)) {
-        return loseReply(name, () => (options?.mutedWork ?? work)(context)).catch(() => worker.crash());
-      }
+
+      const runUnheard = (): Promise<never> => loseReply(name, () => (options?.mutedWork ?? work)(context));
+      if (this.meets(`a lost reply at ${point}`)) return runUnheard();
+      if (worker && this.meets(`a crash after ${point}`)) return runUnheard().catch(() => worker.crash());
       return work(context);
     };
     const quick = { ...options, skipsWaits: true };
@@ -66,43 +66,6 @@ export class RehearsedRun implements Interceptor {
     this.reached.add(fault);
     return fault === this.fault;
   }
-}
-
-/**
- * Stands for the process in which one run of a job takes place. After its crash, none of the job's calls begins or is
- * answered, so the job's code stops where it is, and no `catch` or `finally` of it runs.
- */
-export class Worker {
-  private readonly life = new AbortController();
-  private readonly crashed = new Promise<void>((resolve) => {
-    this.life.signal.addEventListener('abort', () => resolve());
-  });
-
-  get hasCrashed(): boolean {
-    return this.life.signal.aborted;
-  }
-
-  /** Resolves when the run has ended, or the worker has crashed. */
-  async run(run: () => Promise<void>): Promise<void> {
-    await Promise.race([workerStorage.run(this, run), this.crashed]);
-  }
-
-  crash(): Promise<never> {
-    this.life.abort(new Error('The worker has crashed.'));
-    return forever();
-  }
-
-  /** A crash aborts the call and ends its work, so that it leaves no permit taken and no timer set, as a real one does. */
-  call<T>(work: Work<T>, options: ExecuteOptions, proceed: Proceed<T>): Promise<T> {
-    const signal = AbortSignal.any([this.life.signal, options.signal ?? []].flat());
-    const cutShort = (): Promise<never> => this.crashed.then(() => Promise.reject(this.life.signal.reason));
-    const answer = proceed((context) => Promise.race([work(context), cutShort()]), { ...options, signal });
-    return answer.finally(() => this.hasCrashed && forever());
-  }
-}
-
-function forever(): Promise<never> {
-  return new Promise(() => {});
 }
 
 const ORDINALS = new Intl.PluralRules('en', { type: 'ordinal' });

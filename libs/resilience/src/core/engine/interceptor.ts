@@ -18,10 +18,10 @@ export interface Interceptor {
 /** Sees every call in the process, with an app or without. Only a test's `rehearse` sets it. */
 export const rehearsal: { interceptor: Interceptor | undefined } = { interceptor: undefined };
 
-type Task<T> = () => T | PromiseLike<T>;
+type Task<T> = () => Promise<T>;
 
 /** Lets a rehearsal see work that has no pipeline, such as a job's step or an HTTP request. */
-export function intercepted<T>(name: string, task: Task<T>, proceed: (task: Task<T>) => Promise<T>): Promise<T> {
+export function intercepted<T>(name: string, task: Task<T>, proceed = (given: Task<T>) => given()): Promise<T> {
   if (!rehearsal.interceptor) return proceed(task);
   // What wraps the task only passes the context on, and the task takes none.
   return rehearsal.interceptor.intercept(name, task, undefined, (work) => proceed(work as Task<T>));

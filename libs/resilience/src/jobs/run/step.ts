@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { fromEvent, isObservable, lastValueFrom, map, type Observable, takeUntil } from 'rxjs';
 import { Effect } from '../../core/engine/effects.js';
+import { intercepted } from '../../core/engine/interceptor.js';
 import { awaitedScopes, currentAttempt, enclosingScopes, type Scope, scopeStorage } from '../../core/engine/scope.js';
 import { PermanentError } from '../../core/failure/permanent.error.js';
 import { readOptions } from '../../core/options/read-options.js';
@@ -139,11 +140,12 @@ export class Steps {
 }
 
 function perform<T>({ name, work, idempotent }: Step<T>): Promise<T> {
-  if (idempotent !== false) return outcomeOf(work());
+  const label = `the step "${name}"`;
+  if (idempotent !== false) return intercepted(label, () => outcomeOf(work()));
 
   const scope = scopeStorage.getStore();
   const wasAwaited = scope?.isAwaited;
-  return sendAsEffect(new Effect(`the step "${name}"`, 'marked'), [], () => {
+  return sendAsEffect(new Effect(label, 'marked'), [], () => {
     // An abort may have come while the effect was being noted.
     if (wasAwaited && !scope!.isAwaited) throw tooLate(name);
     return outcomeOf(work());
