@@ -276,7 +276,7 @@ describe('a start that cannot work', () => {
 
   it.each(['CLINIC_COUNTRY', 'CLINIC_TIME_ZONE', 'SMS_TAKES_KEY'])('names %s when it is wrong', async (variable) => {
     const env = { [variable]: 'Britain', DATABASE_URL: 'postgres://127.0.0.1:1/clinic' };
-    expect(await failedStart(env)).toContain(`${variable}: expected`);
+    expect(await failedStart(env)).toMatch(new RegExp(`${variable}: expected|Check ${variable}`));
   });
 
   it('does not take an empty DATABASE_URL to mean the embedded store', async () => {

@@ -68,6 +68,22 @@ describeWith('postgres', 'the clinic with a provider that takes no key', () => {
     expect([provider.calls, await clinic.statusOf(appointment)]).toEqual([1, 'failed']);
   });
 
+  it.each([
+    ['Phoned', ({ reminderId }) => `/reminders/${reminderId}/phoned`],
+    ['a cancellation', ({ id }) => `/appointments/${id}/cancel`],
+  ])('holds a job whose text is in doubt as failed, until %s settles it', async (_, pathFor) => {
+    const appointment = await clinic.book();
+    const failed = await jobsIn('failed');
+    switchTo({ mode: 'lost-reply', times: 1 });
+    const { reminderId } = (await clinic.remind(appointment)).body;
+    await eventually(async () => (await jobsIn('failed')) === failed + 1);
+
+    await clinic.request('POST', pathFor({ ...appointment, reminderId }));
+
+    await eventually(async () => (await jobsIn('failed')) === failed);
+    expect([provider.calls, await reasonFor(appointment)]).toEqual([1, undefined]);
+  });
+
   it('does not send a scheduled reminder that a request has left in doubt', async () => {
     const startsAt = new Date(Date.now() + 3_602_000).toISOString();
     const appointment = await clinic.book({ startsAt, remindBefore: '1h' });

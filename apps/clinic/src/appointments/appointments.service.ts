@@ -37,13 +37,13 @@ export class AppointmentsService {
       await this.reminders.replace(transaction, before.reminder, sendTime(after.startsAt, after.remindBefore));
       return before.reminder;
     });
-    if (replaced) await this.reminders.removeJob(replaced);
+    if (replaced) await this.reminders.closeJob(replaced);
   }
 
   async cancel(id: string): Promise<void> {
     await this.appointments.cancel(id);
     const { reminder } = await this.appointments.get(id);
-    await this.reminders.removeJob(reminder);
+    await this.reminders.closeJob(reminder);
   }
 }
 

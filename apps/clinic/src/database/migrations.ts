@@ -36,11 +36,12 @@ const MIGRATIONS = [
      ADD awaited_until timestamptz,
      ADD phoned_at timestamptz,
      ADD wanted_now boolean NOT NULL DEFAULT false,
+     ADD is_job_effect boolean NOT NULL DEFAULT false,
      ADD told_before boolean NOT NULL DEFAULT false,
      -- Tries at the reminders that this one replaced, which may still arrive.
      ADD stale_tries integer NOT NULL DEFAULT 0`,
   `UPDATE reminders SET
-     due_at = CASE WHEN state = 'queued' THEN coalesce(send_at, now()) END,
+     due_at = CASE WHEN state = 'queued' THEN coalesce(send_at, booked_at) END,
      tried_at = CASE WHEN problem IS NULL THEN tried_at END,
      wanted_now = CASE WHEN state = 'queued' THEN remind_before_ms IS NULL
                        ELSE problem IS NOT NULL OR unanswered_tries > 0 END,

@@ -3,7 +3,7 @@ import { ConfigService } from '@nestjs/config';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { CircuitOpenError, getHttpClientToken, HttpStatusError, ResilienceModule } from 'nestjs-resilience-starter';
 import { JobScheduler } from 'nestjs-resilience-starter/jobs';
-import { setCircuitState, skipRetryWaits, TestJobScheduler } from 'nestjs-resilience-starter/testing';
+import { rehearse, setCircuitState, skipRetryWaits, TestJobScheduler } from 'nestjs-resilience-starter/testing';
 import { Database } from '../database/database.js';
 import { Locale } from '../locale/locale.js';
 import { SmsClient } from '../sms/sms.client.js';
@@ -31,7 +31,7 @@ describe('ReminderService', () => {
   };
   const statusNow = async () => (await service.standingOf(reminder)).status;
 
-  beforeEach(async () => {
+  async function start({ takesKey = true } = {}) {
     reminder = { id: 'r1', state: 'new', sendAt: null, problem: null } as Reminder;
     fetch.mockReset().mockResolvedValue(new Response());
     moduleRef = await Test.createTestingModule({
@@ -41,7 +41,7 @@ describe('ReminderService', () => {
         SmsClient,
         { provide: RemindersRepository, useValue: repository },
         { provide: Database, useValue: { transaction: (work) => jobs.transaction(work) } },
-        { provide: ConfigService, useValue: { getOrThrow: () => true } },
+        { provide: ConfigService, useValue: { getOrThrow: () => takesKey } },
         { provide: Locale, useValue: { formatTime: String } },
       ],
     })
@@ -55,10 +55,12 @@ describe('ReminderService', () => {
     skipRetryWaits(moduleRef);
     service = moduleRef.get(ReminderService);
     jobs = moduleRef.get(JobScheduler);
-  });
-  afterEach(() => moduleRef.close());
+  }
 
   describe('while someone waits', () => {
+    beforeEach(() => start());
+    afterEach(() => moduleRef.close());
+
     it('tries four times, then says that the provider is unavailable', async () => {
       fetch.mockRejectedValue(new HttpStatusError(503));
       await expect(service.sendNow('r1')).rejects.toThrow(SmsUnavailableException);
@@ -78,7 +80,26 @@ describe('ReminderService', () => {
     });
   });
 
+  describe('whatever fails, with a provider that takes no key', () => {
+    it.each([
+      ['a request', () => service.sendNow('r1')],
+      ['a job', () => service.enqueue(reminder).then(() => jobs.runAll())],
+    ])('%s texts at most once, and leaves the patient texted or with a problem to phone about', async (_, send) => {
+      await rehearse(async () => {
+        await start({ takesKey: false });
+        await send().catch(() => {});
+        await moduleRef.close();
+
+        expect(fetch.mock.calls.length).toBeLessThanOrEqual(1);
+        expect(reminder.state === 'sent' || reminder.problem === 'no-reply').toBe(true);
+      });
+    });
+  });
+
   describe('as a job', () => {
+    beforeEach(() => start());
+    afterEach(() => moduleRef.close());
+
     it('stores one job however often it is asked, and sends when that runs', async () => {
       await service.enqueue(reminder);
       await service.enqueue(reminder);

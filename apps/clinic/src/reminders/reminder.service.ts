@@ -6,7 +6,7 @@ import {
   TimeLimit,
   TimeLimitExceededError,
 } from 'nestjs-resilience-starter';
-import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
+import { Job, JobScheduler, type JobStatus, step } from 'nestjs-resilience-starter/jobs';
 import { Database } from '../database/database.js';
 import type { Queryable } from '../database/store.js';
 import { Locale } from '../locale/locale.js';
@@ -41,9 +41,9 @@ export class ReminderService {
   }
 
   /** One try, and safe to repeat. */
-  async sendOnce(id: string): Promise<void> {
+  async sendOnce(id: string, { isJob = false } = {}): Promise<void> {
     try {
-      await this.checkAndSend(id);
+      await this.checkAndSend(id, isJob);
     } catch (error) {
       if (error instanceof ConcurrencyLimitExceededError) await this.reminders.markBusy(id);
       throw error instanceof TimeLimitExceededError ? new SmsUnavailableException(error) : error;
@@ -61,7 +61,7 @@ export class ReminderService {
   @Job({ name: 'Send appointment reminder %0', retries: '${app.reminders.retries:10}' })
   async sendReminder(id: string): Promise<void> {
     try {
-      await this.sendOnce(id);
+      await this.sendOnce(id, { isJob: true });
     } catch (error) {
       // Withdrawn or in doubt: there is nothing left for a job to do.
       if (!(error instanceof ConflictException)) throw error;
@@ -73,11 +73,17 @@ export class ReminderService {
     if (reminder.isCancelled || reminder.isOver) throw new ReminderWithdrawnException();
     if (this.isInDoubt(reminder)) throw new ReminderInDoubtException();
     await this.reminders.markWantedNow(reminder.id);
-    if (await this.jobs.requeue(jobIdOf(reminder))) return;
+    const job = await this.jobOf(reminder);
+    // To requeue an uncertain job is to say that its text did not go.
+    if (job?.uncertain) throw new ReminderInDoubtException();
+    if (job?.state === 'failed') {
+      await this.jobs.requeue(job.id, { run: job.run });
+      return;
+    }
 
     const queued = await this.database.transaction((transaction) => this.schedule(transaction, reminder.id, null));
     if (!queued) return this.requireSent(reminder.id);
-    if (jobIdOf(queued) !== jobIdOf(reminder)) await this.removeJob(reminder);
+    if (jobIdOf(queued) !== jobIdOf(reminder)) await this.closeJob(reminder);
   }
 
   /** The reminder's new state and its job commit with the caller's transaction, or neither does. */
@@ -95,25 +101,44 @@ export class ReminderService {
     else if (wasAskedFor(old)) await this.schedule(transaction, id, sendAt);
   }
 
-  /** Only tidies up: a job that stays finds nothing to send. */
-  async removeJob(reminder: Reminder): Promise<void> {
-    const id = jobIdOf(reminder);
-    await this.jobs.cancel(id).catch(() => Logger.warn(`Could not remove the job ${id}`, 'ReminderService'));
+  async markPhoned(id: string): Promise<Reminder> {
+    await this.reminders.markPhoned(id);
+    const reminder = await this.reminders.get(id);
+    if (this.isInDoubt(reminder)) await this.closeJob(reminder);
+    return reminder;
+  }
+
+  /** Only tidies up, so that no alert asks for a person: a job that stays finds nothing to send. */
+  async closeJob(reminder: Reminder): Promise<void> {
+    try {
+      const job = await this.jobOf(reminder);
+      if (job?.uncertain) await this.jobs.resolve(job.id, { result: 'Settled at the front desk' });
+      else if (job) await this.jobs.cancel(job.id);
+    } catch {
+      Logger.warn(`Could not close the job of reminder ${reminder.id}`, 'ReminderService');
+    }
   }
 
   /** Asks the job instead of copying its fate, so neither a crash nor a requeue can leave this stale. */
   async standingOf(reminder: Reminder): Promise<Standing> {
-    const job = reminder.state === 'queued' ? await this.jobs.get(jobIdOf(reminder)) : undefined;
-    return standingOf(reminder, this.isInDoubt(reminder), job);
+    return standingOf(reminder, this.isInDoubt(reminder), await this.jobOf(reminder));
+  }
+
+  private async jobOf(reminder: Reminder): Promise<JobStatus | undefined> {
+    return reminder.state === 'queued' ? this.jobs.get(jobIdOf(reminder)) : undefined;
   }
 
   /** The limit is here, not on the client, so that a change made during the wait for a slot stops the text. */
   @ConcurrencyLimit({ name: 'sms', limit: '${app.sms.concurrency:10}' })
-  private async checkAndSend(id: string): Promise<void> {
-    const recipient = await this.reminders.beginTry(id, { mayRepeat: this.sms.takesKey });
+  private async checkAndSend(id: string, isJob: boolean): Promise<void> {
+    const hasKey = this.sms.takesKey;
+    const recipient = await this.reminders.beginTry(id, { hasKey, isJob });
     if (!recipient) return this.requireSent(id);
     try {
-      await this.sms.send(recipient.patientPhone, this.textFor(recipient), id);
+      // Without a key this is an effect: a job that fails or dies with it in doubt waits for a person.
+      await step('text', () => this.sms.send(recipient.patientPhone, this.textFor(recipient), id), {
+        idempotent: hasKey,
+      });
     } catch (error) {
       await this.reminders.markFailed(id, recipient.appointmentId, problemOf(error));
       throw error;

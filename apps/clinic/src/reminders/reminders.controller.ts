@@ -21,8 +21,7 @@ export class RemindersController {
   @Post(':id/phoned')
   @HttpCode(HttpStatus.OK)
   async phoned(@Param('id', idPipe) id: string): Promise<{ phonedAt: Date | null }> {
-    await this.reminders.markPhoned(id);
-    const { phonedAt } = await this.reminders.get(id);
+    const { phonedAt } = await this.service.markPhoned(id);
     return { phonedAt };
   }
 }

@@ -112,16 +112,20 @@ export class RemindersRepository {
     );
   }
 
-  /** Gives nothing unless the text should still go. The try counts as unanswered until it says otherwise. */
-  async beginTry(id: string, { mayRepeat }: { mayRepeat: boolean }): Promise<Recipient | undefined> {
+  /**
+   * Gives nothing unless the text should still go. The try counts as unanswered until it says otherwise.
+   * Without a key, an unanswered try stops all others, unless both are the job's: that runs again only if it may.
+   */
+  async beginTry(id: string, { hasKey, isJob }: { hasKey: boolean; isJob: boolean }): Promise<Recipient | undefined> {
     const { rows } = await this.database.query<Recipient>(
-      `UPDATE reminders r SET tried_at = now(), unanswered_tries = unanswered_tries + 1
+      `UPDATE reminders r SET tried_at = now(), is_job_effect = $3 AND NOT $2,
+         unanswered_tries = CASE WHEN $2 THEN unanswered_tries + 1 ELSE 1 END
        FROM appointments a
        WHERE r.id = $1 AND a.id = appointment_id AND state <> 'sent' AND cancelled_at IS NULL AND starts_at > now()
-         AND (unanswered_tries = 0 OR $2)
+         AND ($2 OR unanswered_tries = 0 OR ($3 AND is_job_effect))
        RETURNING a.id AS "appointmentId", patient_name AS "patientName", patient_phone AS "patientPhone",
          starts_at AS "startsAt", moved`,
-      [id, mayRepeat],
+      [id, hasKey, isJob],
     );
     return rows[0];
   }

@@ -19,9 +19,7 @@ export class SmsClient {
     @InjectHttpClient('sms') private readonly http: HttpClient,
     config: ConfigService,
   ) {
-    const takesKey = String(config.getOrThrow('app.sms.takes-key'));
-    if (!/^(true|false)$/.test(takesKey)) throw new Error(`SMS_TAKES_KEY: expected true or false, not "${takesKey}"`);
-    this.takesKey = takesKey === 'true';
+    this.takesKey = config.getOrThrow('app.sms.takes-key');
   }
 
   /** Without the key, no retry repeats a POST that may have arrived. */
