@@ -81,17 +81,25 @@ describe('ReminderService', () => {
   });
 
   describe('whatever fails, with a provider that takes no key', () => {
-    it.each([
-      ['a request', () => service.sendNow('r1')],
-      ['a job', () => service.enqueue(reminder).then(() => jobs.runAll())],
-    ])('%s texts at most once, and leaves the patient texted or with a problem to phone about', async (_, send) => {
+    it('a request texts at most once, and succeeds only if it has', async () => {
       await rehearse(async () => {
         await start({ takesKey: false });
-        await send().catch(() => {});
+        const [{ status }] = await Promise.allSettled([service.sendNow('r1')]);
         await moduleRef.close();
 
-        expect(fetch.mock.calls.length).toBeLessThanOrEqual(1);
-        expect(reminder.state === 'sent' || reminder.problem === 'no-reply').toBe(true);
+        expect(status === 'fulfilled' ? [1] : [0, 1]).toContain(fetch.mock.calls.length);
+      });
+    });
+
+    it('a job texts at most once, and either has or waits for a person', async () => {
+      await rehearse(async () => {
+        await start({ takesKey: false });
+        await service.enqueue(reminder);
+        await jobs.runAll();
+        const job = await jobs.get('r1');
+        await moduleRef.close();
+
+        expect(job?.uncertain ? [0, 1] : [1]).toContain(fetch.mock.calls.length);
       });
     });
   });

@@ -17,8 +17,8 @@ import { type Standing, standingOf, wasAskedFor } from './progress.js';
 import { ReminderInDoubtException, ReminderWithdrawnException } from './reminder.exceptions.js';
 import { type QueuedReminder, type Recipient, type Reminder, RemindersRepository } from './reminders.repository.js';
 
-/** Four tries at a provider that does not answer, and the waits between them. */
-const LONGEST_REQUEST_SECONDS = 20;
+/** The worst case of `sendNow`. */
+const LONGEST_REQUEST_SECONDS = 25;
 
 @Injectable()
 export class ReminderService {
@@ -51,7 +51,14 @@ export class ReminderService {
   }
 
   /** Someone is waiting: this covers seconds. */
-  @Retryable({ includes: [SmsUnavailableException], maxRetries: 3, delay: 500, multiplier: 2, jitter: 100 })
+  @Retryable({
+    includes: [SmsUnavailableException],
+    maxRetries: 3,
+    delay: 500,
+    multiplier: 2,
+    jitter: 100,
+    maxDuration: '15s',
+  })
   @TimeLimit('10s')
   async sendNow(id: string): Promise<void> {
     await this.sendOnce(id);
