@@ -138,6 +138,15 @@ describe('check --app', () => {
     );
   });
 
+  it('warns that chaos is on, and refuses a name of it that fits nothing', async () => {
+    const yaml =
+      'resilience.chaos: { enabled: true, instances: { Cards.charge: { error-rate: 1 }, crads: { error-rate: 1 } } }';
+    expect(await check(yaml, { providers: [Cards] })).toMatchObject({
+      mistakes: containing('resilience.chaos.instances.crads fits nothing'),
+      warnings: containing('resilience.chaos.enabled is true'),
+    });
+  });
+
   it('only warns of an instance that code may ask the registry for', async () => {
     class Exports {
       constructor(@Inject(ResilienceRegistry) _registry) {}

@@ -72,6 +72,7 @@ async function reportOn({ file, profiles, strict, environment }: CheckOptions, a
     ...(ofApp?.problems ?? []),
   ];
   const warnings = [...config.warnings, ...untestedPackages(), ...(ofApp?.warnings ?? [])];
+  if (config.settings.chaos.enabled) warnings.push('resilience.chaos.enabled is true, which injects faults.');
   const isAllDefault = [...origins.values()].every(({ source }) => source === 'default');
   if (isAllDefault && problems.length === 0) warnings.push('Nothing is set under resilience.');
   if (strict) problems.push(...warnings.splice(0).map((message) => ({ source: '--strict:', message })));

@@ -55,7 +55,7 @@ export class PreviewApp {
 
   async inspect(config: LoadedConfig): Promise<AppReport> {
     const catalog = this.buildPipelines(config);
-    const unusedPolicies = this.unusedPolicies(catalog.policies, config);
+    const unusedPolicies = [...this.unusedPolicies(catalog.policies, config), ...this.unusedChaos(catalog, config)];
     // Code that has the registry may ask it for any name.
     const mayBeUsed = this.providers.isInjected(ResilienceRegistry);
     const unused = [...(mayBeUsed ? [] : unusedPolicies), ...this.unusedClients(config)];
@@ -97,6 +97,11 @@ export class PreviewApp {
       const names = [...policies.names(kind), ...onRoutes];
       return this.unused(instancesKey(kind), config.settings[kind].instances, names, config);
     });
+  }
+
+  private unusedChaos({ byName, policies }: PipelineCatalog, config: LoadedConfig): string[] {
+    const names = [...byName.keys(), ...ALL_KINDS.flatMap((kind) => policies.names(kind))];
+    return this.unused('resilience.chaos.instances', config.settings.chaos.instances, names, config);
   }
 
   private unusedClients(config: LoadedConfig): string[] {
