@@ -5,6 +5,7 @@ export { type ResilienceEvent, ResilienceEvents } from './events/resilience-even
 export { ReadinessChecks } from './health/readiness-checks.js';
 export { ResilienceHealthIndicator } from './health/resilience.health.js';
 export * from './http/index.js';
+export { Idempotent, type IdempotentOptions } from './idempotency/idempotent.decorator.js';
 export type {
   ResilienceExtension,
   ResilienceModuleAsyncOptions,

@@ -20,6 +20,8 @@ import { healthFeature } from './health/health.feature.js';
 import { routesFeature } from './routes/routes.feature.js';
 import { httpFeature } from './http/http.feature.js';
 import { jobsFeature } from './jobs/jobs.feature.js';
+import { IDEMPOTENCY, idempotencyFeature } from './idempotency/idempotency.feature.js';
+import type { Idempotency } from './idempotency/idempotency.js';
 import { lifecycleFeature } from './lifecycle/lifecycle.feature.js';
 import { loadSheddingFeature } from './load-shedding/load-shedding.feature.js';
 import { metricsFeature } from './metrics/metrics.feature.js';
@@ -70,8 +72,11 @@ export class ResilienceModule {
   configure(): void {
     this.runStartStep(() => {
       const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
-      const routes = [...appRoutes(this.modules(), this.moduleRef.get(ApplicationConfig))];
+      const app = this.moduleRef.get(ApplicationConfig);
+      const routes = [...appRoutes(this.modules(), app)];
       this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
+      // Each goes outside those before it: an expired request takes no key, and a replay waits for no limit.
+      this.moduleRef.get<Idempotency | undefined>(IDEMPOTENCY)?.attach(httpAdapter, app);
       this.moduleRef.get<Propagation | undefined>(PROPAGATION)?.attachToHttp();
       this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
     });
@@ -133,6 +138,7 @@ function assemble(options: ResilienceModuleAsyncOptions): DynamicModule {
     loadSheddingFeature(),
     httpFeature(),
     jobsFeature(),
+    idempotencyFeature(),
     transportsFeature(),
     propagationFeature(),
   ];

@@ -1,7 +1,7 @@
 import { duration, flag, positiveDuration, type Rule, text, wholeNumber } from '../core/options/rules.js';
 import { type Input, instances, list, type Output, section, setting } from './schema.js';
 import { chaosSection } from './sections/chaos.section.js';
-import { jobsSection } from './sections/jobs.section.js';
+import { jobsSection, leaseDuration, schemaName } from './sections/jobs.section.js';
 import { policySections } from './sections/policies.section.js';
 import { orFalse, routePath, routePathOrFalse, serverUrl, textLike, urlWith } from './sections/rules.js';
 
@@ -11,6 +11,16 @@ const sharedLimitsSection = section('Where the rate limits that say `shared: tru
   replicas: setting(wholeNumber(1), 'How many replicas to assume while the store has not yet been reached.', {
     default: 10,
   }),
+});
+
+const idempotencySection = section('Where `@Idempotent` keeps its keys and answers.', {
+  url: setting(serverUrl, 'The store. Default: `jobs.url`.'),
+  keep: setting(positiveDuration, 'A key is forgotten this long after its answer.', { default: '24h' }),
+  lease: setting(leaseDuration, 'A handler whose process is silent for this long has an unknown outcome.', {
+    default: '10s',
+  }),
+  schema: setting(schemaName, "The PostgreSQL schema of the table. Default: the jobs' in their store, else public."),
+  migrate: setting(flag, "False leaves the table to the migrate command. Default: the jobs' in their store, else true."),
 });
 
 const methodAndPath = textLike('a method and a path, such as GET /reports/:id', /^[a-z]+\s+\S+$/i);
@@ -131,6 +141,7 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   chaos: chaosSection,
   sharedLimits: sharedLimitsSection,
   routes: routesSection,
+  idempotency: idempotencySection,
   loadShedding: loadSheddingSection,
   http: httpSection,
   warmup: warmupSection,

@@ -1,6 +1,7 @@
 import type { Options } from '../core/engine/description.js';
 import type { KeyFunction } from '../core/engine/keys.js';
 import { descriptionOf, type Kind } from '../core/policy-kinds.js';
+import { standInFor } from '../nest/stand-in.js';
 import { askForBinder } from './binder.js';
 import { callGuarded, type Method } from './call-guarded.js';
 import { checkDeclarations, type GuardedMethod, guardedMethod, namingOf } from '../registry/guarded-method.js';
@@ -64,13 +65,6 @@ function wrap(method: GuardedMethod, original: Method): Method {
     return isOutermost ? callGuarded(method, original, this, args) : original.apply(this, args);
   }
 
-  // Nest keeps a route, its guards and its docs on the function itself; losing them would lose the guard.
-  for (const key of Reflect.getMetadataKeys(original)) {
-    Reflect.defineMetadata(key, Reflect.getMetadata(key, original), wrapper);
-  }
-  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
-  Object.assign(wrapper, original);
-
-  method.wrapper = wrapper;
+  method.wrapper = standInFor(original, wrapper);
   return wrapper;
 }

@@ -35,6 +35,8 @@ export interface ResilienceModuleOptions {
   jobConnection?: object;
   /** The same for the store of shared rate limits. Default: `jobConnection`, while that store is `jobs.url`. */
   sharedLimitsConnection?: object;
+  /** The same for the store of `@Idempotent`'s keys. */
+  idempotencyConnection?: object;
   /** What jobs carry from the code that enqueues them. */
   // oxlint-disable-next-line typescript/no-explicit-any -- `restore` gets what the app's own `capture` gave
   jobContext?: JobContext<any>;

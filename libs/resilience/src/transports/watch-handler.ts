@@ -2,6 +2,7 @@
 // handler run only if its transport subscribes to the result.
 import { defer, finalize, isObservable } from 'rxjs';
 import type { MessageHandler } from '../nest/internals/message-handlers.js';
+import { standInFor } from '../nest/stand-in.js';
 import type { RunningHandlers } from '../lifecycle/shutdown.js';
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
@@ -27,13 +28,8 @@ function wrap(method: Method): Method {
     return watchResult(method.apply(this, args), watchers);
   }
 
-  // Nest keeps a handler's pattern, guards and filters on the function itself.
-  for (const key of Reflect.getMetadataKeys(method)) {
-    Reflect.defineMetadata(key, Reflect.getMetadata(key, method), wrapper);
-  }
-  Object.defineProperties(wrapper, { name: { value: method.name }, length: { value: method.length } });
   watchersByWrapper.set(wrapper, watchers);
-  return Object.assign(wrapper, method);
+  return standInFor(method, wrapper);
 }
 
 function watchResult(result: unknown, watchers: Watchers): unknown {

@@ -9,9 +9,9 @@ const storeUrl: Rule<string> = {
   read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value),
 };
 
-const schemaName = textLike('up to 63 letters, digits and underscores, with no digit first', /^[a-z_]\w{0,62}$/i);
+export const schemaName = textLike('up to 63 letters, digits and underscores, with no digit first', /^[a-z_]\w{0,62}$/i);
 
-const leaseDuration: Rule<number> = {
+export const leaseDuration: Rule<number> = {
   expected: 'a duration from 1s to 1d',
   read(value) {
     const durationMs = positiveDuration.read(value);

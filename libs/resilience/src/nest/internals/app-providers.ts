@@ -13,11 +13,14 @@ export class AppProviders {
       .filter((instance): instance is object => typeof instance === 'object' && instance !== null);
   }
 
-  /** The prototype of every provider, controller and enhancer, request-scoped classes too. */
+  /** Every provider, controller and enhancer that is a class, request-scoped ones too. */
+  classes(): Function[] {
+    return [...new Set(this.wrappers().filter(isClass).map(({ metatype }) => metatype!))];
+  }
+
+  /** Those of the classes and of the products. */
   prototypes(): Set<object> {
-    const ofClasses = this.wrappers()
-      .filter(isClass)
-      .map(({ metatype }) => metatype!.prototype);
+    const ofClasses = this.classes().map(({ prototype }) => prototype);
     return new Set([...ofClasses, ...this.products().map((product) => Object.getPrototypeOf(product))]);
   }
 

@@ -1,16 +1,19 @@
-// Runs the specs of this folder again on Nest 10 and 11, each installed in a throwaway folder.
-// Arguments name other versions: `node test/transports/older-nest.mjs 10.0.0`.
+// Runs the specs that lean on Nest again on Nest 10 and 11, each installed in a folder of its own.
+//
+//   npm run test:older-nest -- --nest 10.0.0 -- test/routes
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
 import config from '../../jest.config.js';
 
+const SPECS = ['transports', 'routes', 'lifecycle', 'management', 'nest/extend', 'idempotency/requests'];
 const NEST_PACKAGES = [
   'common',
   'core',
   'microservices',
   'platform-express',
+  'platform-fastify',
   'platform-socket.io',
   'platform-ws',
   'terminus',
@@ -26,11 +29,12 @@ function install(version, folder) {
   const packages = [...NEST_PACKAGES.map((name) => `@nestjs/${name}@${version}`), ...GRAPHQL_PACKAGES[major]];
   // Peers such as RxJS and the transports' clients are left out, and come from the project.
   const flags = ['--legacy-peer-deps', '--ignore-scripts', '--no-audit', '--no-fund'];
+  mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, 'package.json'), '{ "private": true }');
   execFileSync('npm', ['install', ...flags, ...packages], { cwd: folder, stdio: 'inherit' });
 }
 
-function runSpecs(folder) {
+function runSpecs(folder, jestArguments) {
   const olderConfig = {
     ...config,
     rootDir: resolve('.'),
@@ -42,18 +46,15 @@ function runSpecs(folder) {
     },
   };
   const node = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
-  const jest = ['node_modules/jest/bin/jest.js', '--config', JSON.stringify(olderConfig), 'test/transports'];
+  const jest = ['node_modules/jest/bin/jest.js', '--config', JSON.stringify(olderConfig), ...jestArguments];
   execFileSync(process.execPath, [...node, ...jest], { stdio: 'inherit' });
 }
 
-const asked = process.argv.slice(2);
-for (const version of asked.length > 0 ? asked : Object.keys(GRAPHQL_PACKAGES)) {
+const options = { nest: { type: 'string', multiple: true, default: Object.keys(GRAPHQL_PACKAGES) } };
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
+for (const version of values.nest) {
   console.log(`Nest ${version}`);
-  const folder = mkdtempSync(join(tmpdir(), `resilience-nest${version}-`));
-  try {
-    install(version, folder);
-    runSpecs(folder);
-  } finally {
-    rmSync(folder, { recursive: true, force: true });
-  }
+  const folder = resolve(`node_modules/.cache/nest-${version}`);
+  install(version, folder);
+  runSpecs(folder, positionals.length > 0 ? positionals : SPECS.map((name) => `test/${name}`));
 }

@@ -1,0 +1,101 @@
+// An answer is taken as it leaves, so that it is what the caller got: after the app's serializers and filters.
+import type { ServerResponse } from 'node:http';
+import type { AbstractHttpAdapter } from '@nestjs/core';
+import { raw } from '../routes/http-errors.js';
+
+const MAX_BODY_BYTES = 1024 * 1024;
+const KEPT_HEADERS = ['content-type', 'location'];
+
+export interface Answer {
+  readonly status: number;
+  readonly headers: Record<string, string>;
+  /** In base64. Undefined for a body that is too large, compressed or a stream. */
+  readonly body?: string | undefined;
+}
+
+/** What Express's response and Fastify's reply have in common. */
+export interface Reply {
+  readonly statusCode: number;
+  status(status: number): unknown;
+  header(name: string, value: string): unknown;
+  getHeader(name: string): unknown;
+  send(body?: Buffer): unknown;
+}
+
+/** The answer waits for it, so that a repeat which follows at once finds the answer stored. It never rejects. */
+type Keep = (answer: Answer) => Promise<void>;
+
+/** Has `keep` called once, with the answer that is about to be sent. */
+export type WatchReply = (reply: Reply, keep: Keep) => void;
+
+/** Must be called before Nest mounts the routes. */
+export function replyWatcherFor(adapter: AbstractHttpAdapter): WatchReply {
+  return adapter.getType() === 'fastify' ? fastifyWatcher(adapter) : watchExpress;
+}
+
+export function replay(reply: Reply, { status, headers, body }: Answer): void {
+  reply.status(status);
+  for (const [name, value] of Object.entries(headers)) reply.header(name, value);
+  reply.send(body ? Buffer.from(body, 'base64') : undefined);
+}
+
+export function nodeResponseOf(reply: Reply): ServerResponse {
+  return raw(reply as unknown as ServerResponse);
+}
+
+function fastifyWatcher(adapter: AbstractHttpAdapter): WatchReply {
+  const keepers = new WeakMap<Reply, Keep>();
+  adapter.getInstance().addHook('onSend', (_request: unknown, reply: Reply, payload: unknown, done: () => void) => {
+    const keep = keepers.get(reply);
+    if (!keep) return done();
+    keepers.delete(reply);
+    void keep(answerOf(reply, bytesOf(payload))).then(() => done());
+  });
+
+  return (reply, keep) => {
+    keepers.set(reply, keep);
+    // A handler that writes to Node's own response goes around the hook.
+    const response = nodeResponseOf(reply);
+    response.once('finish', () => keepers.delete(reply) && void keep({ status: response.statusCode, headers: {} }));
+  };
+}
+
+/** Express has no hook. As its `compression` and `express-session` do, this stands in front of one response's methods. */
+function watchExpress(reply: Reply, keep: Keep): void {
+  const response = nodeResponseOf(reply);
+  const write = response.write.bind(response);
+  const end = response.end.bind(response);
+  let keeping: Promise<void> | undefined;
+  let isEnding = false;
+
+  response.write = (...args: unknown[]): boolean => {
+    keeping ??= keep(answerOf(reply, undefined));
+    return Reflect.apply(write, response, args);
+  };
+
+  response.end = (...args: unknown[]): ServerResponse => {
+    if (isEnding) return response;
+    const [chunk, encoding] = args.filter((argument) => typeof argument !== 'function');
+    const answer = answerOf(reply, bytesOf(chunk, encoding as BufferEncoding | undefined));
+    // This sends nothing yet, but keeps a late error from changing the answer.
+    if (!response.headersSent) response.writeHead(response.statusCode);
+    isEnding = true;
+    keeping ??= keep(answer);
+    keeping.then(() => Reflect.apply(end, response, args)).catch((error: Error) => response.destroy(error));
+    return response;
+  };
+}
+
+function bytesOf(body: unknown, encoding?: BufferEncoding): Buffer | undefined {
+  if (body == null) return Buffer.alloc(0);
+  if (typeof body !== 'string' && !ArrayBuffer.isView(body)) return undefined;
+  if (Buffer.byteLength(body as string, encoding) > MAX_BODY_BYTES) return undefined;
+  return Buffer.from(body as string, encoding);
+}
+
+function answerOf(reply: Reply, bytes: Buffer | undefined): Answer {
+  const present = KEPT_HEADERS.filter((name) => reply.getHeader(name) !== undefined);
+  const headers = Object.fromEntries(present.map((name) => [name, String(reply.getHeader(name))]));
+  const isPlain = reply.getHeader('content-encoding') === undefined;
+  return { status: reply.statusCode, headers, body: isPlain ? bytes?.toString('base64') : undefined };
+}

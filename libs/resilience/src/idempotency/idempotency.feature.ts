@@ -1,0 +1,53 @@
+import { ApplicationConfig, MetadataScanner, ModulesContainer } from '@nestjs/core';
+import { ReadinessChecks } from '../health/readiness-checks.js';
+import { EmbeddedStore } from '../jobs/api/embedded-store.js';
+import { Shutdown } from '../lifecycle/shutdown.js';
+import { Startup } from '../lifecycle/startup.js';
+import { Metrics } from '../metrics/metrics.js';
+import type { Feature } from '../nest/feature.js';
+import { AppProviders } from '../nest/internals/app-providers.js';
+import { appRoutes, isEventStream } from '../nest/internals/app-routes.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import type { Idempotency } from './idempotency.js';
+import { idempotentRouteOf } from './idempotent.decorator.js';
+
+/** An `Idempotency`, or undefined in an app with no idempotent route. */
+export const IDEMPOTENCY = Symbol('Idempotency');
+
+type Dependencies = ConstructorParameters<typeof Idempotency> extends [unknown, ...infer Rest] ? Rest : never;
+
+export function idempotencyFeature(): Feature {
+  const dependencies = [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, EmbeddedStore, ReadinessChecks, Shutdown, Metrics];
+  const inject = [ModulesContainer, ApplicationConfig, AppProviders, Startup, ...dependencies];
+  return { providers: [{ provide: IDEMPOTENCY, inject, useFactory: createIdempotency }] };
+}
+
+async function createIdempotency(
+  modules: ModulesContainer,
+  app: ApplicationConfig,
+  providers: AppProviders,
+  startup: Startup,
+  ...dependencies: Dependencies
+): Promise<Idempotency | undefined> {
+  const methods = idempotentMethodsOf(providers);
+  if (methods.length === 0) return undefined;
+
+  const routeHandlers = new Set<object>(Array.from(appRoutes(modules, app), ({ handler }) => handler));
+  const misplaced = methods.find(({ method }) => !routeHandlers.has(method) || isEventStream(method));
+  if (misplaced) throw new Error(`${misplaced.name} is @Idempotent, which is only for an HTTP route with one answer.`);
+
+  const { Idempotency } = await import('./idempotency.js');
+  const names = methods.map(({ name }) => name);
+  const idempotency = new Idempotency(names, ...dependencies);
+  // Not sooner: the jobs make the schema as they start, and a start that fails must leave no socket open.
+  void startup.finished.then(() => idempotency.start());
+  return idempotency;
+}
+
+function idempotentMethodsOf(providers: AppProviders): { name: string; method: object }[] {
+  const scanner = new MetadataScanner();
+  return providers.classes().flatMap(({ name, prototype }) => {
+    const methods = scanner.getAllMethodNames(prototype).map((key) => ({ name: `${name}.${key}`, method: prototype[key] }));
+    return methods.filter(({ method }) => idempotentRouteOf(method));
+  });
+}

@@ -1,0 +1,93 @@
+import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
+import type { LoadedConfig } from '../config/load-config.js';
+import { publicReason } from '../config/public-reason.js';
+import type { ResilienceSettings } from '../config/resilience.schema.js';
+import type { ReadinessChecks } from '../health/readiness-checks.js';
+import type { EmbeddedStore } from '../jobs/api/embedded-store.js';
+import type { Shutdown } from '../lifecycle/shutdown.js';
+import type { Metrics } from '../metrics/metrics.js';
+import { addOutermostInterceptor } from '../nest/internals/http-enhancers.js';
+import type { ResilienceModuleOptions } from '../nest/module-options.js';
+import { checkPackages } from '../packages/optional-packages.js';
+import { checkConnectionOptions } from '../stores/connection-options.js';
+import { SessionPool } from '../stores/postgres/session-pool.js';
+import { storeKindOf } from '../stores/store-url.js';
+import { replyWatcherFor } from './answers.js';
+import { Claims } from './claims.js';
+import { IdempotentInterceptor, OutcomeCounts } from './idempotent.interceptor.js';
+import type { KeyStore } from './key-store.js';
+import { keysLocationOf } from './keys-table.js';
+import { PostgresKeyStore } from './postgres.store.js';
+import { RedisKeyStore } from './redis.store.js';
+
+/** Joins the store, the claims and the interceptor to an app that has idempotent routes. */
+export class Idempotency {
+  private readonly claims: Claims;
+  private readonly counts: OutcomeCounts;
+
+  constructor(
+    handlers: string[],
+    private readonly config: LoadedConfig,
+    options: ResilienceModuleOptions,
+    embedded: EmbeddedStore | undefined,
+    readiness: ReadinessChecks,
+    shutdown: Shutdown,
+    metrics: Metrics,
+  ) {
+    const store = openStore(handlers[0]!, config.settings, options, embedded);
+    const claims = new Claims(store, config.settings.idempotency.lease);
+    this.claims = claims;
+    this.counts = new OutcomeCounts(handlers, metrics);
+
+    // An answer may still be on its way to the store when its caller has gone.
+    shutdown.onDrain(() => shutdown.waitWhile(() => claims.isBusy));
+    readiness.add(function idempotencyStore() {
+      const reason = claims.misconfiguration && publicReason(claims.misconfiguration);
+      return { idempotencyStore: reason ? { status: 'down', reason } : { status: 'up' } };
+    });
+  }
+
+  attach(adapter: AbstractHttpAdapter, app: ApplicationConfig): void {
+    const { serviceName } = this.config.settings;
+    const interceptor = new IdempotentInterceptor(serviceName, this.claims, replyWatcherFor(adapter), this.counts);
+    addOutermostInterceptor(app, interceptor);
+  }
+
+  start(): void {
+    this.claims.start();
+  }
+
+  onApplicationShutdown(): void {
+    this.claims.close();
+  }
+}
+
+function openStore(
+  handler: string,
+  settings: ResilienceSettings,
+  { idempotencyConnection, jobConnection }: ResilienceModuleOptions,
+  embedded: EmbeddedStore | undefined,
+): KeyStore {
+  const { idempotency, jobs } = settings;
+  const location = keysLocationOf(settings);
+  const { url, schema } = location;
+  if (url === undefined || (url === 'embedded' && !embedded)) {
+    const advice = 'Set resilience.idempotency.url to a postgres:// or redis:// URL.';
+    throw new Error(`${handler} is @Idempotent, but there is no store for its keys. ${advice}`);
+  }
+
+  // A key must outlast its lease, or it would expire under a handler that runs.
+  const leaseMs = Math.ceil(idempotency.lease);
+  const times = { leaseMs, keepMs: Math.max(Math.ceil(idempotency.keep), leaseMs) };
+  if (url === 'embedded') {
+    const database = { query: embedded!.query.bind(embedded), close: () => {} };
+    return new PostgresKeyStore(database, location, times);
+  }
+
+  const isRedis = storeKindOf(url) === 'redis';
+  checkPackages('resilience.idempotency', [isRedis ? 'ioredis' : 'pg']);
+  checkConnectionOptions('idempotencyConnection', 'idempotency.url', idempotencyConnection);
+  const connection = idempotencyConnection ?? (url === jobs?.url ? jobConnection : undefined);
+  if (isRedis) return new RedisKeyStore(url, connection, times);
+  return new PostgresKeyStore(new SessionPool({ url, connection, schema }), location, times);
+}
