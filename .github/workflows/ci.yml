@@ -30,6 +30,19 @@ jobs:
           generate-run-shell: false
       - run: .ci/run
 
+  older-nest:
+    runs-on: ubuntu-latest
+    container:
+      image: node:20-bookworm
+      options: --init
+    timeout-minutes: 20
+    env:
+      CI: true
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql redis-server
+      - run: npm run test:older-nest
+
   # Too long for .ci/run, which tries one of these apps.
   install:
     runs-on: ubuntu-latest
