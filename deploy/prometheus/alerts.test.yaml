@@ -453,6 +453,44 @@ tests:
         eval_time: 7m
         exp_alerts: []
 
+  - name: a store of idempotency keys that stays down fires, and so does one unknown outcome
+    interval: 1m
+    input_series:
+      - series: resilience_idempotent_requests_total{service="cards", handler="Payments.pay", outcome="store_down"}
+        values: 0+5x10
+      - series: resilience_idempotent_requests_total{service="cards", handler="Payments.pay", outcome="unknown"}
+        values: 0 0 1x10
+    alert_rule_test:
+      - alertname: ResilienceIdempotencyStoreDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { service: cards, severity: critical }
+            exp_annotations:
+              summary: 'cards: idempotent routes answer 503, as the store of their keys fails'
+              runbook_url: docs/runbook.md#resilienceidempotencystoredown
+      - alertname: ResilienceIdempotentOutcomeUnknown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { service: cards, handler: Payments.pay, severity: warning }
+            exp_annotations:
+              summary: 'cards: a request to Payments.pay was cut short, and its outcome is unknown'
+              runbook_url: docs/runbook.md#resilienceidempotentoutcomeunknown
+
+  - name: a restart of the store of idempotency keys stays quiet, as do replays
+    interval: 1m
+    input_series:
+      - series: resilience_idempotent_requests_total{service="cards", handler="Payments.pay", outcome="store_down"}
+        values: 0 0 40x10
+      - series: resilience_idempotent_requests_total{service="cards", handler="Payments.pay", outcome="replayed"}
+        values: 0+5x10
+    alert_rule_test:
+      - alertname: ResilienceIdempotencyStoreDown
+        eval_time: 5m
+        exp_alerts: []
+      - alertname: ResilienceIdempotentOutcomeUnknown
+        eval_time: 5m
+        exp_alerts: []
+
   - name: a config that stays invalid fires
     interval: 1m
     input_series:

@@ -187,6 +187,24 @@ groups:
           summary: '{{ $labels.service }}: an instance cannot reach the store of its shared limits'
           runbook_url: docs/runbook.md#resiliencesharedlimitsstoredown
 
+      - alert: ResilienceIdempotencyStoreDown
+        expr: sum by (service) (rate(resilience_idempotent_requests_total{outcome="store_down"}[2m])) > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: idempotent routes answer 503, as the store of their keys fails'
+          runbook_url: docs/runbook.md#resilienceidempotencystoredown
+
+      # One is enough: it may be a payment that nobody knows of.
+      - alert: ResilienceIdempotentOutcomeUnknown
+        expr: sum by (service, handler) (increase(resilience_idempotent_requests_total{outcome="unknown"}[30m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: a request to {{ $labels.handler }} was cut short, and its outcome is unknown'
+          runbook_url: docs/runbook.md#resilienceidempotentoutcomeunknown
+
       - alert: ResilienceReloadFailed
         expr: max by (service) (resilience_config_reload_failed) > 0
         for: 2m

@@ -197,13 +197,14 @@ describeWith('redis', 'an idempotent route', () => {
     });
 
     it('calls the outcome unknown when the handler never answers', async () => {
-      const { post, bank } = await boot({ lease: '1s' });
+      const { post, bank, logs } = await boot({ lease: '1s' });
       const caller = new AbortController();
       void post('silent', { signal: caller.signal }).catch(() => {});
       await eventually(() => bank.runs === 1);
       caller.abort();
 
       await eventually(async () => expect((await post('silent')).text).toContain('is unknown'));
+      expect(logs).toContainEqual(expect.stringMatching(/^warn: Payments.silent: .* Idempotency-Key "[\w-]+" is unknown/));
     });
   });
 

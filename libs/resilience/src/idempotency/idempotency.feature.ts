@@ -1,4 +1,5 @@
 import { ApplicationConfig, MetadataScanner, ModulesContainer } from '@nestjs/core';
+import { BoundedLog } from '../events/bounded-log.js';
 import { ReadinessChecks } from '../health/readiness-checks.js';
 import { EmbeddedStore } from '../jobs/api/embedded-store.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
@@ -17,7 +18,7 @@ export const IDEMPOTENCY = Symbol('Idempotency');
 type Dependencies = ConstructorParameters<typeof Idempotency> extends [unknown, ...infer Rest] ? Rest : never;
 
 export function idempotencyFeature(): Feature {
-  const dependencies = [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, EmbeddedStore, ReadinessChecks, Shutdown, Metrics];
+  const dependencies = [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, EmbeddedStore, ReadinessChecks, Shutdown, Metrics, BoundedLog];
   const inject = [ModulesContainer, ApplicationConfig, AppProviders, Startup, ...dependencies];
   return { providers: [{ provide: IDEMPOTENCY, inject, useFactory: createIdempotency }] };
 }
@@ -39,7 +40,7 @@ async function createIdempotency(
   const { Idempotency } = await import('./idempotency.js');
   const names = methods.map(({ name }) => name);
   const idempotency = new Idempotency(names, ...dependencies);
-  // Not sooner: the jobs make the schema as they start, and a start that fails must leave no socket open.
+  // Not sooner, since a start that fails must leave no socket open.
   void startup.finished.then(() => idempotency.start());
   return idempotency;
 }

@@ -2,6 +2,7 @@ import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
 import { publicReason } from '../config/public-reason.js';
 import type { ResilienceSettings } from '../config/resilience.schema.js';
+import type { BoundedLog } from '../events/bounded-log.js';
 import type { ReadinessChecks } from '../health/readiness-checks.js';
 import type { EmbeddedStore } from '../jobs/api/embedded-store.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
@@ -33,6 +34,7 @@ export class Idempotency {
     readiness: ReadinessChecks,
     shutdown: Shutdown,
     metrics: Metrics,
+    private readonly log: BoundedLog,
   ) {
     const store = openStore(handlers[0]!, config.settings, options, embedded);
     const claims = new Claims(store, config.settings.idempotency.lease);
@@ -49,8 +51,8 @@ export class Idempotency {
 
   attach(adapter: AbstractHttpAdapter, app: ApplicationConfig): void {
     const { serviceName } = this.config.settings;
-    const interceptor = new IdempotentInterceptor(serviceName, this.claims, replyWatcherFor(adapter), this.counts);
-    addOutermostInterceptor(app, interceptor);
+    const watchReply = replyWatcherFor(adapter);
+    addOutermostInterceptor(app, new IdempotentInterceptor(serviceName, this.claims, watchReply, this.counts, this.log));
   }
 
   start(): void {

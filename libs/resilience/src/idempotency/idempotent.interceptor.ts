@@ -9,6 +9,7 @@ import {
   UnprocessableEntityException,
 } from '@nestjs/common';
 import { finalize, NEVER, Observable } from 'rxjs';
+import type { BoundedLog } from '../events/bounded-log.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { type Answer, nodeResponseOf, replay, type Reply, type WatchReply } from './answers.js';
 import { Claim, type Claims } from './claims.js';
@@ -55,6 +56,7 @@ export class IdempotentInterceptor implements NestInterceptor {
     private readonly claims: Claims,
     private readonly watchReply: WatchReply,
     private readonly counts: OutcomeCounts,
+    private readonly log: BoundedLog,
   ) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> | Promise<Observable<unknown>> {
@@ -83,6 +85,7 @@ export class IdempotentInterceptor implements NestInterceptor {
 
     const refusal = refusalOf(claim, keyed.fingerprint, reply);
     this.counts.add(handler, refusal?.outcome ?? 'replayed');
+    if (refusal?.outcome === 'unknown') this.logUnknown(exchange);
     if (refusal) throw refusal.error;
 
     const answer: Answer = JSON.parse(claim.answer!);
@@ -91,6 +94,12 @@ export class IdempotentInterceptor implements NestInterceptor {
     replay(reply, answer);
     // A value or an error would have Nest answer a second time.
     return NEVER;
+  }
+
+  private logUnknown({ request, handler }: Exchange): void {
+    const key = JSON.stringify(request.headers['idempotency-key']);
+    const message = `${handler}: the outcome of the request with the Idempotency-Key ${key} is unknown`;
+    this.log.write({ level: 'warn', context: 'Idempotency', source: handler, message, fields: { handler } });
   }
 
   private runFirst({ reply, route, handler }: Exchange, claim: Claim, next: CallHandler): Observable<unknown> {

@@ -7,7 +7,6 @@ export interface KeysLocation {
   readonly url: string | undefined;
   readonly schema: string;
   readonly migrate: boolean;
-  /** The jobs create it then. Doing so at the same moment would fail their migration. */
   readonly isJobsSchema: boolean;
 }
 
@@ -26,11 +25,10 @@ export function keysTableIn(schema: string): string {
 }
 
 /** One statement, which replicas may run at once, and which needs no right where the table exists. */
-export function keysTableScript(schema: string, { withSchema = true } = {}): string {
-  const createSchema = `
-  IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${schema}') THEN CREATE SCHEMA "${schema}"; END IF;`;
+export function keysTableScript(schema: string): string {
   return `DO $keys$ BEGIN
-  PERFORM pg_advisory_xact_lock(hashtext('${KEYS_TABLE}'));${withSchema ? createSchema : ''}
+  PERFORM pg_advisory_xact_lock(hashtext('${KEYS_TABLE}'));
+  IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '${schema}') THEN CREATE SCHEMA "${schema}"; END IF;
   IF NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = '${schema}' AND tablename = '${KEYS_TABLE}') THEN
     CREATE TABLE ${keysTableIn(schema)} (
       id text PRIMARY KEY,

@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { propertyOf } from '../core/failure/causes.js';
 import { StoreSetupError } from '../stores/misconfiguration.js';
+import { STORE_TIMEOUT_MS, TICK_MS } from '../stores/timeouts.js';
 import { KEYS_TABLE, type KeysLocation, keysTableIn, keysTableScript } from './keys-table.js';
 import type { KeyStore, KeyTimes, TakenKey } from './key-store.js';
 
@@ -83,10 +85,20 @@ export class PostgresKeyStore implements KeyStore {
     const { schema, migrate, isJobsSchema } = this.options;
     const problem = `The table ${schema}.${KEYS_TABLE} is missing`;
     if (!migrate) throw new StoreSetupError(`${problem}, and migrate is false. ${RUN_MIGRATE}`);
-    await this.database.query(keysTableScript(schema, { withSchema: !isJobsSchema })).catch((cause: unknown) => {
+    if (isJobsSchema) await this.awaitSchema();
+    await this.database.query(keysTableScript(schema)).catch((cause: unknown) => {
       if (propertyOf(cause, 'code') !== INSUFFICIENT_PRIVILEGE) throw cause;
       throw new StoreSetupError(`${problem}, and this role may not create it. ${RUN_MIGRATE}`, { cause });
     });
+  }
+
+  /** At a first start the jobs create it. Doing so at the same moment would fail their migration. */
+  private async awaitSchema(): Promise<void> {
+    for (let waitedMs = 0; waitedMs < STORE_TIMEOUT_MS; waitedMs += TICK_MS) {
+      const { rows } = await this.database.query('SELECT 1 FROM pg_namespace WHERE nspname = $1', [this.options.schema]);
+      if (rows.length > 0) return;
+      await sleep(TICK_MS);
+    }
   }
 
   /** With only some of them, keys would be taken and never answered. */
