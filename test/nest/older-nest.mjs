@@ -1,7 +1,7 @@
 // Runs the specs that lean on Nest again on Nest 10 and 11, each installed in a folder of its own.
 //
 //   npm run test:older-nest -- --nest 10.0.0 -- test/routes
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -47,7 +47,8 @@ function runSpecs(folder, jestArguments) {
   };
   const node = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
   const jest = ['node_modules/jest/bin/jest.js', '--config', JSON.stringify(olderConfig), ...jestArguments];
-  execFileSync(process.execPath, [...node, ...jest], { stdio: 'inherit' });
+  const { status } = spawnSync(process.execPath, [...node, ...jest], { stdio: 'inherit' });
+  if (status !== 0) process.exitCode = 1;
 }
 
 const options = { nest: { type: 'string', multiple: true, default: Object.keys(GRAPHQL_PACKAGES) } };

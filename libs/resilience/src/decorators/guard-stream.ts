@@ -7,6 +7,7 @@ import {
   ignoreElements,
   isObservable,
   merge,
+  mergeMap,
   Observable,
   type ObservableInput,
   Subject,
@@ -78,10 +79,15 @@ class GuardedSubscription {
 }
 
 function valuesOf(source: () => unknown): Observable<unknown> {
-  return defer(source as () => ObservableInput<unknown>);
+  return defer(() => unwrapped(source()));
 }
 
 /** What stands in for an Observable may be one too. Anything else is one value, even an array. */
 function asStream(answer: unknown): Observable<unknown> {
   return isObservable(answer) ? answer : from(Promise.resolve(answer));
+}
+
+/** A decorator below ours may have made the method `async`, as Nest 10's `@GrpcStreamMethod` does. */
+function unwrapped(returned: unknown): ObservableInput<unknown> {
+  return returned instanceof Promise ? from(returned).pipe(mergeMap(asStream)) : (returned as ObservableInput<unknown>);
 }

@@ -29,9 +29,8 @@ abstract class StopsBeforeTheApp {
     return this.shutdown.drain();
   }
 
-  /** Messages come until Nest has closed the servers. */
   onApplicationShutdown(): Promise<void> {
-    return this.shutdown.awaitCurrentWork();
+    return this.shutdown.passEndOfHooks();
   }
 }
 
@@ -40,13 +39,15 @@ class StartsFirstModule extends StopsBeforeTheApp {
   constructor(
     @Inject(Shutdown) shutdown: Shutdown,
     @Inject(HookOrder) private readonly order: HookOrder,
+    @Inject(Startup) private readonly startup: Startup,
   ) {
     super(shutdown);
     order.place(StartsFirstModule, 'first');
   }
 
-  onModuleInit(): void {
+  async onModuleInit(): Promise<void> {
     this.order.noteStart('first');
+    for (const step of this.startup.firstSteps) await step();
   }
 }
 

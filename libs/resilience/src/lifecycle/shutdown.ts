@@ -49,10 +49,13 @@ export class Shutdown {
   readonly handlers = new RunningHandlers();
   /** True from the end of the delay. */
   isRefusing = false;
+  /** These run after every hook of the app's. */
+  readonly lastSteps: (() => Promise<void>)[] = [];
 
   private readonly logger = new Logger('Resilience');
   private readonly drains: Drain[] = [];
   private readonly graceOver = new AbortController();
+  private hasPassedOneEnd = false;
   private connections: Connections | undefined;
   private graceTimer: Timer | undefined;
   private connectionSweep: NodeJS.Timeout | undefined;
@@ -91,8 +94,16 @@ export class Shutdown {
     if (this.handlers.hasServed) await sleep(POLL_MS);
   }
 
+  /** Called before the app's `onApplicationShutdown` hooks, and again after them. */
+  async passEndOfHooks(): Promise<void> {
+    // Messages come until Nest has closed the servers.
+    await this.awaitCurrentWork();
+    if (this.hasPassedOneEnd) for (const step of this.lastSteps) await step();
+    this.hasPassedOneEnd = true;
+  }
+
   /** Only for the handlers and calls that run now: under a steady flow of events there is never a moment with none. */
-  async awaitCurrentWork(): Promise<void> {
+  private async awaitCurrentWork(): Promise<void> {
     const { calls } = this.catalog.tracker;
     const currentCalls = new Set(calls);
     const hasCurrentHandlers = this.handlers.watchCurrent();
