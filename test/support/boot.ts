@@ -33,7 +33,8 @@ export async function bootApp(given: any = {}) {
   const app: any = await create(AppModule, adapter, { logger, abortOnError: false });
   const close = app.close.bind(app);
   let closing;
-  app.close = () => (closing ??= close());
+  // Nest 10's proxy drops an assignment.
+  Object.defineProperty(app, 'close', { value: () => (closing ??= close()), writable: true });
   open.push(app);
   await setup?.(app);
   if (adapter === 'none') return { app, url: '', logs };

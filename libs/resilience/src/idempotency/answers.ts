@@ -45,18 +45,30 @@ export function nodeResponseOf(reply: Reply): ServerResponse {
 
 function fastifyWatcher(adapter: AbstractHttpAdapter): WatchReply {
   const keepers = new WeakMap<Reply, Keep>();
+  const waiting = new WeakSet<Reply>();
   adapter.getInstance().addHook('onSend', (_request: unknown, reply: Reply, payload: unknown, done: () => void) => {
+    // When the caller has gone, Fastify 4 takes an answer that waits here for unsent, and sends an empty one too.
+    if (waiting.has(reply)) return;
     const keep = keepers.get(reply);
     if (!keep) return done();
+
     keepers.delete(reply);
-    void keep(answerOf(reply, bytesOf(payload))).then(() => done());
+    waiting.add(reply);
+    keep(answerOf(reply, bytesOf(payload)))
+      .then(() => {
+        waiting.delete(reply);
+        done();
+      })
+      .catch((error: Error) => nodeResponseOf(reply).destroy(error));
   });
 
   return (reply, keep) => {
     keepers.set(reply, keep);
     // A handler that writes to Node's own response goes around the hook.
     const response = nodeResponseOf(reply);
-    response.once('finish', () => keepers.delete(reply) && void keep({ status: response.statusCode, headers: {} }));
+    response.once('finish', () => {
+      if (keepers.delete(reply)) void keep({ status: response.statusCode, headers: {} });
+    });
   };
 }
 
