@@ -58,7 +58,7 @@ const validate = {
     return body;
   },
 };
-const hideCard = { intercept: (_context, next) => next.handle().pipe(map(({ card: _, ...data }) => ({ data }))) };
+const hideCard = { intercept: (_context, next) => next.handle().pipe(map(({ id }) => ({ data: { id } }))) };
 const giveUpEarly = { intercept: (_context, next) => next.handle().pipe(timeout(50)) };
 
 const outsideAnyRequest = AsyncResource.bind((work) => work());
@@ -117,7 +117,14 @@ export class Payments {
   @Idempotent(byCustomer)
   async byHand(@Res() response) {
     await this.bank.run();
-    setTimeout(() => response.status(200).header('Content-Type', 'image/png').send(Buffer.from([0, 255, 137])), 20);
+    setTimeout(
+      () =>
+        response
+          .status(200)
+          .header('Content-Type', 'image/png')
+          .send(Buffer.from([0, 255, 137])),
+      20,
+    );
   }
 
   @Post('silent')

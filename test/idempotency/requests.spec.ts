@@ -29,7 +29,12 @@ describeWith('redis', 'an idempotent route', () => {
         expect([status, text, header('location')]).toEqual([201, '{"id":1}', '/payments/1']);
         expect(header('content-type')).toBe('application/json; charset=utf-8');
       }
-      expect([first.isReplayed, repeat.isReplayed, repeat.header('set-cookie'), bank.runs]).toEqual([null, 'true', null, 1]);
+      expect([first.isReplayed, repeat.isReplayed, repeat.header('set-cookie'), bank.runs]).toEqual([
+        null,
+        'true',
+        null,
+        1,
+      ]);
       const { value } = await scrapeMetrics(url);
       const counted = (outcome) => value('resilience_idempotent_requests_total', { handler: 'Payments.pay', outcome });
       expect(['ran', 'replayed', 'unknown'].map(counted)).toEqual([1, 1, 0]);
@@ -57,7 +62,10 @@ describeWith('redis', 'an idempotent route', () => {
       const { post } = await boot();
       await post();
 
-      expect(await post(PAY, { headers: { 'x-customer': 'bob' } })).toMatchObject({ text: '{"id":2}', isReplayed: null });
+      expect(await post(PAY, { headers: { 'x-customer': 'bob' } })).toMatchObject({
+        text: '{"id":2}',
+        isReplayed: null,
+      });
       expect((await post(PAY, { headers: { 'x-signed-out': 'yes' } })).status).toBe(403);
       expect((await post(PAY, { headers: { 'x-customer': '' } })).status).toBe(400);
     });
@@ -144,7 +152,11 @@ describeWith('redis', 'an idempotent route', () => {
       ['its marked call was declined', (bank) => bank.charge(fail(declined())), 2],
       ['its marked call lost its reply', (bank) => bank.charge(fail(lostReply())), 1],
       ['it threw after its marked call', (bank) => bank.charge(() => 'paid').then(fail(declined())), 1],
-      ['it hid that its marked call lost its reply', (bank) => bank.charge(fail(lostReply())).catch(fail(declined())), 1],
+      [
+        'it hid that its marked call lost its reply',
+        (bank) => bank.charge(fail(lostReply())).catch(fail(declined())),
+        1,
+      ],
       ['its marked call still runs', (bank) => Promise.all([bank.charge(() => sleep(200)), fail(declined())()]), 1],
     ])('runs again only if nothing can have happened: %s', async (_title, work, runs) => {
       const { post, bank } = await boot();
@@ -156,7 +168,7 @@ describeWith('redis', 'an idempotent route', () => {
 
     it('lets nothing that the first run left behind make the payment too', async () => {
       const { post, bank } = await boot();
-      let late;
+      let late!: Promise<unknown>;
       bank.work = () => {
         late = sleep(50).then(() => bank.charge(() => 'paid').catch((error) => error.message));
         return bank.charge(fail(declined()));
@@ -165,14 +177,17 @@ describeWith('redis', 'an idempotent route', () => {
       expect(await late).toContain('was not called');
     });
 
-    it.each(['limited-outside', 'limited-inside'])("frees the key when the handler's own limit refuses: %s", async (path) => {
-      const { post } = await boot();
-      await post(path, { key: `first-${path}` });
+    it.each(['limited-outside', 'limited-inside'])(
+      "frees the key when the handler's own limit refuses: %s",
+      async (path) => {
+        const { post } = await boot();
+        await post(path, { key: `first-${path}` });
 
-      expect((await post(path)).status).toBe(503);
-      expect(await post(path)).toMatchObject({ status: 503, isReplayed: null });
-      expect((await post(path, { key: `first-${path}` })).isReplayed).toBe('true');
-    });
+        expect((await post(path)).status).toBe(503);
+        expect(await post(path)).toMatchObject({ status: 503, isReplayed: null });
+        expect((await post(path, { key: `first-${path}` })).isReplayed).toBe('true');
+      },
+    );
 
     it("keeps the key when the app's interceptor gives up on a handler that runs", async () => {
       const { post, bank } = await boot();
@@ -204,7 +219,9 @@ describeWith('redis', 'an idempotent route', () => {
       caller.abort();
 
       await eventually(async () => expect((await post('silent')).text).toContain('is unknown'));
-      expect(logs).toContainEqual(expect.stringMatching(/^warn: Payments.silent: .* Idempotency-Key "[\w-]+" is unknown/));
+      expect(logs).toContainEqual(
+        expect.stringMatching(/^warn: Payments.silent: .* Idempotency-Key "[\w-]+" is unknown/),
+      );
     });
   });
 

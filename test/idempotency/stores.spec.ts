@@ -33,7 +33,10 @@ async function whyNotReady(url): Promise<string | undefined> {
   return error.idempotencyStore?.reason;
 }
 
-for (const [kind, start] of [['postgres', startPostgres], ['redis', startRedis]] as const) {
+for (const [kind, start] of [
+  ['postgres', startPostgres],
+  ['redis', startRedis],
+] as const) {
   describeWith(kind, `idempotency keys on ${kind}`, () => {
     let server;
     beforeAll(async () => void (server = await start()));
@@ -53,7 +56,9 @@ for (const [kind, start] of [['postgres', startPostgres], ['redis', startRedis]]
       const replicas = await Promise.all([startReplica(server.url, runsFile), startReplica(server.url, runsFile)]);
       const [doomed, survivor] = replicas;
 
-      const answers = await Promise.all(Array.from({ length: 50 }, (_, index) => replicas[index % 2].pay('burst', 100)));
+      const answers = await Promise.all(
+        Array.from({ length: 50 }, (_, index) => replicas[index % 2].pay('burst', 100)),
+      );
       const paid = answers.filter(({ status }) => status !== 409);
       expect(paid.filter(({ isReplayed }) => !isReplayed)).toHaveLength(1);
       expect(new Set([...paid, await survivor.pay('burst', 100)].map(({ text }) => text)).size).toBe(1);
@@ -165,7 +170,10 @@ describeWith('postgres', 'the table of keys', () => {
     expect(logs.filter((line) => line.startsWith('error'))).toEqual([]);
 
     await runCommand(['migrate'], { RESILIENCE_JOBS_URL: server.url, RESILIENCE_JOBS_SCHEMA: 'migrated' });
-    const printed = await runCommand(['migrate', '--sql'], { RESILIENCE_JOBS_URL: server.url, RESILIENCE_JOBS_SCHEMA: 'printed' });
+    const printed = await runCommand(['migrate', '--sql'], {
+      RESILIENCE_JOBS_URL: server.url,
+      RESILIENCE_JOBS_SCHEMA: 'printed',
+    });
     await sql(printed.stdout);
 
     const { rows } = await sql(`SELECT schemaname FROM pg_tables WHERE tablename = 'idempotency_key'`);

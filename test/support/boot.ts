@@ -30,16 +30,19 @@ export async function bootApp(given: any = {}) {
   class AppModule {}
 
   const { logs, logger } = captureLogs();
-  const app: any = await create(AppModule, adapter, { logger, abortOnError: false });
-  const close = app.close.bind(app);
-  let closing;
-  // Nest 10's proxy drops an assignment.
-  Object.defineProperty(app, 'close', { value: () => (closing ??= close()), writable: true });
+  const app = closingOnce(await create(AppModule, adapter, { logger, abortOnError: false }));
   open.push(app);
   await setup?.(app);
   if (adapter === 'none') return { app, url: '', logs };
   await app.listen(0, '127.0.0.1');
   return { app, url: (await app.getUrl()) as string, logs };
+}
+
+/** A proxy, since Nest 10's own drops an assignment to `close`. */
+function closingOnce(app): any {
+  let closing;
+  const close = () => (closing ??= app.close());
+  return new Proxy(app, { get: (_, key) => (key === 'close' ? close : app[key]) });
 }
 
 async function create(module, adapter, options) {

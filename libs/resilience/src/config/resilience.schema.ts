@@ -20,7 +20,10 @@ const idempotencySection = section('Where `@Idempotent` keeps its keys and answe
     default: '10s',
   }),
   schema: setting(schemaName, "The PostgreSQL schema of the table. Default: the jobs' in their store, else public."),
-  migrate: setting(flag, "False leaves the table to the migrate command. Default: the jobs' in their store, else true."),
+  migrate: setting(
+    flag,
+    "False leaves the table to the migrate command. Default: the jobs' in their store, else true.",
+  ),
 });
 
 const methodAndPath = textLike('a method and a path, such as GET /reports/:id', /^[a-z]+\s+\S+$/i);

@@ -18,7 +18,15 @@ export const IDEMPOTENCY = Symbol('Idempotency');
 type Dependencies = ConstructorParameters<typeof Idempotency> extends [unknown, ...infer Rest] ? Rest : never;
 
 export function idempotencyFeature(): Feature {
-  const dependencies = [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, EmbeddedStore, ReadinessChecks, Shutdown, Metrics, BoundedLog];
+  const dependencies = [
+    RESILIENCE_CONFIG,
+    RESILIENCE_OPTIONS,
+    EmbeddedStore,
+    ReadinessChecks,
+    Shutdown,
+    Metrics,
+    BoundedLog,
+  ];
   const inject = [ModulesContainer, ApplicationConfig, AppProviders, Startup, ...dependencies];
   return { providers: [{ provide: IDEMPOTENCY, inject, useFactory: createIdempotency }] };
 }
@@ -48,7 +56,9 @@ async function createIdempotency(
 function idempotentMethodsOf(providers: AppProviders): { name: string; method: object }[] {
   const scanner = new MetadataScanner();
   return providers.classes().flatMap(({ name, prototype }) => {
-    const methods = scanner.getAllMethodNames(prototype).map((key) => ({ name: `${name}.${key}`, method: prototype[key] }));
+    const methods = scanner
+      .getAllMethodNames(prototype)
+      .map((key) => ({ name: `${name}.${key}`, method: prototype[key] }));
     return methods.filter(({ method }) => idempotentRouteOf(method));
   });
 }

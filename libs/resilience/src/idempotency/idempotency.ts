@@ -52,7 +52,10 @@ export class Idempotency {
   attach(adapter: AbstractHttpAdapter, app: ApplicationConfig): void {
     const { serviceName } = this.config.settings;
     const watchReply = replyWatcherFor(adapter);
-    addOutermostInterceptor(app, new IdempotentInterceptor(serviceName, this.claims, watchReply, this.counts, this.log));
+    addOutermostInterceptor(
+      app,
+      new IdempotentInterceptor(serviceName, this.claims, watchReply, this.counts, this.log),
+    );
   }
 
   start(): void {

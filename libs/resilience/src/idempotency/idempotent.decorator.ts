@@ -37,7 +37,8 @@ export function Idempotent(options: IdempotentOptions): MethodDecorator {
   return (target, key, descriptor: PropertyDescriptor) => {
     const method: unknown = descriptor?.value;
     if (typeof method !== 'function') throw new TypeError('@Idempotent goes on a method.');
-    if (idempotentRouteOf(method)) throw new TypeError(`${target.constructor.name}.${String(key)} has @Idempotent twice.`);
+    if (idempotentRouteOf(method))
+      throw new TypeError(`${target.constructor.name}.${String(key)} has @Idempotent twice.`);
 
     const route: IdempotentRoute = { ...options, untiedCalls: 0 };
     descriptor.value = standInFor(method, function (this: unknown, ...args: unknown[]): unknown {

@@ -95,7 +95,9 @@ export class PostgresKeyStore implements KeyStore {
   /** At a first start the jobs create it. Doing so at the same moment would fail their migration. */
   private async awaitSchema(): Promise<void> {
     for (let waitedMs = 0; waitedMs < STORE_TIMEOUT_MS; waitedMs += TICK_MS) {
-      const { rows } = await this.database.query('SELECT 1 FROM pg_namespace WHERE nspname = $1', [this.options.schema]);
+      const { rows } = await this.database.query('SELECT 1 FROM pg_namespace WHERE nspname = $1', [
+        this.options.schema,
+      ]);
       if (rows.length > 0) return;
       await sleep(TICK_MS);
     }

@@ -11,12 +11,20 @@ const MANAGEMENT_PORT = Symbol('ManagementPort');
 export function managementFeature(): Feature {
   const inject = [RESILIENCE_CONFIG, OpenRoutes, Startup, Shutdown];
   return {
-    providers: [provideClass(OpenRoutes, RESILIENCE_CONFIG), { provide: MANAGEMENT_PORT, inject, useFactory: servePort }],
+    providers: [
+      provideClass(OpenRoutes, RESILIENCE_CONFIG),
+      { provide: MANAGEMENT_PORT, inject, useFactory: servePort },
+    ],
   };
 }
 
 /** The probes answer for as long as any hook of the app's runs. */
-async function servePort({ settings }: LoadedConfig, routes: OpenRoutes, startup: Startup, shutdown: Shutdown): Promise<void> {
+async function servePort(
+  { settings }: LoadedConfig,
+  routes: OpenRoutes,
+  startup: Startup,
+  shutdown: Shutdown,
+): Promise<void> {
   const { port, host } = settings.management;
   if (port === false) return;
 

@@ -9,7 +9,10 @@ const storeUrl: Rule<string> = {
   read: (value) => oneOf('embedded').read(value) ?? serverUrl.read(value),
 };
 
-export const schemaName = textLike('up to 63 letters, digits and underscores, with no digit first', /^[a-z_]\w{0,62}$/i);
+export const schemaName = textLike(
+  'up to 63 letters, digits and underscores, with no digit first',
+  /^[a-z_]\w{0,62}$/i,
+);
 
 export const leaseDuration: Rule<number> = {
   expected: 'a duration from 1s to 1d',

@@ -15,7 +15,13 @@ export class AppProviders {
 
   /** Every provider, controller and enhancer that is a class, request-scoped ones too. */
   classes(): Function[] {
-    return [...new Set(this.wrappers().filter(isClass).map(({ metatype }) => metatype!))];
+    return [
+      ...new Set(
+        this.wrappers()
+          .filter(isClass)
+          .map(({ metatype }) => metatype!),
+      ),
+    ];
   }
 
   /** Those of the classes and of the products. */
