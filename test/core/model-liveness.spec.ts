@@ -1,4 +1,4 @@
-// Every policy in the library's list, under any options that its rules accept. Nothing here names a policy, so a new one
+// Every policy in the library's list, under any options that its rules accept. Nothing here names one, so a new policy
 // joins by itself. model.spec.ts holds five of them to exact counts.
 import assert from 'node:assert/strict';
 import { AsyncResource } from 'node:async_hooks';
@@ -8,6 +8,7 @@ import fc from 'fast-check';
 import { Attempt } from '../../libs/resilience/src/core/engine/attempt.js';
 import { CallTracker } from '../../libs/resilience/src/core/engine/call-tracker.js';
 import { PolicyPipeline } from '../../libs/resilience/src/core/engine/pipeline.js';
+import { Chaos } from '../../libs/resilience/src/core/policies/chaos/chaos.js';
 import { DESCRIPTIONS } from '../../libs/resilience/src/core/policy-kinds.js';
 import { ManualClock, observe, settle } from '../support/harness.js';
 import { tokenStore } from '../support/token-store.js';
@@ -17,6 +18,9 @@ import { pick, RESULTS, SEARCH, weighted } from './world.js';
 const VALUES = [0, 0.5, 1, 1, 2, 2, 3, '100ms', '100ms', '1s', '5s', '100%', true, false, ['ECONNRESET']];
 /** Stands for a function that a policy requires. The world puts in one that behaves as any other work. */
 const WORK = () => {};
+const FAULTS = { errorRate: 0.2, lostReplyRate: 0.2, latencyRate: 0.3, latency: 300 };
+const NO_CHAOS = { enabled: false, instances: { sms: FAULTS } };
+const UNSET = fc.constant(undefined);
 
 function optionsFor({ rules, required }: any, groups = {}) {
   const choices = Object.entries<any>(rules).flatMap(([option, rule]) => {
@@ -26,7 +30,12 @@ function optionsFor({ rules, required }: any, groups = {}) {
       option === required && rule.read(WORK) ? [WORK] : candidates.filter((v) => rule.read(v) !== undefined);
     return rule.means || values.length === 0 ? [] : [[option, fc.constantFrom(...values)]];
   });
-  return fc.record(Object.fromEntries(choices), { requiredKeys: required ? [required] : [] });
+  // Defaults get their turn: most options bound a wait, and would hide a call that never settles.
+  const sparse = choices.map(([option, value]) => [
+    option,
+    option === required ? value : fc.oneof(UNSET, UNSET, value),
+  ]);
+  return fc.record(Object.fromEntries(sparse));
 }
 
 /** Undefined where the library refuses a combination of options or of policies. */
@@ -52,6 +61,8 @@ class App {
   /** Runs inside the next listener or work, in the middle of whatever the engine is doing. */
   interruption: (() => void) | undefined = undefined;
   private seed = 1;
+  private readonly random = () => (this.seed = (this.seed * 48_271) % 2_147_483_647) / 2_147_483_647;
+  readonly chaos = new Chaos(NO_CHAOS, { isSameName: Object.is, clock: this.clock, random: this.random });
 
   constructor(plan) {
     const store = tokenStore(this.clock);
@@ -60,7 +71,7 @@ class App {
       require() {},
       reserve: async (request) => (this.isStoreUp ? store.reserve(request) : undefined),
     };
-    const app = { tracker: this.tracker, sharedTokens };
+    const app = { tracker: this.tracker, sharedTokens, chaos: this.chaos };
     const members = DESCRIPTIONS.map((description) => {
       const { options = [], isShared } = plan[description.kind] ?? {};
       const built = options.slice(0, isShared ? 1 : 2).flatMap((given) => this.build(description, given) ?? []);
@@ -151,8 +162,11 @@ class App {
   private build({ type, options: spec }: any, given) {
     const handler = (_error, call) => this.work(call, undefined, undefined);
     const options = Object.entries(given).map(([option, value]) => [option, value === WORK ? handler : value]);
-    const random = () => (this.seed = (this.seed * 48_271) % 2_147_483_647) / 2_147_483_647;
-    const common = { clock: this.clock, onEvent: () => this.interrupt(), ...(spec.rules.random && { random }) };
+    const common = {
+      clock: this.clock,
+      onEvent: () => this.interrupt(),
+      ...(spec.rules.random && { random: this.random }),
+    };
     return unlessRefused(() => new type({ ...Object.fromEntries(options), ...common }));
   }
 
@@ -208,6 +222,7 @@ const STEPS = {
   abort: [2, (app, { n }) => pick(app.pending, n)?.controller.abort()],
   reload: [2, (app, { n }, plans) => app.reload(pick(plans, n))],
   storeFlips: [1, (app) => (app.isStoreUp = !app.isStoreUp)],
+  chaosFlips: [1, (app, { n }) => app.chaos.reconfigure({ ...NO_CHAOS, enabled: n % 2 === 0 })],
   shutDown: [1, (app, { n }) => [() => app.tracker.stopRetrying(), () => app.tracker.abortAll('shutdown')][n % 4]?.()],
   wait: [5, (app, { n }) => app.clock.advance(pick([1, 100, 100, 250, 1000, 5000], n))],
 } as const;
@@ -221,6 +236,11 @@ const step = fc.record({
   /** `hurried`: the next step comes before any promise has settled. `inside`: it waits for a listener or for work. */
   timing: weighted({ settled: 3, hurried: 2, inside: 1 }),
 });
+
+/** Each run leaves out some kinds of step. With all of them, an abort or an end soon undoes any hang. */
+const script = fc
+  .tuple(fc.array(step, { maxLength: 60, size: 'max' }), fc.subarray(Object.keys(STEPS).slice(2)))
+  .map(([steps, leftOut]) => steps.filter(({ kind }) => !leftOut.includes(kind)));
 
 async function play(plans, steps) {
   countPermits();
@@ -252,10 +272,10 @@ it.each(combinations.map((list) => [list.map(({ kind }) => kind).join(' + '), li
     });
     const plans = fc.array(fc.record(Object.fromEntries(entries)), { minLength: 3, maxLength: 3 });
     let runs = 0;
-    const property = fc.asyncProperty(plans, fc.array(step, { maxLength: 40, size: 'max' }), async (plans, steps) => {
+    const property = fc.asyncProperty(plans, script, async (plans, steps) => {
       runs += await play(plans, steps);
     });
-    const numRuns = descriptions === DESCRIPTIONS ? 5 * SEARCH.numRuns : SEARCH.numRuns;
+    const numRuns = SEARCH.numRuns * (descriptions.length === 2 ? 0.5 : 4);
     await fc.assert(property, { ...SEARCH, numRuns });
     // Steps that reached no work would prove nothing.
     expect(runs).toBeGreaterThan(numRuns);
