@@ -7,13 +7,28 @@ export type { Classification, Classifier } from './failure/classifier.js';
 export { classify } from './failure/classify.js';
 export { PermanentError } from './failure/permanent.error.js';
 export { timeLeft } from './outgoing.js';
-export * from './policies/circuit-breaker/index.js';
-export * from './policies/concurrency-limit/index.js';
-export * from './policies/fallback/index.js';
-export * from './policies/hedge/index.js';
-export * from './policies/rate-limit/index.js';
+export { type CircuitState, CircuitStateChangedEvent } from './policies/circuit-breaker/circuit-breaker.events.js';
+export type { CircuitBreakerOptions } from './policies/circuit-breaker/circuit-breaker.options.js';
+export { CircuitBreakerPolicy, CircuitOpenError } from './policies/circuit-breaker/circuit-breaker.policy.js';
+export type { ConcurrencyLimitOptions } from './policies/concurrency-limit/concurrency-limit.options.js';
+export {
+  ConcurrencyLimitExceededError,
+  ConcurrencyLimitPolicy,
+} from './policies/concurrency-limit/concurrency-limit.policy.js';
+export type { FallbackOptions } from './policies/fallback/fallback.options.js';
+export { FallbackPolicy } from './policies/fallback/fallback.policy.js';
+export type { HedgeOptions } from './policies/hedge/hedge.options.js';
+export { HedgePolicy } from './policies/hedge/hedge.policy.js';
+export type { RateLimitOptions } from './policies/rate-limit/rate-limit.options.js';
+export { RateLimitExceededError, RateLimitPolicy } from './policies/rate-limit/rate-limit.policy.js';
 export { NestedEffectEvent } from './policies/repeats.js';
-export * from './policies/retry/index.js';
-export * from './policies/time-limit/index.js';
+export { MethodRetryEvent } from './policies/retry/retry.events.js';
+export type { RetryOptions } from './policies/retry/retry.options.js';
+export { RetryPolicy, RetryTemplate } from './policies/retry/retry.policy.js';
+export {
+  TimeLimitExceededError,
+  type TimeLimitOptions,
+  TimeLimitPolicy,
+} from './policies/time-limit/time-limit.policy.js';
 export type { Clock, Timer } from './time/clock.js';
 export { type Duration, parseDuration } from './time/duration.js';

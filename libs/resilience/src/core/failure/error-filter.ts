@@ -107,3 +107,29 @@ function hasClassNamed(error: unknown, name: string): boolean {
   }
   return false;
 }
+
+interface ErrorLists {
+  readonly includes?: readonly ErrorMatcher[] | undefined;
+  readonly excludes?: readonly ErrorMatcher[] | undefined;
+}
+
+/** The errors that a retry, a job or a fallback acts on. */
+export class ErrorSelection {
+  private readonly includes: ErrorFilter;
+  private readonly excludes: ErrorFilter;
+
+  constructor(
+    lists: ErrorLists,
+    /** Kinds that are left out unless `includes` names them. Default: those that no retry can mend. */
+    private readonly onlyIfNamed: readonly FailureKind[] = ['permanent', 'refusal'],
+  ) {
+    this.includes = new ErrorFilter(lists.includes);
+    this.excludes = new ErrorFilter(lists.excludes);
+  }
+
+  has(error: unknown, classifiers?: Classifiers): boolean {
+    if (this.excludes.matches(error, classifiers)) return false;
+    if (this.onlyIfNamed.includes(failureOf(error, classifiers).kind)) return this.includes.names(error);
+    return this.includes.isEmpty || this.includes.matches(error, classifiers);
+  }
+}

@@ -6,7 +6,7 @@ import type { Failure } from '../../core/failure/failure.js';
 import { retryAfterOf } from '../../core/failure/retry-after.js';
 import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
 import { backoff, spreadAbove } from '../../core/policies/retry/backoff.js';
-import { RetryableErrors } from '../../core/policies/retry/retryable-errors.js';
+import { ErrorSelection } from '../../core/failure/error-filter.js';
 import type { JobSettings } from '../job-definition.js';
 
 const SHORTEST_POSTPONEMENT_MS = 500;
@@ -90,7 +90,7 @@ function spreadWithin(limitMs: number, askedMs: number, jitter: Rules['jitter'],
 function isWorthRetrying(error: unknown, failure: Failure, { includes, classifiers }: Rules): boolean {
   // It could not be postponed, because something before the refusal may have had an effect.
   if (failure.kind === 'refusal') return true;
-  if (!blamesCredential(error, classifiers)) return new RetryableErrors({ includes }).has(error, classifiers);
+  if (!blamesCredential(error, classifiers)) return new ErrorSelection({ includes }).has(error, classifiers);
 
   const included = new ErrorFilter(includes);
   return included.isEmpty || included.matches(error, classifiers);

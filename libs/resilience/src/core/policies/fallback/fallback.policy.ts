@@ -5,9 +5,8 @@ import type { ExecuteOptions, Work } from '../../engine/context.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { type Inner, leavesDoubt, SequentialRun } from '../../engine/strategy.js';
 import type { Classifiers } from '../../failure/classifier.js';
-import { failureOf } from '../../failure/classify.js';
 import { describeError } from '../../failure/describe-error.js';
-import { ErrorFilter } from '../../failure/error-filter.js';
+import { ErrorSelection } from '../../failure/error-filter.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import { RepeatingPolicy } from '../repeats.js';
 import { FALLBACK_OPTIONS, type FallbackOptions, type FallbackSettings, type Handler } from './fallback.options.js';
@@ -20,8 +19,7 @@ export class FallbackPolicy extends RepeatingPolicy {
   readonly repeat = 'fallback';
   /** @internal */
   readonly counts = { success: 0, failure: 0 };
-  private includes = new ErrorFilter(this.settings.includes);
-  private excludes = new ErrorFilter(this.settings.excludes);
+  private errors = new ErrorSelection(this.settings, ['permanent']);
 
   constructor(options: FallbackOptions) {
     super(FALLBACK_OPTIONS, options);
@@ -35,20 +33,13 @@ export class FallbackPolicy extends RepeatingPolicy {
   /** @internal */
   answers(error: unknown, classifiers: Classifiers): boolean {
     const { when } = this.settings;
-    if (this.excludes.matches(error, classifiers)) return false;
-    if (!this.isIncluded(error, classifiers)) return false;
+    if (!this.errors.has(error, classifiers)) return false;
     return !when || askPredicate(when, error);
   }
 
   /** @internal */
   protected override afterReconfigure(): void {
-    this.includes = new ErrorFilter(this.settings.includes);
-    this.excludes = new ErrorFilter(this.settings.excludes);
-  }
-
-  private isIncluded(error: unknown, classifiers: Classifiers): boolean {
-    if (failureOf(error, classifiers).kind === 'permanent') return this.includes.names(error);
-    return this.includes.isEmpty || this.includes.matches(error, classifiers);
+    this.errors = new ErrorSelection(this.settings, ['permanent']);
   }
 }
 

@@ -8,7 +8,6 @@ import { asksForNoRetry, retryAfterOf } from '../../failure/retry-after.js';
 import { backoff, spreadAbove } from './backoff.js';
 import { RetryBudget } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
-import { RetryableErrors } from './retryable-errors.js';
 
 export const LONGEST_RETRY_AFTER = 60_000;
 

@@ -1,2 +1,0 @@
-export type { FallbackOptions } from './fallback.options.js';
-export { FallbackPolicy } from './fallback.policy.js';

@@ -1,1 +1,0 @@
-export { TimeLimitExceededError, type TimeLimitOptions, TimeLimitPolicy } from './time-limit.policy.js';
