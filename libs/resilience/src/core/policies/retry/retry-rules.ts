@@ -4,6 +4,7 @@ import { callerOf } from '../../engine/caller.js';
 import { awaitedScopes, type Scope } from '../../engine/scope.js';
 import { causes } from '../../failure/causes.js';
 import type { Classifiers } from '../../failure/classifier.js';
+import { ErrorSelection } from '../../failure/error-filter.js';
 import { asksForNoRetry, retryAfterOf } from '../../failure/retry-after.js';
 import { backoff, spreadAbove } from './backoff.js';
 import { RetryBudget } from './retry-budget.js';
@@ -14,11 +15,11 @@ export const LONGEST_RETRY_AFTER = 60_000;
 /** What one retry's settings say about an attempt: whether it is worth another, and after how long. */
 export class RetryRules {
   budget: RetryBudget | undefined;
-  private retryableErrors: RetryableErrors;
+  private retryableErrors: ErrorSelection;
 
   constructor(readonly settings: RetrySettings) {
     this.budget = settings.budget && new RetryBudget(settings.budget);
-    this.retryableErrors = new RetryableErrors(settings);
+    this.retryableErrors = new ErrorSelection(settings);
   }
 
   /** A budget that stays remembers what has been spent. */
@@ -26,7 +27,7 @@ export class RetryRules {
     const { budget } = this.settings;
     if (budget && this.budget) this.budget.reconfigure(budget);
     else this.budget = budget && new RetryBudget(budget);
-    this.retryableErrors = new RetryableErrors(this.settings);
+    this.retryableErrors = new ErrorSelection(this.settings);
   }
 
   isSuccess({ outcome, value }: RunResult): boolean {
