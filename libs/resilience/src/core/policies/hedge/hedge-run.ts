@@ -131,7 +131,9 @@ export class HedgeRun implements Run {
     }
 
     const classifiers = this.call.classifiersWith(this.layer.policy.classifiers);
-    const isInDoubt = (runner: Runner): boolean => leavesDoubt(runner.result!, classifiers);
+    // One has no result yet if it is in the middle of giving it, and a listener has aborted the call.
+    const isInDoubt = (runner: Runner): boolean =>
+      leavesDoubt(runner.result ?? { ...result, scope: runner.run.scope }, classifiers);
     if (result.outcome !== 'succeeded' && this.runners.some(isInDoubt)) markUncertain(result.value);
     this.owner.conclude(result);
   }

@@ -230,6 +230,13 @@ describe('a call that is not idempotent', () => {
   });
 });
 
+it('a caller that a listener aborts, while an attempt is giving its result, gets its answer', async () => {
+  const onEvent = () => void call.abort('left');
+  const call = harness({ hedge, circuitBreaker: { minimumNumberOfCalls: 1 }, onEvent }).hold();
+  await call.fail();
+  expect([call.state, call.value]).toEqual(['rejected', 'left']);
+});
+
 it.each([
   [{}, 'Hedge: delay is required.'],
   [{ delay: 5, budget: 0.1 }, 'Hedge: budget must be a share from 0% to 100%, not 0.1.'],
