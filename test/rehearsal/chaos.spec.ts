@@ -138,6 +138,36 @@ describe('an injected fault', () => {
   });
 });
 
+describe('a name whose policies are on several methods', () => {
+  class Texts {
+    @ConcurrencyLimit({ name: 'sms', limit: 5 })
+    async checkAndSend() {
+      await this.send();
+    }
+
+    @CircuitBreaker({ name: 'sms', minimumNumberOfCalls: 2 })
+    async send() {}
+
+    @CircuitBreaker('sms')
+    @TimeLimit({ name: 'sms', duration: '1s' })
+    async balance() {}
+  }
+
+  const bootTexts = () =>
+    bootApp({ providers: [Texts], config: { chaos: on('sms', { errorRate: 1 }) }, adapter: 'none' });
+
+  it('has its faults inside them all, so that they reach its breaker', async () => {
+    const texts = (await bootTexts()).app.get(Texts);
+    await expect(texts.checkAndSend()).rejects.toThrow('injected into Texts.send');
+    await expect(texts.checkAndSend()).rejects.toThrow('injected into Texts.send');
+    await expect(texts.checkAndSend()).rejects.toMatchObject({ name: 'CircuitOpenError' });
+  });
+
+  it('has them in each method that shares one, as the log says', async () => {
+    expect((await bootTexts()).logs).toContainEqual(expect.stringContaining('on in Texts.send, Texts.balance with'));
+  });
+});
+
 describe('chaos', () => {
   it('does nothing without enabled: true', async () => {
     const { cards, logs } = await boot({ instances: { cards: { 'error-rate': 1 } } });
@@ -153,7 +183,7 @@ describe('chaos', () => {
     expect(changed).toContain('resilience.chaos.enabled');
     expect(needRestart).toEqual([]);
     await expect(cards.balance()).rejects.toThrow('injected');
-    expect(logs).toContain('warn: Chaos is injecting faults into "cards" with no end: 100% of attempts fail.');
+    expect(logs).toContain('warn: Chaos "cards" is on in Cards.balance with no end: 100% of attempts fail.');
     expect(await metric('active')).toEqual([expect.stringMatching(/name="cards".* 1$/)]);
 
     reload({});
@@ -167,7 +197,7 @@ describe('chaos', () => {
     const { logs } = await boot({ enabled: true, until, instances });
 
     const faults = '7% of attempts lose their reply, 50% of attempts are 2s late';
-    expect(logs).toContain(`warn: Chaos is injecting faults into "cards" until ${until}: ${faults}.`);
+    expect(logs).toContain(`warn: Chaos "cards" is on in Cards.balance until ${until}: ${faults}.`);
     expect(logs).toContain('warn: Nothing uses resilience.chaos.instances.crads. Is its name spelled right?');
   });
 

@@ -26,13 +26,13 @@ const time: Rule<string> = {
 const faults = section(
   'The faults of the method or the policy with this name.',
   {
-    errorRate: setting(rate, 'The share of attempts that get a 503, and do not run the method.', { default: 0 }),
-    lostReplyRate: setting(rate, 'The share that run the method, and then get a dropped connection.', { default: 0 }),
+    errorRate: setting(rate, 'The share of attempts that get a 503, and do not run the method.'),
+    lostReplyRate: setting(rate, 'The share that run the method, and then get a dropped connection.'),
     latencyRate: setting(rate, 'The share that first wait for `latency`.'),
     latency: setting(positiveDuration, 'How long they wait.'),
   },
   {
-    check({ errorRate, lostReplyRate, latencyRate, latency }) {
+    check({ errorRate = 0, lostReplyRate = 0, latencyRate, latency }) {
       if ((latencyRate === undefined) !== (latency === undefined)) return 'needs latency and latency-rate together.';
       if (errorRate + lostReplyRate > 1) return 'has an error-rate and a lost-reply-rate of over 100% together.';
       return undefined;

@@ -1,6 +1,14 @@
 // The two ways in for injected faults. While neither is in use, each costs a call one look at a field.
 import type { ExecuteOptions, Work } from './context.js';
 
+export interface Named {
+  readonly name: string;
+}
+
+export interface FaultSource {
+  injectorFor(method: string, policies: readonly Named[]): FaultInjector;
+}
+
 /** Chaos, as one pipeline sees it. */
 export interface FaultInjector {
   /** The config's entry that applies to the pipeline now, if any. */

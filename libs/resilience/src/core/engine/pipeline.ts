@@ -7,7 +7,7 @@ import { Call, type CallSite } from './call.js';
 import type { ExecuteOptions, Work } from './context.js';
 import { Durations } from './durations.js';
 import type { EventListener } from './events.js';
-import { type FaultInjector, rehearsal } from './interceptor.js';
+import { type FaultInjector, type FaultSource, rehearsal } from './interceptor.js';
 import { type KeyFunction, keyOf } from './keys.js';
 import type { SharedTokens } from './shared-tokens.js';
 import type { Inner, Strategy } from './strategy.js';
@@ -18,7 +18,7 @@ export interface AppServices {
   readonly tracker?: CallTracker | undefined;
   readonly tracer?: Tracer | undefined;
   readonly sharedTokens?: SharedTokens | undefined;
-  readonly chaos?: { injectorFor(names: readonly string[]): FaultInjector } | undefined;
+  readonly chaos?: FaultSource | undefined;
 }
 
 interface PipelineSettings extends AppServices {
@@ -64,7 +64,7 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
     this.classifiers = settings.classifiers ?? [];
     this.tracker = settings.tracker;
     this.tracer = settings.tracer;
-    this.faults = settings.chaos?.injectorFor([this.name, ...policies.map(({ name }) => name)]);
+    this.faults = settings.chaos?.injectorFor(this.name, policies);
     this.keyedPolicies = policies.filter(({ isKeyed }) => isKeyed);
     this.keyFunctions = settings.keyFunctions;
 
