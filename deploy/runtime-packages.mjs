@@ -3,7 +3,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 
 const FOR_THE_CLINIC = ['@nestjs/config', '@nestjs/platform-express', 'libphonenumber-js', 'valibot'];
-const FOR_ITS_JOBS = ['bullmq', 'pg', '@bull-board/api', '@bull-board/express'];
+const FOR_ITS_JOBS = ['bullmq', 'pg'];
 
 const { devDependencies, peerDependencies, ...manifest } = JSON.parse(readFileSync('package.json', 'utf8'));
 for (const name of [...Object.keys(peerDependencies), ...FOR_THE_CLINIC, ...FOR_ITS_JOBS]) {

@@ -2,7 +2,7 @@
 // `npm run typecheck` checks the types, so the build only emits.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 
 async function run(script, ...args) {
   // Standard output stays empty, since `npm pack --json` runs this script too.
@@ -16,6 +16,9 @@ await Promise.all(
   ['lib', 'cjs'].map((format) => run('typescript/bin/tsc', '-p', `libs/resilience/tsconfig.${format}.json`)),
 );
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
+const PAGE = 'jobs/dashboard/page';
+for (const format of ['esm', 'cjs'])
+  cpSync(`libs/resilience/src/${PAGE}`, `dist/${format}/${PAGE}`, { recursive: true });
 for (const command of Object.values(JSON.parse(readFileSync('package.json', 'utf8')).bin)) {
   if (existsSync(command)) chmodSync(command, 0o755);
 }

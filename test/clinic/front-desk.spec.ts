@@ -362,12 +362,10 @@ function describeFrontDesk() {
     // The first attempt after the requeue fails too: the job must have its retry back.
     provider.switchTo({ mode: 'down', times: 1, honoursKey: false });
     await page.getByRole('link', { name: 'Jobs dashboard' }).click();
-    await page.getByRole('link', { name: 'clinic' }).first().click();
-    await page.getByRole('link', { name: /^failed/i }).click();
-    await page.getByText(/Send appointment reminder/).waitFor();
-    await page.getByRole('button', { name: 'Retry all' }).click();
-    await page.getByRole('button', { name: 'Confirm' }).click();
-    await expectText(page.locator('body'), 'jobs were requeued');
+    await page.getByRole('link', { name: '1 failed in' }).click();
+    await page.getByRole('button', { name: 'Requeue all that match' }).click();
+    await page.getByRole('button', { name: 'Requeue 1 job' }).click();
+    await expectText(page.locator('body'), 'Requeued 1 of 1 job.');
 
     await page.goto(clinic.url);
     await expectText(row, 'Sent');

@@ -20,6 +20,6 @@ it("the clinic's image keeps each package that the clinic imports, and those of 
 
   const imported = packagesImportedIn('apps/clinic/dist');
   expect(imported).toContain('@nestjs/core');
-  const needed = [...imported, '@nestjs/platform-express', 'bullmq', 'pg', '@bull-board/api', '@bull-board/express'];
+  const needed = [...imported, '@nestjs/platform-express', 'bullmq', 'pg'];
   expect(needed.filter((each) => each !== name && !dependencies[each])).toEqual([]);
 });

@@ -71,12 +71,6 @@ describe('an app that turns jobs on', () => {
     ['PostgreSQL', {}, POSTGRES, 'bullmq@6.9 pg@8'],
     ['Redis', { bullmq: 'bullmq' }, REDIS, 'ioredis@5'],
     ['the embedded store', {}, { url: 'embedded' }, 'bullmq@6.9 @electric-sql/pglite@0.6'],
-    [
-      'the dashboard',
-      { bullmq: 'bullmq', ioredis: 'ioredis' },
-      { ...REDIS, dashboard: { enabled: true, access: 'local' } },
-      '@bull-board/api@9 @bull-board/express@9',
-    ],
   ])('is given the command that installs what %s lacks', async (_feature, packages, jobs, missing) => {
     const [problem, command] = (await startWith(packages, jobs)).split('. Run: ');
     expect(problem).toMatch(/^resilience\.jobs.* is not installed$/);

@@ -6,7 +6,9 @@ import { Job } from 'nestjs-resilience-starter/jobs';
 import { Shutdown } from '../../libs/resilience/src/lifecycle/shutdown.js';
 import { eventually } from '../support/servers.mjs';
 import { describeAtMostOnce } from './contract-at-most-once.js';
+import { describeDashboard } from './contract-dashboard.js';
 import { describeLanes } from './contract-lanes.js';
+import { describeOperations } from './contract-operations.js';
 import { describeRecurringAndSteps } from './contract-recurring.js';
 import { bootJobs, failWith, STORES, untilAborted, Work } from './harness.js';
 
@@ -22,6 +24,8 @@ export function describeContract(name: keyof typeof STORES) {
 
     describeAtMostOnce(boot);
     describeLanes(boot);
+    describeOperations(boot);
+    describeDashboard(boot);
     describeRecurringAndSteps(boot);
 
     it('runs a job with the very arguments that it was given, and keeps its result', async () => {

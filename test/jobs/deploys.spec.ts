@@ -3,6 +3,7 @@ import { beforeAll, expect, it } from '@jest/globals';
 import { Recurring } from 'nestjs-resilience-starter/jobs';
 import pg from 'pg';
 import { eventually } from '../support/servers.mjs';
+import { apiOf } from './contract-dashboard.js';
 import { officeWith } from './contract-lanes.js';
 import { bootJobs, newQueue, STORES, Work } from './harness.js';
 
@@ -63,18 +64,16 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       const [queue, ticks] = [newQueue(), [] as number[]];
       const dashboard = { enabled: true, access: 'local' };
       const old = await boot(queue, ledgerWith(100, ticks), { dashboard });
-      const api = (app, path) => `${app.url}/jobs/api/queues${path}`;
-      await fetch(api(old, `/${queue}/pause`), { method: 'PUT' });
+      await apiOf(old.url).post('lanes/default/pause');
       await eventually(async () => (await old.metric('resilience_jobs', 'state="waiting"'))! > 0);
       await old.app.close();
 
       const newer = await boot(queue, Work, { dashboard });
-      await fetch(api(newer, `/${queue}/resume`), { method: 'PUT' });
+      await apiOf(newer.url).post('lanes/default/resume');
 
       await eventually(() => newer.logs.join().includes('No @Job here runs type "Ledger.settle"'));
       await eventually(async () => {
-        const { queues } = (await (await fetch(api(newer, `?activeQueue=${queue}&status=delayed`))).json()) as any;
-        expect(queues[0].jobs[0].data.waits).toBe('for a worker that has this @Job; this instance does not');
+        expect((await newer.jobs.list({ state: 'delayed' })).jobs).toMatchObject([{ type: 'Ledger.settle' }]);
       });
     });
 

@@ -145,13 +145,10 @@ describe('the embedded store', () => {
 });
 
 describe('a package that is not installed', () => {
-  const dashboard = { enabled: true, access: 'local' };
-
   it.each([
     ['bullmq', { url: 'postgres://127.0.0.1:1/app' }, 'bullmq@6.9'],
     ['ioredis', { url: 'redis://127.0.0.1:1' }, 'ioredis@5'],
     ['@electric-sql/pglite', { url: 'embedded', dataDir: tempFolder() }, '@electric-sql/pglite@0.6'],
-    ['@bull-board/express', { url: 'redis://127.0.0.1:1', dashboard }, '@bull-board/express@9'],
   ])('fails the start with the command that installs %s', async (missing, jobs, packages) => {
     const { error, exit } = await startApp({ jobs, missing });
 

@@ -11,7 +11,7 @@ import ts from 'typescript';
 import { describeWith } from '../support/needs.js';
 import { startPostgres, startRedis } from '../support/servers.mjs';
 import { officeWith } from './contract-lanes.js';
-import { bootJobs, tempFolder, Work } from './harness.js';
+import { bootJobs, failWith, tempFolder, Work } from './harness.js';
 
 /** The adapter exactly as the manual gives it. */
 function fromManual(name: string) {
@@ -45,6 +45,13 @@ async function expectCommitAndRollback({ jobs, work, reaches }, inTransaction) {
   expect(rows).toEqual([{ id: 'kept' }]);
   const otherMethod = inTransaction((transaction) => jobs.of(Work, { id: 'kept', transaction }).patient());
   await expect(otherMethod).rejects.toThrow('belongs to a Work.quick job');
+
+  const replace = (transaction, day) =>
+    jobs.of(Work, { id: 'moved', replace: true, delay: '1h', transaction }).quick(day);
+  await inTransaction((transaction) => replace(transaction, 'monday').then(() => replace(transaction, AWKWARD)));
+  const notMoved = inTransaction((transaction) => replace(transaction, 'never').then(failWith(new Error('roll back'))));
+  await expect(notMoved).rejects.toThrow('roll back');
+  expect(await jobs.get('moved')).toMatchObject({ state: 'delayed', args: [AWKWARD] });
 }
 
 describeWith('postgres', "a job in the app's PostgreSQL transaction", () => {
@@ -177,7 +184,7 @@ describe('a job in an embedded transaction', () => {
     }
     await store.vacuum();
     const tidied = await store.query("SELECT reltuples FROM pg_class WHERE oid = 'bullmq.job'::regclass");
-    expect(tidied.rows).toEqual([{ reltuples: 1 }]);
+    expect(tidied.rows).toEqual([{ reltuples: 2 }]);
     let leftRunning!: Promise<any>;
     await store.transaction(async () => {
       leftRunning = new Promise((resolve) => setTimeout(resolve, 200)).then(() => store.query('SELECT 1 AS one'));

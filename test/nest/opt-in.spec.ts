@@ -12,7 +12,6 @@ const OPTIONAL = [
   'knex',
   'undici',
   '@electric-sql/pglite',
-  '@bull-board/api',
   '@nestjs/terminus',
 ];
 

@@ -8,6 +8,7 @@ import { Metrics } from '../metrics/metrics.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import { BaseScheduler } from './base.scheduler.js';
+import { BacklogReader } from './bullmq/backlog.js';
 import { BullmqStore } from './bullmq/bullmq.store.js';
 import { publishJobGauges } from './bullmq/job-metrics.js';
 import type { StoreConnection } from './bullmq/store-connection.js';
@@ -25,21 +26,23 @@ const WATCH_EVERY_MS = 1000;
 
 /** Runs the worker and the schedules for as long as the app does. A test that replaces this provider so starts none. */
 export class AppScheduler extends BaseScheduler {
-  protected readonly store: BullmqStore;
+  readonly store: BullmqStore;
+  readonly backlog: BacklogReader;
   private readonly loggedAsHung = new WeakSet<ClaimedJob>();
   private cron!: CronScheduler;
   private worker!: JobWorker;
   private watchdog: NodeJS.Timeout | undefined;
 
   constructor(
-    protected readonly catalog: JobCatalog,
+    readonly catalog: JobCatalog,
     protected readonly origins: JobOrigins,
-    private readonly connection: StoreConnection,
-    private readonly settings: JobsSettings,
+    readonly connection: StoreConnection,
+    readonly settings: JobsSettings,
     private readonly app: ModuleRef,
   ) {
     super();
     this.store = new BullmqStore(connection, settings);
+    this.backlog = new BacklogReader(connection);
   }
 
   onModuleInit(): void {
@@ -100,7 +103,7 @@ export class AppScheduler extends BaseScheduler {
   }
 
   private publishMetrics(metrics: Metrics): void {
-    publishJobGauges(metrics, this.connection, this.settings.queue);
+    publishJobGauges(metrics, this.connection, this.backlog, this.settings.queue);
     publishScheduleGauges(metrics, this.cron);
 
     const byType = (valueOf: (type: string) => number) => () =>

@@ -33,5 +33,9 @@ export async function createScheduler(
   const { AppScheduler } = await import('./app.scheduler.js');
   const catalog = new JobCatalog(app, config);
   const scheduler = new AppScheduler(catalog, origins, store, settings, app);
+  if (settings.dashboard.enabled) {
+    const { mountDashboard } = await import('./dashboard/dashboard.js');
+    mountDashboard(app, scheduler);
+  }
   return { scheduler, storeStatus: store.status };
 }

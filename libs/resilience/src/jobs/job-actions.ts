@@ -1,15 +1,17 @@
 // What a person may do to a stored job. Each rule looks at the job, and gives the change, undefined or a refusal.
 import { JobActionRefusedError } from './api/job-scheduler.js';
-import type { JobStatus, UnsettledEffect } from './api/job-status.js';
-import type { JobChange, JobStore, StoredJob } from './job-store.js';
+import type { JobAttempt, JobStatus, UnsettledEffect } from './api/job-status.js';
+import type { JobChange, JobStore, NewJob, StoredJob } from './job-store.js';
 import {
   attemptsIn,
   effectsIn,
   endedUncertain,
+  isAction,
   type JournalEntry,
   type NotedEffect,
   notesEffects,
   stamp,
+  standingAbort,
   stepsIn,
   unsettledIn,
 } from './journal.js';
@@ -22,7 +24,7 @@ export async function changeJob(
 ): Promise<boolean> {
   for (;;) {
     const job = await store.read(id);
-    if (job?.unknownFormat !== undefined) throw refusal(job, 'was stored by a newer release. Use an instance of that');
+    if (job) requireKnownFormat(job);
 
     const change = job && decide(job);
     if (!change) return false;
@@ -34,9 +36,12 @@ export function isUncertain({ state, journal }: StoredJob): boolean {
   return state === 'failed' && endedUncertain(journal);
 }
 
+export function isAborted({ journal }: StoredJob): boolean {
+  return standingAbort(journal) !== undefined;
+}
+
 export function statusOf(job: StoredJob): JobStatus {
   const { id, type, name, state, attempts } = job;
-  const history = attemptsIn(job.journal).map(({ at, attempt, outcome, error }) => ({ at, attempt, outcome, error }));
   return {
     id,
     type,
@@ -44,14 +49,14 @@ export function statusOf(job: StoredJob): JobStatus {
     args: JSON.parse(job.args),
     state,
     attempts,
-    history,
+    history: historyOf(job),
     ...(job.result !== undefined && { result: JSON.parse(job.result) }),
     ...(state === 'failed' && { uncertain: isUncertain(job), unsettled: questionsOf(job), run: runOf(job) }),
   };
 }
 
-export function requeue(job: StoredJob, run?: number): JobChange | undefined {
-  if (!isFailedSince(job, run)) return undefined;
+export function requeue(job: StoredJob): JobChange | undefined {
+  if (job.state !== 'failed') return undefined;
 
   const unsettled = unsettledIn(job.journal);
   const done = unsettled.find(({ state }) => state === 'done');
@@ -63,21 +68,16 @@ export function requeue(job: StoredJob, run?: number): JobChange | undefined {
 
 /** For a bulk action, which answers no question about any one job. */
 export function requeueIfCertain(job: StoredJob): JobChange | undefined {
-  return isUncertain(job) || unsettledIn(job.journal).length > 0 ? undefined : requeue(job);
+  return isUncertain(job) || isAborted(job) || unsettledIn(job.journal).length > 0 ? undefined : requeue(job);
 }
 
-export function resolveJob(job: StoredJob, result: string | undefined, run?: number): JobChange | undefined {
-  if (!isFailedSince(job, run)) return undefined;
+export function resolveJob(job: StoredJob, result: string | undefined): JobChange | undefined {
+  if (job.state !== 'failed') return undefined;
   return { to: 'succeeded', result, append: [{ ...stampOf(job), outcome: 'resolved' }] };
 }
 
-export function resolveStep(
-  job: StoredJob,
-  step: string,
-  result: string | undefined,
-  run?: number,
-): JobChange | undefined {
-  if (!isFailedSince(job, run)) return undefined;
+export function resolveStep(job: StoredJob, step: string, result: string | undefined): JobChange | undefined {
+  if (job.state !== 'failed') return undefined;
   if (stepsIn(job.journal).has(step)) throw refusal(job, `has already stored its step "${step}"`);
 
   // Where the whole method is in doubt, any step of it may be.
@@ -113,6 +113,44 @@ export function cancel(job: StoredJob): JobChange | undefined {
   throw refusal(job, `must keep its id, since ${fact}. ${advice} with resolve(id, { result })`);
 }
 
+export function abort(job: StoredJob): JobChange | undefined {
+  return job.state === 'running' ? { append: [{ ...stamp(job.attempts + 1), outcome: 'aborted' }] } : undefined;
+}
+
+export function runNow(job: StoredJob): JobChange | undefined {
+  if (job.state !== 'delayed') return undefined;
+  return { to: 'waiting', attempts: job.attempts, append: [{ ...stampOf(job), outcome: 'promoted' }] };
+}
+
+/** Replacing a job forgets all that it has done. */
+export function requireReplaceable(old: StoredJob, job: NewJob): void {
+  requireKnownFormat(old);
+  if (old.state === 'running') throw refusal(old, 'is running, and cannot be replaced');
+  if (stepsIn(old.journal).size > 0) throw refusal(old, 'has stored a step, and cannot be replaced');
+
+  // Release 0.2.0 noted no effects.
+  const hadUnnoted = endedUncertain(old.journal) || (job.hasEffects && old.state === 'succeeded');
+  if (notesEffects(old.journal) || hadUnnoted) throw refusal(old, 'has begun an effect, and cannot be replaced');
+}
+
+export function requireRun(job: StoredJob, run: number | undefined): void {
+  const isStale = job.state === 'failed' && run !== undefined && run !== runOf(job);
+  if (isStale) throw refusal(job, 'has run since you looked at it. Look again');
+}
+
+function requireKnownFormat(job: StoredJob): void {
+  if (job.unknownFormat !== undefined) throw refusal(job, 'was stored by a newer release. Use an instance of that');
+}
+
+function historyOf({ journal }: StoredJob): JobAttempt[] {
+  return journal.flatMap((entry): JobAttempt | [] => {
+    const { at, attempt } = entry;
+    if (isAction(entry)) return entry.by ? { at, attempt, outcome: entry.outcome, error: '', by: entry.by } : [];
+    const [run] = attemptsIn([entry]);
+    return run ? { at, attempt, outcome: run.outcome, error: run.error } : [];
+  });
+}
+
 function isSettled(journal: readonly JournalEntry[]): boolean {
   if (journal.some(({ outcome }) => outcome === 'succeeded')) return true;
   return notesEffects(journal) && unsettledIn(journal).length === 0;
@@ -135,12 +173,6 @@ function questionsOf(job: StoredJob): UnsettledEffect[] {
 /** A job cannot fail without adding to its history. */
 function runOf({ journal }: StoredJob): number {
   return attemptsIn(journal).length;
-}
-
-function isFailedSince(job: StoredJob, run: number | undefined): boolean {
-  if (job.state !== 'failed') return false;
-  if (run !== undefined && run !== runOf(job)) throw refusal(job, 'has run since you looked at it. Look again');
-  return true;
 }
 
 function howToResolve({ steps: [step] }: NotedEffect): string {

@@ -1,16 +1,23 @@
 // All that a store must do. Each operation is one atomic step, and its name says its condition. A store decides nothing.
 import type { JobTransaction } from './api/job-scheduler.js';
 import type { JobStatus } from './api/job-status.js';
+import type { JobQuery, ListedJob } from './job-search.js';
 import type { JournalEntry } from './journal.js';
 import type { Lease } from './run/lease.js';
 
 export interface JobStore {
-  /** Resolves with the type of the job that now has this id: this one, or an earlier one. */
+  /** Resolves with the type of the job that had this id already, if one did. */
   addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string | undefined>;
-  read(id: string): Promise<StoredJob | undefined>;
-  /** False, and no change, if anything has happened to the job since it was read. A running job keeps its state. */
+  read(id: string, transaction?: JobTransaction): Promise<StoredJob | undefined>;
+  /**
+   * False, and no change, if anything has happened to the job since it was read. A running job keeps its state.
+   * If an abort is appended, the worker that holds the job hears of it through the lease.
+   */
   changeIfUnchanged(job: StoredJob, change: JobChange): Promise<boolean>;
-  failedIds(): Promise<string[]>;
+  /** On the same condition. Nothing of the old job stays but its lane, and the journal begins with the entry. */
+  replaceIfUnchanged(old: StoredJob, job: NewJob, entry: JournalEntry, transaction?: JobTransaction): Promise<boolean>;
+  /** Newest first. It need not be of one moment. */
+  list(query: JobQuery): Promise<ListedJob[]>;
 
   /** Until `stopping` aborts, leases each due job to one worker, and stores the end of its run if the lease still holds. */
   startClaiming(worker: Claimant, stopping: AbortSignal): void;
@@ -50,7 +57,7 @@ interface JobContents extends JobOrigin {
   readonly type: string;
   /** A JSON array. */
   readonly args: string;
-  /** Its journal must be read before it runs. The store sets this with the first effect that is appended. */
+  /** Its journal must be read before it runs. The store sets this with the first effect or abort that is appended. */
   readonly hasEffects: boolean;
 }
 
@@ -70,6 +77,9 @@ export interface StoredJob extends Pick<NewJob, 'id' | 'type' | 'name' | 'lane' 
   readonly enqueuedAt: number;
   /** While it is delayed. */
   readonly dueAt?: number | undefined;
+  /** Of the last attempt that threw. */
+  readonly stack?: string | undefined;
+  readonly endedAt?: number | undefined;
   /** JSON. */
   readonly result?: string | undefined;
   /** Without the results that its entries hold. */

@@ -71,6 +71,8 @@ function refusingScheduler(reason: string): JobScheduler {
   return {
     of: (provider) => enqueuersOf(provider, refuse),
     get: refuse,
+    list: refuse,
+    abort: refuse,
     requeue: refuse,
     requeueFailed: refuse,
     resolve: refuse,

@@ -1,5 +1,5 @@
 // A job's journal is the list of all that has happened to it. It only grows, and survives a requeue.
-import type { JobAttempt, UnsettledEffect } from './api/job-status.js';
+import type { ActionOutcome, RunOutcome, UnsettledEffect } from './api/job-status.js';
 import { describeError } from './storable.js';
 
 interface Entry {
@@ -8,7 +8,9 @@ interface Entry {
 }
 
 /** A run that did not succeed. */
-export interface AttemptEntry extends JobAttempt {
+export interface AttemptEntry extends Entry {
+  readonly outcome: RunOutcome;
+  readonly error: string;
   /** With `retried`, when the wait may be cut short: when it would have ended, in milliseconds since 1970. */
   readonly dueAt?: number | undefined;
 }
@@ -26,8 +28,16 @@ export interface EffectEntry extends Entry {
   readonly repeatable: boolean;
 }
 
+/** What a person, or the app, did to the job. */
+export interface ActionEntry extends Entry {
+  readonly outcome: ActionOutcome;
+  readonly by?: string | undefined;
+  readonly step?: string | undefined;
+}
+
 export type JournalEntry =
   | AttemptEntry
+  | ActionEntry
   | EffectEntry
   | (Entry & { readonly outcome: 'effect-done' | 'effect-none'; readonly effect: string })
   /** `result` is JSON. A store finds it as the entry's last field. */
@@ -35,8 +45,7 @@ export type JournalEntry =
   /** The method returned, but too late for its lease. */
   | (Entry & { readonly outcome: 'succeeded'; readonly result: string | undefined })
   /** It was about to run alone. */
-  | (Entry & { readonly outcome: 'isolated' })
-  | (Entry & { readonly outcome: 'requeued' | 'resolved'; readonly step?: string | undefined });
+  | (Entry & { readonly outcome: 'isolated' });
 
 type Journal = readonly JournalEntry[];
 
@@ -48,18 +57,29 @@ export interface NotedEffect extends EffectEntry {
 }
 
 const ATTEMPT_OUTCOMES = new Set(['retried', 'failed', 'postponed', 'interrupted', 'uncertain']);
+const ACTION_OUTCOMES = new Set(['requeued', 'resolved', 'aborted', 'promoted', 'replaced']);
 
 /** The fields that every entry begins with. */
 export function stamp(attempt: number): Entry {
   return { at: new Date(Date.now()), attempt };
 }
 
-export function attemptEntry(attempt: number, outcome: JobAttempt['outcome'], error: unknown): AttemptEntry {
+export function attemptEntry(attempt: number, outcome: RunOutcome, error: unknown): AttemptEntry {
   return { ...stamp(attempt), outcome, error: describeError(error) };
 }
 
 export function attemptsIn(journal: Journal): AttemptEntry[] {
   return journal.filter((entry): entry is AttemptEntry => ATTEMPT_OUTCOMES.has(entry.outcome));
+}
+
+export function isAction(entry: JournalEntry): entry is ActionEntry {
+  return ACTION_OUTCOMES.has(entry.outcome);
+}
+
+/** An abort holds until someone lets the job go on. */
+export function standingAbort(journal: Journal): ActionEntry | undefined {
+  const last = journal.filter(isAction).findLast(({ outcome }) => outcome !== 'promoted');
+  return last?.outcome === 'aborted' ? last : undefined;
 }
 
 /** Whether the last run that reached an end may have had an effect that must not be repeated. */
@@ -69,6 +89,11 @@ export function endedUncertain(journal: Journal): boolean {
 
 export function notesEffects(journal: Journal): boolean {
   return journal.some(({ outcome }) => outcome === 'effect');
+}
+
+/** Whether a worker must read these entries before it runs the job. */
+export function mustBeReviewed(entries: Journal): boolean {
+  return entries.some(({ outcome }) => outcome === 'effect' || outcome === 'aborted');
 }
 
 /** Each stored step's result. Two runs that overlapped may both have stored a step, and the first stands. */

@@ -40,8 +40,8 @@ export interface ResilienceModuleOptions {
   /** What jobs carry from the code that enqueues them. */
   // oxlint-disable-next-line typescript/no-explicit-any -- `restore` gets what the app's own `capture` gave
   jobContext?: JobContext<any>;
-  /** Decides who may use the jobs dashboard. */
-  authorize?(this: void, request: IncomingMessage): boolean | Promise<boolean>;
+  /** Decides who may use the jobs dashboard. `{ by }` lets them in, and names them in the log and a job's history. */
+  authorize?(this: void, request: IncomingMessage): boolean | { by: string } | Promise<boolean | { by: string }>;
   /** The clock of every policy. Tests pass a `ManualClock`. */
   clock?: Clock;
   /** Teach every retry, breaker, fallback and job about errors of your own. They are asked before ours. */

@@ -24,8 +24,6 @@ export const REQUIREMENTS: Record<PackageName, Requirement> = {
   '@electric-sql/pglite': { lowest: '0.6.0', below: '0.7.0', install: '0.6', alias: 'resilience-pglite' },
   pg: { lowest: '8.3.0', below: '9.0.0', install: '8' },
   ioredis: { lowest: '5.2.5', below: '7.0.0', install: '5' },
-  '@bull-board/api': { lowest: '9.10.0', below: '10.0.0', install: '9' },
-  '@bull-board/express': { lowest: '9.10.1', below: '10.0.0', install: '9' },
   '@opentelemetry/api': { lowest: '1.0.2', below: '2.0.0', install: '1' },
   'prom-client': { lowest: '14.2.0', below: '16.0.0', install: '15' },
 };

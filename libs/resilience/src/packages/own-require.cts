@@ -7,8 +7,6 @@ export const LOADERS = {
   ioredis: (): typeof import('ioredis') => require('ioredis'),
   pg: (): typeof import('pg') => require('pg'),
   '@electric-sql/pglite': (): typeof import('@electric-sql/pglite') => require('@electric-sql/pglite'),
-  '@bull-board/api': (): typeof import('@bull-board/api') => require('@bull-board/api'),
-  '@bull-board/express': (): typeof import('@bull-board/express') => require('@bull-board/express'),
   '@opentelemetry/api': (): typeof import('@opentelemetry/api') => require('@opentelemetry/api'),
   'prom-client': (): typeof import('prom-client') => require('prom-client'),
 };

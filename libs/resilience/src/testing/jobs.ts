@@ -70,7 +70,11 @@ export class TestJobScheduler extends BaseScheduler {
   /** Runs the jobs, and those that they enqueue, through all their retries with no waiting. One that is postponed stays. */
   async runAll(): Promise<JobStatus[]> {
     this.catalog.discover();
-    for (const job of this.enqueued) {
+    // A job may cancel or replace another, so the list is looked at anew each time.
+    const seen = new Set<JobStatus>();
+    const next = (): JobStatus | undefined => this.enqueued.find((job) => !seen.has(job));
+    for (let job = next(); job; job = next()) {
+      seen.add(job);
       if (job.state === 'waiting' || job.state === 'delayed') await this.run(job);
     }
     return this.enqueued;

@@ -1,9 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { JobTransaction } from '../jobs/api/job-scheduler.js';
 import type { JobStatus } from '../jobs/api/job-status.js';
-import { statusOf } from '../jobs/job-actions.js';
+import { isUncertain, statusOf } from '../jobs/job-actions.js';
+import { type JobQuery, type ListedJob, SearchResult } from '../jobs/job-search.js';
 import type { Claimant, ClaimedJob, JobChange, JobStore, NewJob, RunEnd, StoredJob } from '../jobs/job-store.js';
-import { type JournalEntry, notesEffects } from '../jobs/journal.js';
+import { attemptsIn, type JournalEntry, mustBeReviewed } from '../jobs/journal.js';
 import { Lease } from '../jobs/run/lease.js';
 import { WorkerProcess } from './worker-process.js';
 
@@ -11,6 +12,7 @@ interface Row extends NewJob {
   /** What a test sees of the job. It is changed in place. */
   readonly status: JobStatus;
   readonly enqueuedAt: number;
+  readonly order: number;
   readonly journal: JournalEntry[];
   hasEffects: boolean;
   state: JobStatus['state'];
@@ -24,7 +26,8 @@ interface Row extends NewJob {
 }
 
 interface Transaction {
-  readonly jobs: NewJob[];
+  /** Rows that nobody else sees yet, by their ids. */
+  readonly rows: Map<string, Row>;
   isOpen: boolean;
 }
 
@@ -39,20 +42,26 @@ export class MemoryJobStore implements JobStore {
 
   constructor(private readonly leaseMs: number) {}
 
-  async addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string> {
-    const current = transaction && this.transactions.getStore();
-    const uncommitted = current?.isOpen ? current.jobs : undefined;
-    const known = this.find(job.id) ?? uncommitted?.find(({ id }) => id === job.id);
-    if (known) return known.type;
-
-    if (uncommitted) uncommitted.push(job);
-    else this.insert(job);
-    return job.type;
+  async addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string | undefined> {
+    const known = this.find(job.id, transaction);
+    if (!known) this.put(this.newRow(job, []), transaction);
+    return known?.type;
   }
 
-  async read(id: string): Promise<StoredJob | undefined> {
-    const row = this.find(id);
+  async read(id: string, transaction?: JobTransaction): Promise<StoredJob | undefined> {
+    const row = this.find(id, transaction);
     return row && snapshotOf(row);
+  }
+
+  async replaceIfUnchanged(
+    old: StoredJob,
+    job: NewJob,
+    entry: JournalEntry,
+    transaction?: JobTransaction,
+  ): Promise<boolean> {
+    const isUnchanged = String(this.find(old.id, transaction)?.revision) === old.revision;
+    if (isUnchanged) this.put(this.newRow(job, [entry]), transaction);
+    return isUnchanged;
   }
 
   async changeIfUnchanged(job: StoredJob, change: JobChange): Promise<boolean> {
@@ -65,11 +74,14 @@ export class MemoryJobStore implements JobStore {
     if (change.to === 'delayed') this.update(row, { state: 'delayed', dueAt: Date.now() + change.waitMs });
     if (change.to === 'succeeded') this.update(row, { state: 'succeeded', result: change.result });
     if (change.to === 'removed') this.jobs.splice(this.jobs.indexOf(row.status), 1);
+    if (change.append?.some(({ outcome }) => outcome === 'aborted')) row.lease?.onAbortNoted?.();
     return true;
   }
 
-  async failedIds(): Promise<string[]> {
-    return this.jobs.filter(({ state }) => state === 'failed').map(({ id }) => id);
+  async list(query: JobQuery): Promise<ListedJob[]> {
+    const result = new SearchResult(query);
+    result.add(this.jobs.map((status) => listed(this.rows.get(status)!)));
+    return result.jobs;
   }
 
   startClaiming(worker: Claimant): void {
@@ -82,10 +94,13 @@ export class MemoryJobStore implements JobStore {
 
   /** Holds back the jobs that `work` enqueues with a transaction until it resolves. */
   async transaction<T>(work: () => T | PromiseLike<T>): Promise<T> {
-    const transaction: Transaction = { jobs: [], isOpen: true };
+    const transaction: Transaction = { rows: new Map(), isOpen: true };
     try {
       const result = await this.transactions.run(transaction, work);
-      for (const job of transaction.jobs) if (!this.find(job.id)) this.insert(job);
+      for (const row of transaction.rows.values()) {
+        const isReplacement = row.journal.length > 0;
+        if (isReplacement || !this.find(row.id)) this.put(row);
+      }
       return result;
     } finally {
       transaction.isOpen = false;
@@ -154,24 +169,39 @@ export class MemoryJobStore implements JobStore {
     if (row?.lease) this.update(row, { state: 'waiting', lease: undefined, interruptions: row.interruptions + 1 });
   }
 
-  private find(id: string): Row | undefined {
-    const status = this.jobs.find((job) => job.id === id);
-    return status && this.rows.get(status);
+  private uncommitted(transaction: JobTransaction | undefined): Map<string, Row> | undefined {
+    const current = transaction && this.transactions.getStore();
+    return current?.isOpen ? current.rows : undefined;
   }
 
-  private insert(job: NewJob): void {
-    const status = {} as JobStatus;
+  private find(id: string, transaction?: JobTransaction): Row | undefined {
+    const status = this.jobs.find((job) => job.id === id);
+    return this.uncommitted(transaction)?.get(id) ?? (status && this.rows.get(status));
+  }
+
+  private newRow(job: NewJob, journal: JournalEntry[]): Row {
     const state = job.delay > 0 ? 'delayed' : 'waiting';
     const enqueuedAt = Date.now();
-    const row: Row = { ...job, status, state, enqueuedAt, journal: [], attempts: 0, interruptions: 0, revision: 0 };
-    this.jobs.push(status);
-    this.rows.set(status, row);
+    const counters = { attempts: 0, interruptions: 0, revision: 0, order: this.revisions };
+    const row: Row = { ...job, ...counters, status: {} as JobStatus, state, enqueuedAt, journal };
+    this.rows.set(row.status, row);
     this.update(row, { dueAt: enqueuedAt + job.delay });
+    return row;
+  }
+
+  /** In place of any other with its id. */
+  private put(row: Row, transaction?: JobTransaction): void {
+    const uncommitted = this.uncommitted(transaction);
+    if (uncommitted) return void uncommitted.set(row.id, row);
+
+    const old = this.find(row.id);
+    if (old) this.jobs.splice(this.jobs.indexOf(old.status), 1);
+    this.jobs.push(row.status);
   }
 
   private append(row: Row, entries: readonly JournalEntry[]): void {
     row.journal.push(...entries);
-    this.update(row, { hasEffects: row.hasEffects || notesEffects(entries) });
+    this.update(row, { hasEffects: row.hasEffects || mustBeReviewed(entries) });
   }
 
   private update(row: Row, fields: Partial<Row>): void {
@@ -179,6 +209,11 @@ export class MemoryJobStore implements JobStore {
     for (const key of Object.keys(row.status)) Reflect.deleteProperty(row.status, key);
     Object.assign(row.status, statusOf(snapshotOf(row)));
   }
+}
+
+function listed(row: Row): ListedJob {
+  const error = row.state === 'failed' ? attemptsIn(row.journal).at(-1)?.error : undefined;
+  return { ...row, error, uncertain: isUncertain(snapshotOf(row)) };
 }
 
 function snapshotOf(row: Row): StoredJob {

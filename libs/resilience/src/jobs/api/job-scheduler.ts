@@ -1,14 +1,21 @@
 import type { Duration } from '../../core/index.js';
-import type { JobStatus } from './job-status.js';
+import type { JobStatus, JobSummary } from './job-status.js';
 
 /** A transaction of the app's, such as a pg client after `BEGIN`. */
 export interface JobTransaction {
   query(sql: string, params: unknown[]): PromiseLike<{ rows: unknown[] }>;
 }
 
-export interface EnqueueOptions {
+export interface Actor {
+  /** Who does this, for the log and the job's history. */
+  by?: string | undefined;
+}
+
+export interface EnqueueOptions extends Actor {
   /** The same id is the same job: a second enqueue changes nothing. Default: a random UUID. */
   id?: string | number | undefined;
+  /** Stores the job in place of the one with its `id`. Throws if that is running, or has a step or an effect. */
+  replace?: boolean | undefined;
   /** Runs the job no sooner than this long from now. */
   delay?: Duration | undefined;
   /** Runs the job no sooner than this time. */
@@ -17,15 +24,40 @@ export interface EnqueueOptions {
   transaction?: JobTransaction | undefined;
 }
 
-export interface RequeueOptions {
+export interface ActionOptions extends Actor {
   /** The job's `run` as you saw it. The action is refused if the job has run since. */
   run?: number | undefined;
 }
 
-export interface ResolveOptions extends RequeueOptions {
+export interface ResolveOptions extends ActionOptions {
   step?: string;
   /** What the step, or else the job, would have returned. */
   result?: unknown;
+}
+
+/** A job must match all that is set. */
+export interface JobFilter {
+  state?: JobStatus['state'] | undefined;
+  type?: string | undefined;
+  lane?: string | undefined;
+  /** Part of the id, the name or the arguments, in any case. */
+  text?: string | undefined;
+  uncertain?: boolean | undefined;
+  /** @internal One of the dashboard's groups of errors. */
+  error?: string | undefined;
+}
+
+export interface ListOptions extends JobFilter {
+  /** From 1 to 1,000. Default: 50. */
+  limit?: number | undefined;
+  /** From the page before. */
+  cursor?: string | undefined;
+}
+
+export interface JobPage {
+  readonly jobs: JobSummary[];
+  /** For the next page. Undefined on the last. */
+  readonly cursor: string | undefined;
 }
 
 export interface JobHandle<Result = unknown> {
@@ -47,13 +79,15 @@ export abstract class JobScheduler {
   /** `await jobs.of(Reminders).send(id)` resolves once the job is stored. */
   abstract of<T>(provider: abstract new (...args: never[]) => T, options?: EnqueueOptions): JobsOf<T>;
   abstract get(id: string | number): Promise<JobStatus | undefined>;
+  /** The jobs that match, the last enqueued first. */
+  abstract list(options?: ListOptions): Promise<JobPage>;
   /**
    * Gives a failed job all its retries again. Of an uncertain one it says that what is in doubt did not happen.
    * False if there is no such failed job. Throws if it would repeat an effect that is done.
    */
-  abstract requeue(id: string | number, options?: RequeueOptions): Promise<boolean>;
-  /** Requeues every failed job but the uncertain ones, and tells how many. */
-  abstract requeueFailed(): Promise<number>;
+  abstract requeue(id: string | number, options?: ActionOptions): Promise<boolean>;
+  /** Requeues the failed jobs that match, but for the uncertain and the aborted ones, and tells how many. */
+  abstract requeueFailed(filter?: JobFilter & Actor, options?: Actor): Promise<number>;
   /**
    * With `step`, says that this step of a failed job did happen: the job goes on once nothing else is in doubt.
    * Without, ends the job as succeeded. False if there is no such failed job.
@@ -63,7 +97,12 @@ export abstract class JobScheduler {
    * Removes a job that is waiting, delayed or failed. False if it is running, has succeeded or is not there.
    * Throws if it has an effect that is done or uncertain, since its id must stay taken.
    */
-  abstract cancel(id: string | number): Promise<boolean>;
+  abstract cancel(id: string | number, options?: ActionOptions): Promise<boolean>;
+  /**
+   * Aborts a running job's signal, on whichever instance runs it. False if it is not running.
+   * The job ends when its method does: succeeded if that returns, and else failed, with no retry.
+   */
+  abstract abort(id: string | number, options?: Actor): Promise<boolean>;
 }
 
 /** The store could not be reached, or did not answer. An enqueue may still have happened: repeat it with its `id`. */

@@ -1,4 +1,4 @@
-/** A run that did not succeed. */
+/** A run that did not succeed, or an action that names its actor. */
 export interface JobAttempt {
   /** From 1, and from 1 again after a requeue. */
   readonly attempt: number;
@@ -7,9 +7,16 @@ export interface JobAttempt {
    * `postponed` and `interrupted` (its worker died) spend no attempt. `failed` and `uncertain` ended the job;
    * `uncertain` says that it may have had an effect that must not happen twice.
    */
-  readonly outcome: 'retried' | 'failed' | 'postponed' | 'interrupted' | 'uncertain';
+  readonly outcome: RunOutcome | ActionOutcome;
+  /** Empty for an action. */
   readonly error: string;
+  /** Who took the action. */
+  readonly by?: string;
 }
+
+export type RunOutcome = 'retried' | 'failed' | 'postponed' | 'interrupted' | 'uncertain';
+/** `promoted`: made to run before its time. */
+export type ActionOutcome = 'requeued' | 'resolved' | 'aborted' | 'promoted' | 'replaced';
 
 /** An effect that keeps its job from running again. */
 export interface UnsettledEffect {
@@ -39,4 +46,17 @@ export interface JobStatus<Result = unknown> {
   readonly unsettled?: UnsettledEffect[];
   /** Of a failed job: a number that grows whenever it runs. Pass it to `resolve` or `requeue`. */
   readonly run?: number;
+}
+
+/** A job in a list. `get` has its history and its result. */
+export interface JobSummary extends Pick<
+  JobStatus,
+  'id' | 'type' | 'name' | 'args' | 'state' | 'attempts' | 'uncertain'
+> {
+  readonly lane: string;
+  readonly enqueuedAt: Date;
+  /** Of a failed job. */
+  readonly error?: string | undefined;
+  /** Of a failed job: someone stopped it. */
+  readonly aborted?: boolean;
 }

@@ -47,12 +47,12 @@ export class LaneDirectory {
     return (lanes.length > 1 && (await this.laneHolding(id, lanes))) || DEFAULT_LANE;
   }
 
-  /** Adds the job unless any lane has its id. Resolves with the type of the job that now has it. */
+  /** Adds the job unless any lane has its id. Resolves with the type of the job that had it already, if one did. */
   async add(job: NewJob): Promise<string | undefined> {
     const id = storedId(job.id);
     if (job.lane === DEFAULT_LANE && !(job.mayExist && this.hasLanes)) {
       const isAdded = await this.jobs.insertIfAbsent({ queue: this.queueName, id }, toRow(job), job.mayExist);
-      if (isAdded) return job.type;
+      if (isAdded) return undefined;
     }
 
     const known = await this.notes.read('lanes');
@@ -70,7 +70,7 @@ export class LaneDirectory {
 
   private async addToLane(job: NewJob, lane: string): Promise<string | undefined> {
     const key = { queue: queueNameOf(this.queueName, lane), id: storedId(job.id) };
-    return (await this.jobs.insertIfAbsent(key, toRow(job), false)) ? job.type : this.jobs.readType(key);
+    return (await this.jobs.insertIfAbsent(key, toRow(job), false)) ? undefined : this.jobs.readType(key);
   }
 
   private async note(job: Placement, known: Map<string, string>): Promise<void> {

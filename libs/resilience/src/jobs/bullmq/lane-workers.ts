@@ -3,6 +3,7 @@ import type { Claimant } from '../job-store.js';
 import type { JobsSettings } from '../jobs-settings.js';
 import { DEFAULT_LANE, LaneSettings } from '../lanes.js';
 import { logger } from '../logger.js';
+import { sendHeartbeat } from './backlog.js';
 import { LaneWorker } from './internals/lane-worker.js';
 import { queueNameOf } from './lane-directory.js';
 import type { StoreConnection } from './store-connection.js';
@@ -12,6 +13,9 @@ const SWEEP_BATCH = 1000;
 const SWEEP_EVERY_MS = 60_000;
 const START_AGAIN_MS = 1000;
 const LOOK_FOR_LANES_MS = 5000;
+const LOOK_FOR_ABORTS_MS = 500;
+/** By then the run that it was for has ended, or its worker has died. */
+const FORGET_ABORT_AFTER_MS = 600_000;
 
 /** Keeps a BullMQ worker running for each lane that has this app's jobs, on a store that may be down at first. */
 export class LaneWorkers {
@@ -32,6 +36,7 @@ export class LaneWorkers {
       logger.warn(`resilience.jobs.queues.${lane} is the queue of no @Job here`);
     }
     void this.repeat(() => this.startWorkers(), LOOK_FOR_LANES_MS);
+    void this.repeat(() => this.passOnAborts(), LOOK_FOR_ABORTS_MS);
     void this.repeat(() => this.sweep(), Math.min(this.settings.keepSucceeded, SWEEP_EVERY_MS));
   }
 
@@ -78,6 +83,8 @@ export class LaneWorkers {
 
   /** Again and again: a module may load late, and during a deploy older replicas still add to the lanes they know. */
   private async startWorkers(): Promise<void> {
+    const types = this.claimant.jobs.map(({ type }) => type);
+    await this.store.use(() => sendHeartbeat(this.store, types));
     for (const lane of this.ownLanes()) await this.startWorker(lane);
 
     const pastLanes = await this.store.use(() => this.store.lanes.register(this.claimant.jobs));
@@ -102,6 +109,20 @@ export class LaneWorkers {
     }
     worker.start();
     this.workers.set(lane, worker);
+  }
+
+  /** A note only says to look. It goes first, so that an abort which comes after the look leaves another. */
+  private async passOnAborts(): Promise<void> {
+    const workers = [...this.workers.values()];
+    if (!workers.some(({ leases }) => leases.size > 0)) return;
+
+    const { notes } = this.store.driver;
+    for (const [id, at] of await this.store.use(() => notes.read('aborts'))) {
+      const lease = workers.find(({ leases }) => leases.has(id))?.leases.get(id);
+      const isStale = Date.now() - Number(at) > FORGET_ABORT_AFTER_MS;
+      if (lease || isStale) await this.store.use(() => notes.remove('aborts', id));
+      lease?.onAbortNoted?.();
+    }
   }
 
   /** Removes old jobs. BullMQ's own removal would leave those of an idle queue. */

@@ -2,7 +2,7 @@
 import type { Job, Queue } from 'bullmq';
 import type { JobStatus } from '../api/job-status.js';
 import type { JobChange, JobOrigin, NewJob } from '../job-store.js';
-import type { JournalEntry } from '../journal.js';
+import { type JournalEntry, mustBeReviewed } from '../journal.js';
 
 export const PLAIN_FORMAT = 1;
 /** A job that has effects. A worker that would not heed their notes does not know this format, and leaves the job. */
@@ -51,6 +51,8 @@ export interface JobRow {
   readonly attempts: number;
   readonly addedAt: number;
   readonly dueAt: number | undefined;
+  readonly stack: string | undefined;
+  readonly endedAt: number | undefined;
   readonly result: string | undefined;
   /** Without their results. */
   readonly log: string[];
@@ -75,11 +77,16 @@ export interface JobRows {
   /** The time tells the job from a later one with its id. */
   appendIfPresent(key: JobKey, addedAt: number, log: LogRows): Promise<boolean>;
   changeIfUnchanged(key: JobKey, revision: string, log: LogRows, change: JobChange): Promise<boolean>;
+  replaceIfUnchanged(key: JobKey, revision: string, row: NewRow, logRow: string): Promise<boolean>;
 }
 
 /** Leaves only what is safe in a Redis key. */
 export function escapeName(name: string): string {
   return name.replaceAll(/[^\w.-]/g, (unit) => `~${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+export function unescapeName(escaped: string): string {
+  return escaped.replaceAll(/~(\w{4})/g, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
 }
 
 /** BullMQ refuses ids that look like numbers, and on Redis an id such as `wait` would name one of its own keys. */
@@ -88,7 +95,7 @@ export function storedId(id: string | number): string {
 }
 
 export function appId(stored: string): string {
-  return stored.slice(ID_PREFIX.length).replaceAll(/~(\w{4})/g, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
+  return unescapeName(stored.slice(ID_PREFIX.length));
 }
 
 export function unknownFormatOf({ version }: Payload): number | undefined {
@@ -104,10 +111,7 @@ export function toRow({ id, type, name, args, context, trace, delay, hasEffects 
 }
 
 export function toLogRows(entries: readonly JournalEntry[] = []): LogRows {
-  return {
-    rows: entries.map((entry) => JSON.stringify(entry)),
-    hasEffects: entries.some(({ outcome }) => outcome === 'effect'),
-  };
+  return { rows: entries.map((entry) => JSON.stringify(entry)), hasEffects: mustBeReviewed(entries) };
 }
 
 export function toJournal(rows: string[]): JournalEntry[] {

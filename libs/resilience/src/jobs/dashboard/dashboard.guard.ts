@@ -1,22 +1,24 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
+import { describeError } from '../../core/failure/describe-error.js';
+import type { ResilienceModuleOptions } from '../../nest/module-options.js';
 import type { JobsSettings } from '../jobs-settings.js';
+import { logger } from '../logger.js';
+import { Refusal } from './dashboard-api.js';
 
 const LOOPBACK_ADDRESS = /^(::1|(::ffff:)?127\.[\d.]+)$/;
 const LOOPBACK_HOST = /^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/i;
 const PROXY_HEADER = /^(forwarded|via|x-real-ip|x-forwarded-.*)$/;
 
-export interface Refusal {
-  readonly status: number;
-  readonly message: string;
-}
+type Authorize = NonNullable<ResilienceModuleOptions['authorize']>;
 
-type Guard = (request: IncomingMessage) => Promise<Refusal | undefined>;
+/** Resolves with who is asking, or throws a `Refusal`. */
+type Guard = (request: IncomingMessage) => Promise<string>;
 
 /** A request must pass every check that is configured. */
 export function dashboardGuard(
   { access, username, password }: JobsSettings['dashboard'],
-  authorize?: (request: IncomingMessage) => unknown,
+  authorize?: Authorize,
 ): Guard {
   const hasHalfItsCredentials = Boolean(username) !== Boolean(password);
   const hasNoCheck = !access && !password && !authorize;
@@ -26,16 +28,23 @@ export function dashboardGuard(
   }
 
   return async (request) => {
-    if (isFromAnotherSite(request)) return forbidden('Requests from another site are refused.');
-    if (access && !isLocal(request)) return forbidden('Only direct requests from this machine are served.');
-    if (password && !isSignedIn(request, `${username}:${password}`)) return { status: 401, message: 'Sign in first.' };
-    if (authorize && (await authorize(request)) !== true) return forbidden('Not authorized.');
-    return undefined;
+    if (isFromAnotherSite(request)) throw new Refusal(403, 'Requests from another site are refused.');
+    if (access && !isLocal(request)) throw new Refusal(403, 'Only direct requests from this machine are served.');
+    if (password && !isSignedIn(request, `${username}:${password}`)) throw new Refusal(401, 'Sign in first.');
+    const name = authorize && (await authorizedName(authorize, request));
+    return name ?? username ?? `the dashboard at ${request.socket.remoteAddress}`;
   };
 }
 
-function forbidden(message: string): Refusal {
-  return { status: 403, message };
+async function authorizedName(authorize: Authorize, request: IncomingMessage): Promise<string | undefined> {
+  try {
+    const answer = await authorize(request);
+    if (answer === true) return undefined;
+    if (answer && typeof answer.by === 'string' && answer.by !== '') return answer.by;
+  } catch (error) {
+    logger.warn(`The dashboard refused a request because authorize threw: ${describeError(error)}`);
+  }
+  throw new Refusal(403, 'Not authorized.');
 }
 
 /** A browser sends its credentials along with any site's request, so only a link may come from elsewhere. */

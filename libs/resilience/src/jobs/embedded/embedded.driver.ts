@@ -2,7 +2,8 @@ import { EventEmitter } from 'node:events';
 import { sqlBackendFactory } from '../bullmq/internals/sql-backend.js';
 import { SqlJobs } from '../bullmq/internals/sql-jobs.js';
 import { SqlNotes } from '../bullmq/internals/sql-notes.js';
-import { probeTables, readSqlBacklog } from '../bullmq/internals/sql-tables.js';
+import { addSearchIndexSql, SqlSearch } from '../bullmq/internals/sql-search.js';
+import { probeTables } from '../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import type { PgliteStore } from './pglite.store.js';
 
@@ -31,11 +32,14 @@ export async function embeddedDriver(store: PgliteStore, { schema, queueName }: 
     createBackend: sqlBackendFactory(schema),
     notes: new SqlNotes({ query }, schema, queueName),
     jobs: new SqlJobs({ query }, schema, queueName),
-    connect: async () => {},
+    // No other process is held up, however long it takes.
+    async connect() {
+      await query(addSearchIndexSql(schema, Number.MAX_SAFE_INTEGER));
+    },
     // As much of a pg pool as BullMQ uses.
     connectionFor: () => Object.assign(new EventEmitter(), { query, connect: connectListener, end: async () => {} }),
     probe,
-    readBacklog: (ofQueue) => readSqlBacklog({ query }, ofQueue),
+    search: new SqlSearch({ query }, schema),
     // The app's own tables are there too, so the store closes by itself, with the app.
     close: async () => {},
   };

@@ -13,6 +13,8 @@ export interface ScheduleReport {
   /** The one in effect, which during a deploy may be a newer replica's. */
   readonly timing: Timing;
   readonly nextTick: number;
+  /** The last that made a job. */
+  readonly lastTick: number | undefined;
   readonly lastSuccess: Success | undefined;
   /** How long ago the first tick fell that no success has followed. Negative while it lies ahead. */
   readonly lateMs: number;
@@ -24,11 +26,11 @@ export function reportOn(
   success: Success | undefined,
   now: number,
 ): ScheduleReport {
-  const { timing, since } = progress;
+  const { timing, since, lastEnqueued: lastTick } = progress;
   const timetable = schedule.timetable.is(timing) ? schedule.timetable : new Timetable(timing);
   const lastSuccess = success && isFromTheFuture(success, now) ? undefined : success;
   const firstOwed = timetable.after(Math.max(since, lastSuccess?.tick ?? 0));
-  return { schedule, timing, nextTick: timetable.after(now), lastSuccess, lateMs: now - firstOwed };
+  return { schedule, timing, nextTick: timetable.after(now), lastTick, lastSuccess, lateMs: now - firstOwed };
 }
 
 /** With the store down, the gauges go on from its last answer. */

@@ -4,8 +4,10 @@ import type { Classifiers } from '../../core/failure/classifier.js';
 import type { Supervised, Supervisor } from '../../core/supervise.js';
 import type { JobHandler } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';
+import { JobAbortedError } from '../job-search.js';
 import type { ClaimedJob, FailedEnd, RunEnd } from '../job-store.js';
 import {
+  type ActionEntry,
   type AttemptEntry,
   attemptEntry,
   attemptsIn,
@@ -13,6 +15,7 @@ import {
   endedUncertain,
   type JournalEntry,
   stamp,
+  standingAbort,
   unsettledIn,
 } from '../journal.js';
 import type { EarlyRetries } from './early-retries.js';
@@ -51,6 +54,9 @@ export class JobRun {
   private methodEffect: EffectEntry | undefined;
   private inRunContext: NonNullable<FailedEnd['inRunContext']> = (work) => work();
   private isAborted = false;
+  private abortAction: ActionEntry | undefined;
+  private methodEnded!: Promise<unknown>;
+  private stopWaitingForMethod: (() => void) | undefined;
   /** How the method ended, if it did before an abort. */
   private ending: { result: Result } | { error: unknown } | undefined;
 
@@ -77,6 +83,9 @@ export class JobRun {
     const [unsettled] = this.idempotent ? [] : unsettledIn(entries);
     if (unsettled) return this.failAsUncertain(new Error('Its run was cut short, and may have had its effect.'));
 
+    const abortAction = standingAbort(entries);
+    if (abortAction) return this.fail(abortedError(abortAction));
+
     const recent = sinceLastEnd(entries);
     if (countInterruptionsAlone(recent) >= MOST_INTERRUPTIONS_ALONE) {
       const cause = 'It ends its process, or blocks the event loop for longer than jobs.worker.lease.';
@@ -87,12 +96,14 @@ export class JobRun {
 
   async perform(): Promise<RunEnd> {
     const { job, journal, services } = this;
-    this.running = services.supervisor.run(() => this.work(), { attempt: job.attempt, journal });
+    this.running = services.supervisor.run(() => (this.methodEnded = this.work()), { attempt: job.attempt, journal });
     job.lease.onEnd((reason) => void this.abort(reason));
+    job.lease.onAbortNoted = () => void this.heedAbortAction();
     try {
       await this.running.result;
     } catch {
-      // `ending` has it, unless it is an abort's.
+      // `ending` has it, unless it is an abort's. After a person's abort, the method decides how the job ends.
+      if (this.abortAction && !this.isAborted) await this.waitForMethod();
     }
     this.steps?.close();
 
@@ -173,6 +184,22 @@ export class JobRun {
     if (reason === LEASE_LOST && this.journal.hasRunningEffect) await this.journal.idle(this.job.lease.durationMs);
     this.isAborted = true;
     this.running.abort(reason);
+    this.stopWaitingForMethod?.();
+  }
+
+  /** If the store does not answer, a failure of the method or the next run finds the abort. */
+  private async heedAbortAction(): Promise<void> {
+    const action = standingAbort(await this.job.readJournal().catch(() => []));
+    if (!action) return;
+    this.abortAction = action;
+    this.running.abort(abortedError(action));
+  }
+
+  private waitForMethod(): Promise<void> {
+    return new Promise((resolve) => {
+      this.stopWaitingForMethod = resolve;
+      this.methodEnded.then(this.stopWaitingForMethod, this.stopWaitingForMethod);
+    });
   }
 
   /** A shutdown or a lost lease stopped the run. That spends no attempt. */
@@ -194,7 +221,12 @@ export class JobRun {
     const stopped = await this.stopIfUnsettled(error);
     if (stopped) return stopped;
 
-    const history = sinceRequeue(attemptsIn(await journal.read()));
+    // Read afresh, since an abort may have come a moment ago.
+    const entries = await job.readJournal();
+    const abortAction = standingAbort(entries);
+    if (abortAction) return this.fail(abortedError(abortAction, error));
+
+    const history = sinceRequeue(attemptsIn(entries));
     const hadEffect = effects.unrepeatable !== undefined;
     const run = { error, hadEffect, attempt: job.attempt, postponedForMs: postponedFor(history) };
     const verdict = judge(run, { ...this.handler.definition.settings, classifiers, giveUpAfter });
@@ -248,6 +280,13 @@ export class JobRun {
   recordIsolation(): Promise<void> {
     return this.journal.record({ ...stamp(this.job.attempt), outcome: 'isolated' });
   }
+}
+
+function abortedError({ by = 'the app' }: ActionEntry, cause?: unknown): JobAbortedError {
+  return new JobAbortedError(
+    `Aborted by ${by}`,
+    cause === undefined || cause instanceof JobAbortedError ? {} : { cause },
+  );
 }
 
 function after<T>(entries: readonly T[], isBoundary: (entry: T) => boolean): T[] {

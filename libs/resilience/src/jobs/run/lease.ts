@@ -4,6 +4,8 @@ export const LEASE_LOST = new DOMException("The job's lease is lost, so another 
 export class Lease {
   /** Why it ended early: `LEASE_LOST`, or the reason of a shutdown. */
   endedBy: unknown;
+  /** The store calls this when the job's journal may have got an abort. */
+  onAbortNoted: (() => void) | undefined;
   private expiry: NodeJS.Timeout | undefined;
   private renewedAt = Infinity;
   private stopRun: ((reason: unknown) => void) | undefined;

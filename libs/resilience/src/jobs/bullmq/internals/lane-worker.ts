@@ -43,7 +43,8 @@ class AttemptFailure extends Error {
 
 /** BullMQ's worker for one lane. It makes a `ClaimedJob` of each job, and of a `RunEnd` what BullMQ expects. */
 export class LaneWorker extends bullmq.Worker<Payload, Result> {
-  private readonly leases = new Map<string, Lease>();
+  /** By the stored id. */
+  readonly leases = new Map<string, Lease>();
   private readonly leaseMs: number;
   /** Of jobs that have succeeded. */
   private unsavedResults = 0;

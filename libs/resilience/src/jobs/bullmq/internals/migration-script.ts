@@ -1,5 +1,6 @@
 import type { PgQueryable } from 'bullmq';
 import { bullmq } from '../bullmq.js';
+import { addSearchIndexSql } from './sql-search.js';
 
 interface Statement {
   readonly sql: string;
@@ -21,6 +22,7 @@ export async function migrationScript(schema: string): Promise<string> {
     if (LEDGER_ENTRY.test(statement.sql)) script.push(unlessApplied(script.pop()!, statement));
     else script.push(repaired(withValues(statement), schema));
   }
+  script.splice(script.lastIndexOf('COMMIT'), 0, addSearchIndexSql(schema));
   return script.map((sql) => `${sql};\n`).join('\n');
 }
 

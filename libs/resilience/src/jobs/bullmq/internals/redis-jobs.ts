@@ -18,12 +18,15 @@ const STATE = `
     return redis.call('LPOS', prefix .. 'active', id) and 'active' or 'waiting'
   end
   local function revisionOf(state)
-    local addedAt, starts = unpack(redis.call('HMGET', job, 'timestamp', 'ats'))
-    return table.concat({ addedAt or '', starts or '', state, redis.call('LLEN', logs) }, ' ')
+    local addedAt, order, starts = unpack(redis.call('HMGET', job, 'timestamp', 'resilienceOrder', 'ats'))
+    return table.concat({ addedAt or '', order or '', starts or '', state, redis.call('LLEN', logs) }, ' ')
   end`;
 
 // A marker wakes the workers. Jobs that are due in the same millisecond keep their order.
 const PLACE = `
+  local function leave(state)
+    if state == 'waiting' then redis.call('LREM', prefix .. 'wait', 1, id) else redis.call('ZREM', prefix .. state, id) end
+  end
   local function makeWaiting()
     redis.call('LPUSH', prefix .. 'wait', id)
     redis.call('ZADD', prefix .. 'marker', 0, '0')
@@ -46,13 +49,28 @@ const APPEND = `
     if isChanged == 1 then redis.call('HSET', job, 'data', data) end
   end`;
 
+// The order is from BullMQ's counter for ids, and tells apart the jobs of one millisecond.
+const INSERT = `
+  redis.call('HSET', job, 'name', name, 'data', data, 'opts', options, 'timestamp', addedAt, 'delay', delay,
+    'priority', 0, 'resilienceOrder', redis.call('INCR', prefix .. 'id'))
+  if delay == '0' then makeWaiting() else makeDelayed(addedAt + delay) end`;
+
 const SCRIPTS = {
   // BullMQ's own does not tell whether it added the job.
   resilienceInsert: `${JOB} ${PLACE}
     local _, name, data, options, addedAt, delay, lanes = unpack(ARGV)
     if redis.call('EXISTS', job) == 1 or (lanes ~= '' and redis.call('EXISTS', lanes) == 1) then return 0 end
-    redis.call('HSET', job, 'name', name, 'data', data, 'opts', options, 'timestamp', addedAt, 'delay', delay, 'priority', 0)
-    if delay == '0' then makeWaiting() else makeDelayed(addedAt + delay) end
+    ${INSERT}
+    return 1`,
+
+  resilienceReplace: `${JOB} ${STATE} ${PLACE}
+    local _, name, data, options, addedAt, delay, revision, logRow = unpack(ARGV)
+    local state = readState()
+    if revisionOf(state) ~= revision then return 0 end
+    leave(state)
+    redis.call('DEL', job, logs)
+    ${INSERT}
+    redis.call('RPUSH', logs, logRow)
     return 1`,
 
   resilienceRead: `${JOB} ${STATE}
@@ -63,7 +81,7 @@ const SCRIPTS = {
       if resultAt then log[index] = string.sub(row, 1, resultAt - 1) .. '}' end
     end
     local state = readState()
-    local fields = redis.call('HMGET', job, 'name', 'data', 'atm', 'timestamp', 'returnvalue')
+    local fields = redis.call('HMGET', job, 'name', 'data', 'atm', 'timestamp', 'returnvalue', 'finishedOn', 'stacktrace')
     return { fields, state, revisionOf(state), log, redis.call('ZSCORE', prefix .. 'delayed', id) }`,
 
   resilienceAppendIfLeased: `${JOB}
@@ -82,8 +100,8 @@ const SCRIPTS = {
     ${APPEND}
     if to == '' then return 1 end
 
-    if state == 'waiting' then redis.call('LREM', prefix .. 'wait', 1, id) else redis.call('ZREM', prefix .. state, id) end
-    redis.call('HDEL', job, 'finishedOn', 'failedReason')
+    leave(state)
+    redis.call('HDEL', job, 'finishedOn', 'failedReason', 'stacktrace')
     if to == 'waiting' then
       redis.call('HSET', job, 'atm', value, 'delay', 0, 'resilienceDueAt', now)
       makeWaiting()
@@ -109,9 +127,12 @@ export class RedisJobs implements JobRows {
   ) {}
 
   async insertIfAbsent(key: JobKey, row: NewRow, unlessLanes: boolean): Promise<boolean> {
-    const { name, data, options, addedAt, dueAt = addedAt } = row;
     const lanes = unlessLanes ? `${prefixOf(this.queueName)}resilience-lanes` : '';
-    return (await this.run('resilienceInsert', key, name, data, options, addedAt, dueAt - addedAt, lanes)) === 1;
+    return (await this.run('resilienceInsert', key, ...valuesOf(row), lanes)) === 1;
+  }
+
+  async replaceIfUnchanged(key: JobKey, revision: string, row: NewRow, logRow: string): Promise<boolean> {
+    return (await this.run('resilienceReplace', key, ...valuesOf(row), revision, logRow)) === 1;
   }
 
   async readType({ queue, id }: JobKey): Promise<string | undefined> {
@@ -123,7 +144,7 @@ export class RedisJobs implements JobRows {
     const reply = (await this.run('resilienceRead', key)) as ReadReply | null;
     if (!reply) return undefined;
 
-    const [[name, data, attempts, addedAt, result], state, revision, log, score] = reply;
+    const [[name, data, attempts, addedAt, result, endedAt, stacks], state, revision, log, score] = reply;
     return {
       name: name!,
       data: JSON.parse(data!),
@@ -131,6 +152,8 @@ export class RedisJobs implements JobRows {
       attempts: Number(attempts),
       addedAt: Number(addedAt),
       dueAt: score ? Math.floor(Number(score) / SCORES_PER_MS) : undefined,
+      stack: JSON.parse(stacks ?? '[]').at(-1),
+      endedAt: Number(endedAt) || undefined,
       result: JSON.parse(result || 'null') ?? undefined,
       log,
       revision,
@@ -169,6 +192,10 @@ export class RedisJobs implements JobRows {
     if (!client[script]) client.defineCommand(script, { numberOfKeys: 1, lua: SCRIPTS[script] });
     return client[script]!(prefixOf(queue), id, ...args);
   }
+}
+
+function valuesOf({ name, data, options, addedAt, dueAt = addedAt }: NewRow): (string | number)[] {
+  return [name, data, options, addedAt, dueAt - addedAt];
 }
 
 function valueOf(change: JobChange): string | number {

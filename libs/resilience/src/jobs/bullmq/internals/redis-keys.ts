@@ -70,14 +70,11 @@ export class RedisKeys {
     return Number(await this.run(PROBE));
   }
 
-  async readBacklog(): Promise<Backlog> {
+  async readTotals(): Promise<Pick<Backlog, 'counts' | 'earliestDueAt'>> {
     const [counts, nextWaiting, dueTimes] = (await this.run(BACKLOG)) as BacklogReply;
     const [waiting = 0, delayed = 0, active = 0, completed = 0, failed = 0] = counts;
     if (nextWaiting[0]) dueTimes.push(dueTimeOf(nextWaiting));
-    return {
-      counts: { waiting, delayed, active, completed, failed },
-      earliestDueAt: dueTimes.length > 0 ? Math.min(...dueTimes) : undefined,
-    };
+    return { counts: { waiting, delayed, active, completed, failed }, earliestDueAt: Math.min(...dueTimes) };
   }
 
   putOffChecksAfterAGap({ gapMs, graceMs }: StallTiming): Promise<unknown> {

@@ -33,6 +33,10 @@ export class RedisNotes implements Notes {
     return (await this.client().eval(ADD, 1, this.hashOf(topic), key, text)) as string;
   }
 
+  async set(topic: Topic, key: string, text: string): Promise<void> {
+    await this.client().hset(this.hashOf(topic), key, text);
+  }
+
   async replace(topic: Topic, key: string, read: string, text: string): Promise<boolean> {
     return (await this.client().eval(REPLACE, 1, this.hashOf(topic), key, read, text)) === 1;
   }

@@ -61,6 +61,13 @@ export const REPLACED_STATEMENTS: Readonly<Record<string, string>> = {
     SELECT id FROM unnest($2::text[], $3::text[]) AS lease (id, token)
     WHERE extend_lock($1, id, token, ${onStoreClock('$4', '$5')}, $5) = 0`,
 
+  // BullMQ's own sorts all that is old enough, for each batch.
+  clean: `
+    DELETE FROM job WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM job WHERE queue = $1 AND state = $2 AND finished_at_ms <= $3
+      ORDER BY finished_at_ms LIMIT $4 FOR UPDATE SKIP LOCKED
+    )) RETURNING id`,
+
   // Jobs run in the order of `seq`. One that kept its own would come back ahead of all newer jobs, again and again.
   move_to_delayed: `
     WITH sent_back AS (

@@ -10,16 +10,18 @@ import type { SqlRunner } from './sql-tables.js';
 const LONGEST_HEAD = 1500;
 const WAKE_WORKERS = `pg_notify('bullmq_jobs', queue)::text`;
 
-// Every write of ours updates the job's row, so the row's `xmin` is its revision.
-const READ = `
-  SELECT name, data::text, state::text, attempts_made, added_at_ms, process_at_ms, return_value::text,
-    xmin::text AS revision,
-    array_to_json(ARRAY(
-      SELECT CASE WHEN strpos(left(row, ${LONGEST_HEAD}), ',"result":') = 0 THEN row
-        ELSE split_part(left(row, ${LONGEST_HEAD}), ',"result":', 1) || '}' END
-      FROM job_log WHERE queue = $1 AND job_id = $2 ORDER BY idx
-    ))::text AS log
-  FROM job WHERE queue = $1 AND id = $2`;
+/** Every write of ours updates the job's row, so the row's `xmin` is its revision. It may run in the app's transaction. */
+function readSql(schema: string): string {
+  return `
+    SELECT name, data::text, state::text, attempts_made, added_at_ms, process_at_ms, finished_at_ms, return_value::text,
+      stacktrace->>-1 AS stack, xmin::text AS revision,
+      array_to_json(ARRAY(
+        SELECT CASE WHEN strpos(left(row, ${LONGEST_HEAD}), ',"result":') = 0 THEN row
+          ELSE split_part(left(row, ${LONGEST_HEAD}), ',"result":', 1) || '}' END
+        FROM "${schema}".job_log WHERE queue = job.queue AND job_id = job.id ORDER BY idx
+      ))::text AS log
+    FROM "${schema}".job WHERE queue = $1 AND id = $2`;
+}
 
 const READ_LOG = 'SELECT row FROM job_log WHERE queue = $1 AND job_id = $2 ORDER BY idx';
 
@@ -80,6 +82,31 @@ function insertSql(schema: string): string {
     RETURNING ${WAKE_WORKERS} AS woken, ${waitForDiskSql('transaction')} AS durable`;
 }
 
+/** Like the insert, it may run in the app's transaction. */
+function replaceSql(schema: string): string {
+  return `
+    WITH replaced AS (
+      UPDATE "${schema}".job
+      SET name = $1::text, data = $2::text::jsonb, opts = $3::text::jsonb, state = $4::text::"${schema}".job_state,
+        added_at_ms = $5::bigint, process_at_ms = $6::bigint, delay_ms = $7::bigint, seq = nextval('"${schema}".job_seq'),
+        ${NOT_FAILED} finished_at_ms = NULL, return_value = NULL, attempts_made = 0, stalled_count = 0, progress = '1'
+      WHERE queue = $8::text AND id = $9::text AND xmin::text = $10::text
+      RETURNING queue, id
+    ), forgotten AS (
+      DELETE FROM "${schema}".job_log AS log USING replaced
+      WHERE log.queue = replaced.queue AND job_id = replaced.id AND idx > 0
+    ), logged AS (
+      INSERT INTO "${schema}".job_log (queue, job_id, idx, row) SELECT queue, id, 0, $11::text FROM replaced
+      ON CONFLICT (queue, job_id, idx) DO UPDATE SET row = EXCLUDED.row
+    )
+    SELECT ${WAKE_WORKERS} AS woken, ${waitForDiskSql('transaction')} AS durable FROM replaced`;
+}
+
+function valuesOf({ name, data, options, addedAt, dueAt }: NewRow): unknown[] {
+  const timing = dueAt === undefined ? ['waiting', addedAt, null, 0] : ['delayed', addedAt, dueAt, dueAt - addedAt];
+  return [name, data, options, ...timing];
+}
+
 /** The statements that run for every job, step or effect, with a name for each. */
 export function jobStatementsToPrepare(schema: string): [text: string, name: string][] {
   return [
@@ -102,10 +129,12 @@ export class SqlJobs implements JobRows {
   }
 
   insertIfAbsent({ queue, id }: JobKey, row: NewRow, unlessLanes: boolean): Promise<boolean> {
-    const { name, data, options, addedAt, dueAt } = row;
-    const timing = dueAt === undefined ? ['waiting', addedAt, null, 0] : ['delayed', addedAt, dueAt, dueAt - addedAt];
     const lanes = unlessLanes ? `${this.queueName}~notes-lanes` : null;
-    return this.findsRow(this.insert, [queue, id, name, data, options, ...timing, lanes]);
+    return this.findsRow(this.insert, [queue, id, ...valuesOf(row), lanes]);
+  }
+
+  replaceIfUnchanged({ queue, id }: JobKey, revision: string, row: NewRow, logRow: string): Promise<boolean> {
+    return this.findsRow(replaceSql(this.schema), [...valuesOf(row), queue, id, revision, logRow]);
   }
 
   async readType({ queue, id }: JobKey): Promise<string | undefined> {
@@ -115,7 +144,7 @@ export class SqlJobs implements JobRows {
   }
 
   async read({ queue, id }: JobKey): Promise<JobRow | undefined> {
-    const [row] = await this.rows(READ, [queue, id]);
+    const [row] = await this.rows(readSql(this.schema), [queue, id]);
     if (!row) return undefined;
     return {
       name: row.name!,
@@ -124,6 +153,8 @@ export class SqlJobs implements JobRows {
       attempts: Number(row.attempts_made),
       addedAt: Number(row.added_at_ms),
       dueAt: row.state === 'delayed' ? Number(row.process_at_ms) : undefined,
+      stack: row.stack ?? undefined,
+      endedAt: Number(row.finished_at_ms) || undefined,
       result: JSON.parse(row.return_value ?? 'null') ?? undefined,
       log: JSON.parse(row.log!),
       revision: row.revision!,

@@ -30,6 +30,13 @@ export class SqlNotes implements Notes {
     return row!.value!;
   }
 
+  async set(topic: Topic, key: string, text: string): Promise<void> {
+    const sql = `
+      INSERT INTO ${this.meta} (queue, field, value) VALUES ($1, $2, $3)
+      ON CONFLICT (queue, field) DO UPDATE SET value = EXCLUDED.value`;
+    await this.rows(sql, [this.ownerOf(topic), key, text]);
+  }
+
   async replace(topic: Topic, key: string, read: string, text: string): Promise<boolean> {
     const sql = `UPDATE ${this.meta} SET value = $1 WHERE queue = $2 AND field = $3 AND value = $4 RETURNING field`;
     const rows = await this.rows(sql, [text, this.ownerOf(topic), key, read]);

@@ -1,5 +1,3 @@
-import type { Backlog } from '../../stores/store-driver.js';
-
 // Our own statements on BullMQ's tables, for PostgreSQL and the embedded store.
 
 export interface SqlRunner {
@@ -13,11 +11,6 @@ const PROBE = `
   INSERT INTO meta (queue, field, value) VALUES ($1, 'resilience-probed-at', ${STORE_NOW}::text)
   ON CONFLICT (queue, field) DO UPDATE SET value = EXCLUDED.value
   RETURNING value AS now`;
-
-// The oldest of all, since the next to run may be a newer one. A job that was never delayed has no process_at_ms.
-const BACKLOG = `
-  SELECT state::text, count(*) AS count, min(coalesce(process_at_ms, added_at_ms)) AS due_at
-  FROM job WHERE queue = $1 GROUP BY state`;
 
 /** What the role may not do that BullMQ's functions need. Takes the schema. */
 export const MISSING_RIGHTS = `
@@ -37,17 +30,6 @@ export const MISSING_RIGHTS = `
 export async function probeTables(store: SqlRunner, queueName: string): Promise<number> {
   const { rows } = await store.query(PROBE, [queueName]);
   return Number((rows[0] as { now: string }).now);
-}
-
-export async function readSqlBacklog(store: SqlRunner, queueName: string): Promise<Backlog> {
-  const { rows } = await store.query(BACKLOG, [queueName]);
-  const states = rows as { state: string; count: unknown; due_at: unknown }[];
-  const notStarted = states.filter(({ state }) => state === 'waiting' || state === 'delayed');
-  const dueTimes = notStarted.map((row) => Number(row.due_at));
-  return {
-    counts: Object.fromEntries(states.map(({ state, count }) => [state, Number(count)])),
-    earliestDueAt: dueTimes.length > 0 ? Math.min(...dueTimes) : undefined,
-  };
 }
 
 /** Takes the queues and the time. */

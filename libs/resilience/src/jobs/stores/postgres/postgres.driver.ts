@@ -3,7 +3,8 @@ import { STORE_TIMEOUT_MS } from '../../../stores/timeouts.js';
 import { sqlBackendFactory, STATEMENTS_TO_PREPARE } from '../../bullmq/internals/sql-backend.js';
 import { jobStatementsToPrepare, SqlJobs } from '../../bullmq/internals/sql-jobs.js';
 import { SqlNotes } from '../../bullmq/internals/sql-notes.js';
-import { probeTables, readSqlBacklog } from '../../bullmq/internals/sql-tables.js';
+import { SqlSearch } from '../../bullmq/internals/sql-search.js';
+import { probeTables } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { JobListener } from './job-listener.js';
 import { JobsSchema } from './schema.js';
@@ -42,7 +43,7 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
     connect: () => new JobsSchema(pool, schema).prepare(options),
     connectionFor,
     probe: () => probeTables(pool, options.queueName),
-    readBacklog: (queueName) => readSqlBacklog(patientPool, queueName),
+    search: new SqlSearch(patientPool, schema),
     close: async () => pool.close(),
   };
 }

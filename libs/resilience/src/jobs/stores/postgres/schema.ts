@@ -3,6 +3,7 @@ import { propertyOf } from '../../../core/failure/causes.js';
 import { StoreSetupError } from '../../../stores/misconfiguration.js';
 import { bullmq } from '../../bullmq/bullmq.js';
 import { migrationScript } from '../../bullmq/internals/migration-script.js';
+import { addSearchIndexSql } from '../../bullmq/internals/sql-search.js';
 import { MISSING_RIGHTS } from '../../bullmq/internals/sql-tables.js';
 import { type PoolOptions, SessionPool } from '../../../stores/postgres/session-pool.js';
 
@@ -21,6 +22,7 @@ export async function migrateSchema(options: PoolOptions): Promise<{ from: numbe
   try {
     const from = await schema.version();
     if (from < bullmq.LATEST_SCHEMA_VERSION) await schema.migrate();
+    await schema.addSearchIndex();
     return { from, to: await schema.version() };
   } finally {
     pool.close();
@@ -45,6 +47,7 @@ export class JobsSchema {
         throw new StoreSetupError(`${problem}, and this role may not change it. ${RUN_MIGRATE}`, { cause });
       });
     }
+    if (migrate) await this.addSearchIndex();
     await this.checkRights();
     await this.refuseUnloggedTables();
   }
@@ -64,6 +67,10 @@ export class JobsSchema {
 
   async migrate(): Promise<void> {
     await this.pool.query(await migrationScript(this.name), [], MIGRATION_TIMEOUT_MS);
+  }
+
+  async addSearchIndex(): Promise<void> {
+    await this.pool.query(addSearchIndexSql(this.name));
   }
 
   private async checkRights(): Promise<void> {

@@ -5,6 +5,7 @@ import { redisBackendFactory } from '../../bullmq/internals/redis-backend.js';
 import { RedisJobs } from '../../bullmq/internals/redis-jobs.js';
 import { prefixOf, RedisKeys } from '../../bullmq/internals/redis-keys.js';
 import { RedisNotes } from '../../bullmq/internals/redis-notes.js';
+import { RedisSearch } from '../../bullmq/internals/redis-search.js';
 import { checkRedisSetup } from '../redis-setup.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
 import { RedisClients } from '../../../stores/redis/redis-clients.js';
@@ -35,7 +36,7 @@ export function redisDriver(options: DriverOptions): StoreDriver {
     connect,
     connectionFor: () => client,
     probe: () => refuseEviction(client).then(() => keysOf(options.queueName).probe()),
-    readBacklog: (queueName) => keysOf(queueName).readBacklog(),
+    search: new RedisSearch(() => client),
     explain,
     close: async () => clients.close(),
   };
