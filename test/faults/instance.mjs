@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 
-const APP = fileURLToPath(new URL('fixtures/app.mjs', import.meta.url));
 const ANSWER_TIMEOUT_MS = 20_000;
 
 /** In a namespace of its own, so that the mount needs no privilege and ends with the process. */
@@ -11,9 +10,10 @@ export const ON_A_SMALL_DISK = (folder) => [
   ...['sh', '-c', 'mount -t tmpfs -o size=120m tmpfs "$0" && exec "$@"', folder],
 ];
 
-/** Starts `fixtures/app.mjs`, by way of `launcher` if there is one. */
-export function spawnInstance(options, { launcher = [], onSuccess }) {
-  const [program, ...args] = [...launcher, process.execPath, APP, JSON.stringify(options)];
+/** Starts an app of `fixtures/`, by way of `launcher` if there is one. */
+export function spawnInstance(options, { app = 'app.mjs', launcher = [], onSuccess }) {
+  const file = fileURLToPath(new URL(`fixtures/${app}`, import.meta.url));
+  const [program, ...args] = [...launcher, process.execPath, file, JSON.stringify(options)];
   const child = spawn(program, args, { stdio: ['ignore', 'ignore', 'inherit', 'ipc'] });
   const exited = once(child, 'exit');
   const calls = new Map();

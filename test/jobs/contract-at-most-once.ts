@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { PermanentError } from 'nestjs-resilience-starter';
+import { Recurring, step } from 'nestjs-resilience-starter/jobs';
 import { eventually } from '../support/servers.mjs';
 import { failWith, Work } from './harness.js';
 import { Bank, outcomesOf, PAYMENTS, Payments, startProvider } from './payments.js';
@@ -40,6 +42,42 @@ export function describeAtMostOnce(boot) {
 
     await reaches('certain', 'succeeded');
     expect(work.runs).toHaveLength(103);
+  });
+
+  it('charges once, and requeues each job, when two operators requeue all while the charges time out', async () => {
+    const { jobs, work, failures } = await boot();
+    const [ids, charged] = [Array.from({ length: 120 }, (_, id) => id), [] as number[]];
+    work.behave = failWith(new PermanentError('no'));
+    await Promise.all(ids.map((id) => jobs.of(Work, { id }).quick(id)));
+    await eventually(() => failures.length === ids.length);
+    const timeOut = (id) => charged.push(id) && failWith(Object.assign(new Error('timeout'), { status: 504 }))();
+    work.behave = (id) => step('charge', () => timeOut(id), { idempotent: false });
+
+    const counts = await Promise.all([0, 30, 100].map((ms) => sleep(ms).then(() => jobs.requeueFailed())));
+
+    await eventually(() => failures.length === 2 * ids.length);
+    expect(charged.sort((a, b) => a - b)).toEqual(ids);
+    expect(counts[0] + counts[1] + counts[2]).toBe(ids.length);
+  });
+
+  it('skips the ticks after an uncertain one until that is settled', async () => {
+    const ticks: string[] = [];
+    class Payouts {
+      @Recurring({ id: 'payout', every: 100 })
+      async pay(tick: string) {
+        await step('pay', () => ticks.push(tick) === 1 && failWith(new Error('no answer'))(), { idempotent: false });
+      }
+    }
+    const { jobs, logs, failures } = await boot({}, { providers: [Payouts] });
+    await eventually(() => failures.length === 1);
+    const linesBefore = logs.length;
+    await eventually(() => logs.slice(linesBefore).filter((line) => line.includes('skips its tick')).length > 1);
+    expect(ticks).toHaveLength(1);
+
+    expect(await jobs.resolve(failures[0].id, { step: 'pay' })).toBe(true);
+
+    await eventually(() => ticks.length > 1);
+    expect(ticks[1]).not.toBe(ticks[0]);
   });
 
   it('does not hand back a charge that a shutdown cut short', async () => {

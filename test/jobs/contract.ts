@@ -10,6 +10,7 @@ import { describeDashboard } from './contract-dashboard.js';
 import { describeLanes } from './contract-lanes.js';
 import { describeOperations } from './contract-operations.js';
 import { describeRecurringAndSteps } from './contract-recurring.js';
+import { describeStore } from './contract-store.js';
 import { bootJobs, failWith, STORES, untilAborted, Work } from './harness.js';
 
 /** What every store promises. */
@@ -22,6 +23,7 @@ export function describeContract(name: keyof typeof STORES) {
     });
     const boot = (settings = {}, more = {}) => bootJobs({ ...store, ...settings }, more);
 
+    describeStore(async () => ((await boot({ worker: { enabled: false } })).jobs as any).store);
     describeAtMostOnce(boot);
     describeLanes(boot);
     describeOperations(boot);
@@ -78,6 +80,7 @@ export function describeContract(name: keyof typeof STORES) {
 
       const long = await jobs.of(Work).quick('long');
       await eventually(() => finish !== undefined);
+      expect(await jobs.get('x'.repeat(1e6))).toBeUndefined();
       const cancelled = await Promise.all([later.id, soon.id, long.id, 'none'].map((id) => jobs.cancel(id)));
       expect(cancelled).toEqual([true, false, false, false]);
       expect(await jobs.get(long.id)).toMatchObject({ state: 'running' });
