@@ -1,5 +1,5 @@
 // What durable jobs cost: beside bare BullMQ, with a full store, and over a long backlog.
-// Usage: node bench/jobs.mjs [drain] [stored] [embedded] [backlog] [lanes]     (default: all but embedded)
+// Usage: node bench/jobs.mjs [drain] [stored] [embedded] [backlog] [lanes] [effects]     (default: all but embedded)
 import 'reflect-metadata';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -18,6 +18,7 @@ import { median } from './median.mjs';
 const CONCURRENCY = 25;
 const DRAIN = { warmUpMs: 2000, settleMs: 30, turnMs: 200, turnsARound: 10, rounds: 5 };
 const [FEW, MANY] = [1000, 100_000];
+const EFFECT_SAMPLES = 1000;
 const SLOW_JOBS = 10_000;
 const BACKLOG = { first: 5000, last: Number(process.env.BACKLOG_JOBS ?? 25_000) };
 
@@ -229,6 +230,59 @@ async function lanes(url) {
   console.table(table);
 }
 
+/** What the safe ways to write a job cost, each taking turns with the plain way. */
+async function effects(url) {
+  const { ResilienceModule } = await import('nestjs-resilience-starter');
+  const { Job, JobScheduler, step } = await import('nestjs-resilience-starter/jobs');
+
+  async function compare(plain, safe) {
+    const times = [[], []];
+    for (let turn = 0; turn < 2 * EFFECT_SAMPLES; turn++) {
+      const start = performance.now();
+      await [plain, safe][turn % 2](`name-${turn}`);
+      times[turn % 2].push(performance.now() - start);
+    }
+    return times.map(median);
+  }
+
+  class Work {
+    steps() {
+      return compare(
+        (name) => step(name, () => 1),
+        (name) => step(name, () => 1, { idempotent: false }),
+      );
+    }
+  }
+  Job()(Work.prototype, 'steps');
+
+  const table = {};
+  const { url: redisUrl } = await startRedis({ settings: { appendonly: 'yes', appendfsync: 'always' } });
+  for (const [name, store] of Object.entries({ PostgreSQL: url, 'Redis, appendfsync always': redisUrl })) {
+    class AppModule {}
+    const resilience = ResilienceModule.forRoot({ config: { jobs: { url: store, queue: 'effects' } } });
+    Module({ imports: [resilience], providers: [Work] })(AppModule);
+    const app = await NestFactory.createApplicationContext(AppModule, { logger: ['error'] });
+    const enqueue = (options) => app.get(JobScheduler).of(Work, options).steps();
+
+    const [plainStep, markedStep] = (await (await enqueue()).wait('1m')).result;
+    const [noId, withId] = await compare(
+      () => enqueue({ delay: '1d' }),
+      (id) => enqueue({ id, delay: '1d' }),
+    );
+    table[name] = {
+      'a step': round(plainStep),
+      'a marked step': round(markedStep),
+      ratio: round(markedStep / plainStep),
+      'an enqueue': round(noId),
+      'with an id': round(withId),
+      'its rate (target: 0.9)': round(noId / withId),
+    };
+    await app.close();
+  }
+  console.log("\nThe cost of an effect's note, and of an id, median ms");
+  console.table(table);
+}
+
 async function backlog(url, database) {
   const count = async (rows) => (await database.query(`SELECT count(*)::int FROM bullmq.${rows}`)).rows[0].count;
   const succeeded = () => count("job WHERE state = 'completed'");
@@ -260,8 +314,15 @@ async function backlog(url, database) {
 if (process.argv[2] === 'worker') {
   await runWorker(JSON.parse(process.argv[3]));
 } else {
-  const parts = { drain, stored: (url, database) => stored('PostgreSQL', { url }, database), embedded, backlog, lanes };
-  const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog', 'lanes'];
+  const parts = {
+    drain,
+    stored: (url, database) => stored('PostgreSQL', { url }, database),
+    embedded,
+    backlog,
+    lanes,
+    effects,
+  };
+  const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog', 'lanes', 'effects'];
   if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}`);
   const { url } = await startPostgres();
   const database = new pg.Pool({ connectionString: url, max: 1 }).on('error', () => {});

@@ -3,8 +3,17 @@ import { expect, it } from '@jest/globals';
 import { afterTest } from '../support/cleanup.js';
 import { eventually } from '../support/servers.mjs';
 
-const newJob = (id: string, more = {}) =>
-  ({ id, type: 'Pay', name: 'Pay', lane: 'default', args: '[1]', delay: 0, mayExist: true, hasEffects: false, ...more });
+const newJob = (id: string, more = {}) => ({
+  id,
+  type: 'Pay',
+  name: 'Pay',
+  lane: 'default',
+  args: '[1]',
+  delay: 0,
+  mayExist: true,
+  hasEffects: false,
+  ...more,
+});
 const entry = (outcome: string, more = {}) => ({ at: new Date(), attempt: 1, outcome, ...more });
 const FAIL = { action: 'fail', error: new Error('no'), uncertain: false };
 
@@ -35,7 +44,13 @@ export function describeStore(open: () => Promise<any>) {
     await Promise.all(types.map((type) => store.addIfAbsent(newJob('one', { type, delay: 60_000 }))));
     const job = await store.read('one');
     expect(await store.addIfAbsent(newJob('one', { type: 'E' }))).toBe(job.type);
-    expect(job).toMatchObject({ state: 'delayed', args: '[1]', attempts: 0, dueAt: job.enqueuedAt + 60_000, journal: [] });
+    expect(job).toMatchObject({
+      state: 'delayed',
+      args: '[1]',
+      attempts: 0,
+      dueAt: job.enqueuedAt + 60_000,
+      journal: [],
+    });
 
     const changes = types.map((step) => store.changeIfUnchanged(job, { append: [entry('resolved', { step })] }));
     expect((await Promise.all(changes)).filter(Boolean)).toHaveLength(1);
@@ -58,7 +73,10 @@ export function describeStore(open: () => Promise<any>) {
         await job.appendIfLeased([entry('effect', { effect: 'first', steps: [] })]);
         await Promise.all(steps.map((step) => job.appendIfPresent([step])));
       } else {
-        job.written = [await claims[0].appendIfLeased([entry('isolated')]), await job.appendIfLeased([entry('failed')])];
+        job.written = [
+          await claims[0].appendIfLeased([entry('isolated')]),
+          await job.appendIfLeased([entry('failed')]),
+        ];
         job.journal = await job.readJournal();
       }
       return FAIL;
@@ -67,7 +85,12 @@ export function describeStore(open: () => Promise<any>) {
 
     const failed = await reaches(store, 'one', 'failed');
     expect(failed.journal.map(({ result }) => result)).toEqual(Array(13).fill(undefined));
-    expect(failed.journal.slice(1).map(({ step }) => step).sort()).toEqual(steps.map(({ step }: any) => step).sort());
+    expect(
+      failed.journal
+        .slice(1)
+        .map(({ step }) => step)
+        .sort(),
+    ).toEqual(steps.map(({ step }: any) => step).sort());
     expect(await store.changeIfUnchanged(failed, { to: 'waiting', attempts: 0 })).toBe(true);
     await eventually(() => failures.length === 2);
 

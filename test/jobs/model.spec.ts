@@ -80,7 +80,8 @@ class World {
 
   private part(depth: number, inStep: string | undefined): (run) => Promise<unknown> {
     const name = `part-${++this.names}`;
-    const charge = (step, isRepeatable = false) => this.charges[this.charges.push(new Charge(name, step, isRepeatable)) - 1];
+    const charge = (step, isRepeatable = false) =>
+      this.charges[this.charges.push(new Charge(name, step, isRepeatable)) - 1];
     const leaves = ['marked step', 'marked step', 'call in a step', 'checks first', 'other work'];
     switch (this.pick(depth > 2 ? leaves : [...leaves, 'bare call', 'parallel', 'loop', 'nested'])) {
       case 'marked step': {
@@ -345,7 +346,15 @@ it(
       expect({ seed, problems: world.problems }).toEqual({ seed, problems: [] });
       for (const event of world.seen) seen.add(event);
     }
-    const expected = ['crashed', 'stalled', 'uncertain', 'requeued', 'requeue all', 'resolved a step', 'resolved the job'];
+    const expected = [
+      'crashed',
+      'stalled',
+      'uncertain',
+      'requeued',
+      'requeue all',
+      'resolved a step',
+      'resolved the job',
+    ];
     if (RUNS >= 100) expect([...seen].sort()).toEqual([...expected, 'cancelled', 'refused', 'succeeded'].sort());
   },
   RUNS * 500 + 10_000,

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import { PrismaPg } from '@prisma/adapter-pg';
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
@@ -89,6 +90,29 @@ describeWith('postgres', "a job in the app's PostgreSQL transaction", () => {
     async TypeORM() {
       const source = closing(await new DataSource({ type: 'postgres', url, driver: pg }).initialize());
       return (work) => source.transaction((manager) => work(fromManual('fromTypeOrm')(manager)));
+    },
+    // A generated client sends its raw queries through this adapter, which refuses a column of a type it does not know.
+    async "Prisma's driver adapter"() {
+      const adapter = await new PrismaPg(newPool()).connect();
+      return async (work) => {
+        const tx = await adapter.startTransaction();
+        const send = (sql, args: unknown[] = []) => {
+          const argTypes: any[] = args.map(() => ({ scalarType: 'unknown', arity: 'scalar' }));
+          return tx.queryRaw({ sql, args, argTypes });
+        };
+        async function $queryRawUnsafe(sql, ...args) {
+          const { columnNames, rows } = await send(sql, args);
+          return rows.map((row) => Object.fromEntries(columnNames.map((name, index) => [name, row[index]])));
+        }
+        try {
+          const result = await work(fromManual('fromPrisma')({ $queryRawUnsafe }));
+          await send('COMMIT');
+          return result;
+        } finally {
+          await send('ROLLBACK');
+          await tx.rollback();
+        }
+      };
     },
     async Knex() {
       const db = closing(knex({ client: 'pg', connection: url }));

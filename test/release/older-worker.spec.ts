@@ -30,7 +30,10 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await old.close();
 
       const today = await startReplica({ jobs });
-      expect(await today.reaches('payment', 'failed')).toMatchObject({ uncertain: true, unsettled: [{ step: 'charge' }] });
+      expect(await today.reaches('payment', 'failed')).toMatchObject({
+        uncertain: true,
+        unsettled: [{ step: 'charge' }],
+      });
       expect([...killed.runs, ...today.runs]).toEqual(['charge']);
     });
   });

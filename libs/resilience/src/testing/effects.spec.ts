@@ -20,7 +20,8 @@ const ID = 'payment';
 const MARKED = { idempotent: false };
 const refused = () => Promise.reject(Object.assign(new Error('refused'), { code: 'ECONNREFUSED' }));
 const answered = (status) => Promise.reject(Object.assign(new Error('answered'), { status }));
-const marked = (work, more = {}) => createPipeline({ name: 'charge', retry: { ...MARKED, maxRetries: 0 }, ...more }).execute(work);
+const marked = (work, more = {}) =>
+  createPipeline({ name: 'charge', retry: { ...MARKED, maxRetries: 0 }, ...more }).execute(work);
 const outcomesOf = ({ history }) => history.map(({ outcome }) => outcome);
 
 /** Enqueues one job whose method is `work`. */
@@ -150,7 +151,8 @@ describe('a plain job', () => {
 describe('a job that is not idempotent', () => {
   it('is not postponed for an open circuit that it meets after its request', async () => {
     const bank = await startBank();
-    const pay = (http) => http.fetch(bank.url, { method: 'POST' }).then(() => Promise.reject(new CircuitOpenError('c', 1)));
+    const pay = (http) =>
+      http.fetch(bank.url, { method: 'POST' }).then(() => Promise.reject(new CircuitOpenError('c', 1)));
     const { run, jobs } = await enqueue(pay, MARKED);
 
     expect(outcomesOf(await run())).toEqual(['uncertain']);
