@@ -7,7 +7,7 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import config from '../../jest.config.js';
 
-const SPECS = ['transports', 'routes', 'lifecycle', 'management', 'nest/extend', 'idempotency/requests'];
+const SPECS = ['transports', 'routes', 'lifecycle', 'management', 'propagation', 'nest/extend', 'idempotency/requests'];
 const NEST_PACKAGES = [
   'common',
   'core',

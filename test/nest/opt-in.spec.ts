@@ -11,9 +11,33 @@ const OPTIONAL = [
   'typeorm',
   'knex',
   'undici',
+  'yaml',
+  'croner',
   '@electric-sql/pglite',
   '@nestjs/terminus',
 ];
+
+/** Of a feature that is off, an app loads the wiring, and these: what the package exports, and what decides on the rest. */
+const OPT_IN_FEATURES = {
+  cli: [],
+  idempotency: ['idempotent.decorator'],
+  jobs: ['api/'],
+  'load-shedding': [],
+  propagation: [],
+  reload: [],
+  'shared-limits': [],
+  testing: [],
+  tracing: [],
+  transports: ['policy-reply'],
+  warmup: ['index', 'warmup.registry', 'warmup.service'],
+};
+
+function optInModulesAmong(modules: string[]): string[] {
+  return Object.entries(OPT_IN_FEATURES).flatMap(([feature, always]) => {
+    const allowed = [`${feature}.feature`, ...always].map((start) => `${feature}/${start}`);
+    return modules.filter((name) => name.startsWith(`${feature}/`) && !allowed.some((start) => name.startsWith(start)));
+  });
+}
 
 function boot(given) {
   const command = ['test/nest/fixtures/empty-app.mjs', JSON.stringify({ paths: PATHS, ...given })];
@@ -23,20 +47,18 @@ function boot(given) {
   return {
     handles,
     statuses,
-    // The tokens in jobs/api are there for every app.
-    hasLoadedJobs: files.some((file) => /dist\/esm\/jobs\/(?!api\/)/.test(file)),
-    hasLoadedShedding: hasLoaded('dist/esm/load-shedding/load-shedding.js'),
+    ours: files.flatMap((file) => /\/dist\/esm\/(.*)\.js$/.exec(file.includes('node_modules') ? '' : file)?.[1] ?? []),
     loadedOf: (packages: string[]) => packages.filter((name) => hasLoaded(`node_modules/${name}/`)),
   };
 }
 
-describe('an app with an empty config', () => {
+describe('an app with one @Retryable and no config', () => {
   it('serves probes and metrics with no optional module, and makes no timer or socket', () => {
     const app = boot({});
     expect(app.statuses).toEqual([200, 200, 200]);
     expect(app.loadedOf([...OPTIONAL, 'prom-client'])).toEqual(['prom-client']);
-    expect(app.hasLoadedJobs).toBe(false);
-    expect(app.hasLoadedShedding).toBe(false);
+    expect(optInModulesAmong(app.ours)).toEqual([]);
+    expect(app.ours.length).toBeLessThan(240);
     expect(app.handles).toEqual([]);
   });
 
@@ -59,7 +81,7 @@ it('each of those modules, timers and sockets is seen in an app that has it', as
   const app = boot({ options: { config: { jobs, loadShedding: { enabled: true } } }, paths: [], ownImports: OPTIONAL });
   expect(app.loadedOf(OPTIONAL)).toEqual(OPTIONAL);
   expect(app.loadedOf(['@opentelemetry/api'])).toEqual(['@opentelemetry/api']);
-  expect(app.hasLoadedJobs).toBe(true);
-  expect(app.hasLoadedShedding).toBe(true);
+  const features = optInModulesAmong(app.ours).map((name) => name.split('/')[0]);
+  expect(features).toEqual(expect.arrayContaining(['jobs', 'load-shedding']));
   expect(app.handles).toEqual(expect.arrayContaining(['Timeout', 'TCPWRAP']));
 });

@@ -1,4 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
+import { RpcException } from '@nestjs/microservices';
 import { CircuitBreaker, ConcurrencyLimit, RateLimit, Retryable, TimeLimit } from 'nestjs-resilience-starter';
 import { defer, type Observable } from 'rxjs';
 
@@ -84,6 +85,11 @@ export function bankClass(host: ClassDecorator, handler: (name: string) => Metho
     async retried() {
       this.ledger.entries.push('charged');
       throw Object.assign(new Error('The reply was lost'), { code: 'ECONNRESET' });
+    }
+
+    @handler('passOn')
+    passOn() {
+      throw new RpcException({ status: 'error', code: 'CIRCUIT_OPEN', mayHaveHappened: false });
     }
 
     @handler('crash')

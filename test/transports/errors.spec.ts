@@ -1,3 +1,5 @@
+// First: Nest 11 finds no gateways when @nestjs/microservices is loaded before it.
+import '@nestjs/core';
 import { inspect } from 'node:util';
 import { status } from '@grpc/grpc-js';
 import { beforeAll, describe, expect, it } from '@jest/globals';
@@ -100,6 +102,12 @@ describe.each([
     });
     answersInItsOwnTerms(() => overRedis(redis.port, options), { throughBroker: true });
   });
+});
+
+it("another service's refusal that a handler passes on does not say that this handler did nothing", async () => {
+  const { call } = await overTcp();
+  const passedOn = await failureOf(call('passOn'));
+  expect([passedOn.code, classify(passedOn).mayHaveHappened]).toEqual(['CIRCUIT_OPEN', true]);
 });
 
 describe('a gateway on socket.io', () => {

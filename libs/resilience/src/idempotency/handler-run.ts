@@ -1,7 +1,6 @@
 import { isObservable, lastValueFrom } from 'rxjs';
-import { callNeverMade } from '../core/engine/policy.error.js';
-import { classify } from '../core/index.js';
 import { hadNoEffect, runPart } from '../core/supervise.js';
+import { handlerNeverRan } from '../transports/policy-reply.js';
 import type { IdempotentRoute } from './idempotent.decorator.js';
 
 /** What a handler has done for one request, and so whether that request may run again after a failure. */
@@ -31,7 +30,7 @@ export class HandlerRun {
         const result = await method();
         return isObservable(result) ? await lastValueFrom(result, { defaultValue: undefined }) : result;
       } catch (error) {
-        if (this.isOwnRefusal(error) || (call.effects && hadNoEffect(call.effects))) {
+        if (handlerNeverRan(error, this.name) || (call.effects && hadNoEffect(call.effects))) {
           // What the method left running must begin no effect, since a repeat will.
           scope.supersede();
           this.bindingCalls--;
@@ -47,10 +46,5 @@ export class HandlerRun {
     const isFreed = status >= 400 && this.bindingCalls === 0 && hasSeenAll;
     this.end = isFreed ? 'freed' : 'kept';
     return isFreed;
-  }
-
-  /** A policy on the handler itself refused the call, so the method never began. */
-  private isOwnRefusal(error: unknown): boolean {
-    return callNeverMade(error) === this.name && !classify(error).uncertain;
   }
 }

@@ -11,6 +11,7 @@ import {
 import { finalize, NEVER, Observable } from 'rxjs';
 import type { BoundedLog } from '../events/bounded-log.js';
 import type { Metrics } from '../metrics/metrics.js';
+import { handlerName } from '../transports/policy-reply.js';
 import { type Answer, nodeResponseOf, replay, type Reply, type WatchReply } from './answers.js';
 import { Claim, type Claims } from './claims.js';
 import { HandlerRun } from './handler-run.js';
@@ -67,8 +68,7 @@ export class IdempotentInterceptor implements NestInterceptor {
     if (route.required === false && request.headers['idempotency-key'] === undefined) {
       return handleIn({ route, call: (method) => method() }, next);
     }
-    const handler = `${context.getClass().name}.${context.getHandler().name}`;
-    return this.admit({ request, reply, route, handler }, next);
+    return this.admit({ request, reply, route, handler: handlerName(context) }, next);
   }
 
   private async admit(exchange: Exchange, next: CallHandler): Promise<Observable<unknown>> {

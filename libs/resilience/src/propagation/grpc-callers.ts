@@ -7,7 +7,8 @@ import { propertyOf } from '../core/failure/causes.js';
 import { GrpcStatus, RETRY_AFTER_TRAILER } from '../core/failure/clients/grpc.js';
 import { systemClock } from '../core/time/clock.js';
 import { mayBeFiltered } from '../nest/internals/http-enhancers.js';
-import { type DropCounts, handleFor, handlerName, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
+import { handlerName } from '../transports/policy-reply.js';
+import { type DropCounts, handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
 
 interface GrpcCall {
   readonly cancelled: boolean;

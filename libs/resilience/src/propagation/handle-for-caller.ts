@@ -1,5 +1,5 @@
 // What HTTP and gRPC share.
-import type { CallHandler, ExecutionContext } from '@nestjs/common';
+import type { CallHandler } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import type { Caller, Departure, Dropped } from '../core/engine/caller.js';
 import { asksForNoRetry } from '../core/failure/retry-after.js';
@@ -48,11 +48,6 @@ export function handleFor(
 /** Whether another try of the request would multiply retries, or repeat an effect. */
 export function mustNotBeRetried(caller: Caller, error: unknown): boolean {
   return caller.retryGaveUp || caller.isCommitted || asksForNoRetry(error);
-}
-
-/** The name of the pipeline that the handler's own decorators make. */
-export function handlerName(context: ExecutionContext): string {
-  return `${context.getClass().name}.${context.getHandler().name}`;
 }
 
 export class DropCounts {

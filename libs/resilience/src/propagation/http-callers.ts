@@ -8,7 +8,8 @@ import { HANDLED_HEADER, SHOULD_RETRY_HEADER, TIMEOUT_HEADER } from '../core/fai
 import { systemClock } from '../core/time/clock.js';
 import { raw } from '../routes/http-errors.js';
 import type { ProtectedRoutes } from '../routes/protected-routes.js';
-import { type DropCounts, handleFor, handlerName, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
+import { handlerName } from '../transports/policy-reply.js';
+import { type DropCounts, handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
 
 /** Follows the deadline and the connection of each HTTP request, and tells its sender whether to retry. */
 export class HttpCallers implements NestInterceptor {

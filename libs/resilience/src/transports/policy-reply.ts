@@ -1,4 +1,7 @@
+import type { ExecutionContext } from '@nestjs/common';
+import { callNeverMade } from '../core/engine/policy.error.js';
 import { propertyOf } from '../core/failure/causes.js';
+import { classify } from '../core/failure/classify.js';
 import type { PolicyReply } from '../core/failure/clients/remote-policies.js';
 
 /** Nobody knows when a slot will free. */
@@ -37,6 +40,16 @@ export function policyReplyTo(error: unknown): PolicyReply | undefined {
 
   const retryAfterMs = Number(propertyOf(error, 'retryAfterMs') ?? RETRY_AFTER_FULL_LIMIT);
   return { ...reply, retryAfterMs: Math.ceil(retryAfterMs) };
+}
+
+/** `Class.method`, which also names the pipeline that the handler's own decorators make. */
+export function handlerName(context: ExecutionContext): string {
+  return `${context.getClass().name}.${context.getHandler().name}`;
+}
+
+/** True when the handler's own policies refused it. A refusal from inside it may follow a write. */
+export function handlerNeverRan(error: unknown, handler: string): boolean {
+  return callNeverMade(error) === handler && !classify(error).mayHaveHappened;
 }
 
 function isFetchTimeout(error: unknown): boolean {

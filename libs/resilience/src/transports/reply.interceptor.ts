@@ -1,11 +1,9 @@
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { catchError, NEVER, type Observable, throwError } from 'rxjs';
-import { callNeverMade } from '../core/engine/policy.error.js';
-import { classify } from '../core/index.js';
 import { unlessItThrows } from '../core/failure/causes.js';
 import { MAY_HAVE_HAPPENED_TRAILER } from '../core/failure/clients/grpc.js';
-import type { PolicyReply } from '../core/failure/clients/remote-policies.js';
-import { policyReplyTo, SHUTTING_DOWN } from './policy-reply.js';
+import { type PolicyReply, recognizePolicyReply } from '../core/failure/clients/remote-policies.js';
+import { handlerName, handlerNeverRan, policyReplyTo, SHUTTING_DOWN } from './policy-reply.js';
 
 /** How one kind of handler answers with a policy's error. */
 export interface Transport {
@@ -48,20 +46,16 @@ function translate(error: unknown, context: ExecutionContext, transport: Transpo
   const reply = policyReplyTo(error);
   if (!reply) return withoutPassedOnRefusal(error);
 
-  const hadNoEffect = transport.isSoleRecipient(context) && handlerNeverRan(error, context);
+  const hadNoEffect = transport.isSoleRecipient(context) && handlerNeverRan(error, handlerName(context));
   const exception = transport.exceptionFor({ ...reply, mayHaveHappened: !hadNoEffect }, context);
   return Object.defineProperty(exception, 'cause', { value: error, writable: true, configurable: true });
 }
 
-/** True when the handler's own policies refused it. A refusal from inside it may follow a write. */
-function handlerNeverRan(error: unknown, context: ExecutionContext): boolean {
-  const handlerName = `${context.getClass().name}.${context.getHandler().name}`;
-  return callNeverMade(error) === handlerName && !classify(error).mayHaveHappened;
-}
-
-/** A handler that passes on its own gRPC client's trailers has run, whatever they say. */
+/** A handler that passes on another service's refusal has itself run, whatever that says. */
 function withoutPassedOnRefusal(error: unknown): unknown {
-  type GrpcException = { getError(): { metadata: { remove(key: string): void } } };
-  unlessItThrows(() => (error as GrpcException).getError().metadata.remove(MAY_HAVE_HAPPENED_TRAILER));
+  type Payload = { metadata: { remove(key: string): void } };
+  const payload = unlessItThrows(() => (error as { getError(): Payload }).getError());
+  if (recognizePolicyReply(payload)) Reflect.set(payload!, 'mayHaveHappened', true);
+  unlessItThrows(() => payload?.metadata?.remove(MAY_HAVE_HAPPENED_TRAILER));
   return error;
 }
