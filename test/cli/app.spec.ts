@@ -9,6 +9,7 @@ import {
   Retryable,
   TimeLimit,
 } from 'nestjs-resilience-starter';
+import { Job, Recurring } from 'nestjs-resilience-starter/jobs';
 import { runCommand } from '../../libs/resilience/src/cli/command.js';
 import { inEmptyFolder, writeFiles } from '../support/config-files.js';
 
@@ -145,6 +146,35 @@ describe('check --app', () => {
       mistakes: containing('resilience.chaos.instances.crads fits nothing'),
       warnings: containing('resilience.chaos.enabled is true'),
     });
+  });
+
+  it('reads the jobs, and opens no store', async () => {
+    class Mail {
+      @Job({ queue: 'bulk' })
+      @Recurring({ id: 'digest', every: '1h' })
+      async send() {}
+    }
+    const yaml = `resilience.jobs:
+      url: postgres://127.0.0.1:1/jobs
+      instances: { Mail.send: { retries: 1 }, Mail.sned: { retries: 1 } }
+      queues: { bulk.concurrency: 1, blk.concurrency: 1 }
+      recurring: { digest.every: 2h, digets.every: 2h }`;
+
+    expect((await check(yaml, { providers: [Mail] })).mistakes).toEqual(
+      containing('instances.Mail.sned fits nothing', 'queues.blk fits nothing', 'recurring.digets fits nothing'),
+    );
+    expect((await check('', { providers: [Mail] })).mistakes).toEqual(containing('has no jobs section'));
+  });
+
+  it('finds a shared limit with no store', async () => {
+    class Sms {
+      @RateLimit({ name: 'sms', limit: 1, shared: true })
+      async send() {}
+    }
+
+    expect((await check('', { providers: [Sms] })).mistakes).toEqual(
+      containing('no store in common'),
+    );
   });
 
   it('only warns of an instance that code may ask the registry for', async () => {

@@ -32,6 +32,11 @@ describe('names that match one config instance', () => {
     await expect(bootApp({ providers: [Sms], config })).rejects.toThrow('has Sms and SMS, which both fit "sms"');
   });
 
+  it('stop the start when a second spelling, as from a profile, would be passed over', async () => {
+    const config = { circuitBreaker: { instances: { sms: {}, SMS: {} } } };
+    await expect(bootApp({ providers: [Sms], config })).rejects.toThrow('has sms and SMS, which both fit "sms"');
+  });
+
   it('are one pipeline, with the policies of that name that have no instance too', async () => {
     const registry = (await bootSms()).app.get(ResilienceRegistry);
     const pipeline = registry.pipeline('SMS');

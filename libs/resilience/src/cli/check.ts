@@ -1,9 +1,9 @@
 import { type ConfigProblem, refuse, ResilienceConfigError } from '../config/config.error.js';
-import { PROPERTIES_NOT_READ } from '../config/hints/syntax.js';
 import { inspectConfig, type LoadedConfig } from '../config/load-config.js';
 import { MASK, maskCredentials, printable } from '../config/secrets.js';
 import type { Origin } from '../config/settings-reader.js';
 import type { Environment } from '../config/sources/entry.js';
+import { PROPERTIES_NOT_READ } from '../config/sources/files.js';
 import { untestedPackages } from '../packages/optional-packages.js';
 import type { MethodReport, PreviewApp } from './app/preview-app.js';
 
@@ -42,9 +42,9 @@ interface Report {
 /** Validates the configuration, and with `app` the code that it is for. */
 export async function check(options: CheckOptions): Promise<Report> {
   try {
-    if (options.app === undefined) return await reportOn(options, undefined);
+    if (options.app === undefined) return reportOn(options);
     const { loadApp } = await import('./app/load-app.js');
-    return await reportOn(options, await loadApp(options.app));
+    return reportOn(options, await loadApp(options.app));
   } catch (error) {
     const unexpected = { source: 'check:', message: (error as Error).message };
     return {
@@ -55,7 +55,7 @@ export async function check(options: CheckOptions): Promise<Report> {
   }
 }
 
-async function reportOn({ file, profiles, strict, environment }: CheckOptions, app?: PreviewApp): Promise<Report> {
+function reportOn({ file, profiles, strict, environment }: CheckOptions, app?: PreviewApp): Report {
   const config = inspectConfig({ ...app?.options, file: file ?? app?.options?.file, env: environment() });
   const { files, origins } = config;
   const [unread] = config.unreadFiles;
@@ -64,7 +64,7 @@ async function reportOn({ file, profiles, strict, environment }: CheckOptions, a
   if (files.length === 0 && !app)
     refuse('application.yaml', `is not in ${process.cwd()} or its config/. Name the file.`);
 
-  const ofApp = await app?.inspect(config);
+  const ofApp = app?.inspect(config);
   const problems = [
     ...config.problems,
     ...unknownProfiles(profiles, config),

@@ -3,7 +3,7 @@ import { loadConfig } from '../config/load-config.js';
 import type { Environment } from '../config/sources/entry.js';
 import { KEYS_TABLE, type KeysLocation, keysLocationOf, keysTableScript } from '../idempotency/keys-table.js';
 import { describeError } from '../jobs/storable.js';
-import { PACKAGES } from '../jobs/stores/packages.js';
+import { PACKAGES } from '../jobs/stores/store-driver.js';
 import { checkPackages } from '../packages/optional-packages.js';
 import { SessionPool } from '../stores/postgres/session-pool.js';
 import { storeKindOf } from '../stores/store-url.js';

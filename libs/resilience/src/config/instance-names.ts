@@ -1,28 +1,28 @@
-import { isSameName } from './spelling.js';
+import { plainName } from './spelling.js';
 
 /**
  * Matches the names that an app uses to the `instances` of one section. A variable cannot spell `Payments.charge`,
  * so case and punctuation count only between instances that differ in nothing else.
  */
 export class InstanceNames {
-  private readonly written: string[];
+  private readonly byPlainName = new Map<string, string[]>();
   /** The name that first asked for each instance. */
   private readonly firstUsers = new Map<string, string>();
 
   /** `path` is for messages, as in `resilience.http.instances`. */
   constructor(
     private readonly path: string,
-    instances: object,
+    private readonly instances: object,
   ) {
-    this.written = Object.keys(instances);
+    for (const name of Object.keys(instances)) this.byPlainName.set(plainName(name), [...this.spellingsOf(name), name]);
   }
 
   /** The instance that configures `name`, as the config spells it. */
   find(name: string): string | undefined {
-    if (this.written.includes(name)) return name;
-    const fitting = this.written.filter((instance) => isSameName(instance, name));
-    if (fitting.length > 1) throw this.ambiguity(fitting[0]!, fitting[1]!, name);
-    return fitting[0];
+    if (Object.hasOwn(this.instances, name)) return name;
+    const [fitting, another] = this.spellingsOf(name);
+    if (another !== undefined) throw this.ambiguity(fitting!, another, name);
+    return fitting;
   }
 
   /** As `find`, and notes that the instance is in use. */
@@ -37,16 +37,19 @@ export class InstanceNames {
   }
 
   unused(): string[] {
-    return this.written.filter((instance) => !this.firstUsers.has(instance));
+    return Object.keys(this.instances).filter((instance) => !this.firstUsers.has(instance));
   }
 
   /** A profile that spells an instance in another way was meant to change it, and would be passed over. */
   refuseSecondSpellings(): void {
-    for (const unused of this.unused()) {
-      for (const [used, user] of this.firstUsers) {
-        if (isSameName(used, unused)) throw this.ambiguity(used, unused, user);
-      }
+    for (const [used, user] of this.firstUsers) {
+      const unused = this.spellingsOf(used).find((spelling) => !this.firstUsers.has(spelling));
+      if (unused !== undefined) throw this.ambiguity(used, unused, user);
     }
+  }
+
+  private spellingsOf(name: string): string[] {
+    return this.byPlainName.get(plainName(name)) ?? [];
   }
 
   private ambiguity(one: string, other: string, name: string): Error {

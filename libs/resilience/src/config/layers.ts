@@ -1,8 +1,8 @@
 import type { Findings } from './config.error.js';
-import { PROPERTIES_LINE, USE_A_COLON } from './hints/syntax.js';
 import { describeUnknownKey, isMisspeltRoot } from './hints/unknown-key.js';
 import { pathTo, type Schema, stepInto } from './schema.js';
 import { DEFAULTS_SOURCE, type Entry } from './sources/entry.js';
+import { PROPERTIES_LINE, USE_A_COLON } from './sources/yaml.js';
 import { isSameName } from './spelling.js';
 
 /** A place in the schema that something was written to. Slots form the tree of all the layers, merged. */

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { type ConfigProblem, Findings, refuseAll } from './config.error.js';
 import { checkChaosEnds, checkEmbeddedStore, checkSpringKeys, checkWindowTypes } from './cross-checks.js';
-import { PROPERTIES_NOT_READ } from './hints/syntax.js';
 import { Layers } from './layers.js';
 import type { Lookup } from './placeholders.js';
 import { type ResilienceConfig, resilienceSchema, type ResilienceSettings } from './resilience.schema.js';
@@ -15,7 +14,7 @@ import {
   entryFromObject,
   type Environment,
 } from './sources/entry.js';
-import { type ConfigFiles, readFiles } from './sources/files.js';
+import { type ConfigFiles, PROPERTIES_NOT_READ, readFiles } from './sources/files.js';
 import { addVariables } from './sources/variables.js';
 
 export interface LoadConfigOptions {

@@ -9,8 +9,7 @@ import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
 import { JobOrigins } from './job-origins.js';
-import { checkJobConnection } from './stores/job-connection.js';
-import { PACKAGES } from './stores/packages.js';
+import { checkJobConnection, PACKAGES } from './stores/store-driver.js';
 import type { StoreStatus } from './stores/store-status.js';
 
 /** Loads the packages that the settings need, and no others. */

@@ -85,7 +85,7 @@ export class JobCatalog {
     return mistakes;
   }
 
-  private register(found: JobMethod): void {
+  register(found: JobMethod): void {
     const definition = this.define(found.prototype, found.method);
     const other = this.handlers.get(definition.type);
     if (other && !isSameJob(found, other)) {

@@ -57,7 +57,7 @@ async function provideScheduler(
   return scheduler;
 }
 
-function assertNoJobs(app: ModuleRef): void {
+export function assertNoJobs(app: ModuleRef): void {
   const modules = app.get(ModulesContainer, { strict: false });
   const [job] = findJobMethods(modules.values());
   if (!job) return;

@@ -84,6 +84,7 @@ export class PipelineCatalog {
     for (const prototype of this.byPrototype.keys()) {
       for (const method of guardedMethodsOf(prototype)) this.ofMethod(method, prototype);
     }
+    this.policies.refuseSecondSpellings();
   }
 
   /** A pipeline of the named policies, less those that are turned off. */

@@ -81,8 +81,14 @@ export class PolicyCatalog {
     return this.entryFor(kind, name).optionsUnder(this.settings);
   }
 
+  /** Call it once the app's names are known. */
+  refuseSecondSpellings(settings = this.settings): void {
+    for (const kind of ALL_KINDS) settings.refuseSecondSpellings(kind, this.names(kind));
+  }
+
   /** Gives every policy the new settings in place. If they do not suit one or `verify` throws, none has changed. */
   reconfigure(settings: PolicySettings, verify?: (asChanged: Map<Policy, Policy>) => void): void {
+    this.refuseSecondSpellings(settings);
     const entries = new Map(ALL_KINDS.map((kind) => [kind, this.entriesUnder(settings, kind)]));
     const inUse = ALL_KINDS.flatMap((kind) => this.entriesOf(kind)).filter(({ policy }) => policy);
     const models = inUse.map((entry) => entry.build(settings, this.common, optionsToKeep(entry)));

@@ -1,6 +1,7 @@
+import { InstanceNames } from '../config/instance-names.js';
 import type { LoadedConfig } from '../config/load-config.js';
 import { type Lookup, resolvePlaceholders } from '../config/placeholders.js';
-import { kebabCase, plainName } from '../config/spelling.js';
+import { kebabCase } from '../config/spelling.js';
 import type { Layers, Options } from '../core/engine/description.js';
 import { propertyOf } from '../core/failure/causes.js';
 import { classifierList } from '../core/failure/classifier.js';
@@ -35,35 +36,32 @@ export function groupsOf(kind: Kind): string[] {
 
 /** Lays the config around what a decorator says. */
 export class PolicySettings {
-  private readonly instancesByPlainName = new Map<string, string[]>();
+  private readonly names: Map<Kind, InstanceNames>;
 
   /** @internal */
   constructor(
     private readonly sections: Sections = {},
     private readonly config = NOTHING_AROUND,
   ) {
-    for (const kind of ALL_KINDS) {
-      for (const name of this.instanceNames(kind)) {
-        const key = `${kind} ${plainName(name)}`;
-        this.instancesByPlainName.set(key, [...(this.instancesByPlainName.get(key) ?? []), name]);
-      }
-    }
+    this.names = new Map(ALL_KINDS.map((kind) => [kind, this.matcherOf(kind)]));
   }
 
   isEnabled(kind: Kind): boolean {
     return this.sections[kind]?.enabled !== false;
   }
 
-  instanceNames(kind: Kind): string[] {
-    return Object.keys(this.instancesOf(kind));
+  /** The instances that none of these names fits. */
+  unusedInstances(kind: Kind, names: string[]): string[] {
+    return this.matcherOf(kind, names).unused();
+  }
+
+  refuseSecondSpellings(kind: Kind, names: string[]): void {
+    this.matcherOf(kind, names).refuseSecondSpellings();
   }
 
   /** The config's name for a policy. An environment variable cannot spell `SmsClient.send`, so it need not. */
   instanceName(kind: Kind, name: string): string | undefined {
-    if (Object.hasOwn(this.instancesOf(kind), name)) return name;
-    const [fitting, another] = this.instancesByPlainName.get(`${kind} ${plainName(name)}`) ?? [];
-    if (another === undefined) return fitting;
-    throw new Error(`${instancesKey(kind)} has ${fitting} and ${another}, which both fit "${name}". Keep one.`);
+    return this.names.get(kind)!.find(name);
   }
 
   /** What identifies a policy: all the spellings that match one instance are one policy. */
@@ -128,6 +126,12 @@ export class PolicySettings {
     const places = new Set(keys.flatMap((key) => this.config.locate(key) ?? []));
     const reads = places.size > 0 ? ` (reading ${[...places].join(', ')})` : '';
     return `${descriptionOf(kind).decorator.name} on ${source}${reads}`;
+  }
+
+  private matcherOf(kind: Kind, namesInUse: string[] = []): InstanceNames {
+    const matcher = new InstanceNames(instancesKey(kind), this.instancesOf(kind));
+    for (const name of namesInUse) matcher.use(name);
+    return matcher;
   }
 
   private instancesOf(kind: Kind): Record<string, Options> {

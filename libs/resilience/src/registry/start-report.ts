@@ -18,12 +18,9 @@ export function reportAtStart({ policies, byName }: PipelineCatalog, config: Loa
 }
 
 export function* unusedInstances(policies: PolicyCatalog, kind: Kind, config: LoadedConfig): Iterable<string> {
-  const { settings } = policies;
-  const used = new Set(policies.names(kind).map((name) => settings.instanceName(kind, name)));
-  for (const name of settings.instanceNames(kind)) {
+  for (const name of policies.settings.unusedInstances(kind, policies.names(kind))) {
     const path = `${instancesKey(kind)}.${name}`;
-    if (used.has(name) || isOnlyInDefaults(config, path)) continue;
-    yield `Nothing uses ${path}. Is its name spelled right?`;
+    if (!isOnlyInDefaults(config, path)) yield `Nothing uses ${path}. Is its name spelled right?`;
   }
 }
 

@@ -71,11 +71,10 @@ function rowOf(pipeline: Guarded): string[] {
   return [pipeline.name, String(attempts), limit, inWords(worstCase) + warning];
 }
 
-function inWords({ longest, hasUnboundedQueue, hasFallback }: WorstCase): string {
+function inWords({ longest, hasUnboundedQueue, plus = [] }: WorstCase): string {
   if (longest === Infinity) return 'unbounded';
-  return [roundedUp(longest), hasUnboundedQueue && 'its queue', hasFallback && 'its fallback']
-    .filter(Boolean)
-    .join(' + ');
+  const queue = hasUnboundedQueue ? ['its queue'] : [];
+  return [roundedUp(longest), ...queue, ...plus].join(' + ');
 }
 
 /** As in `9.72s` or `1h 2m 3s`. A bound must not be rounded down. */

@@ -46,7 +46,7 @@ function publishMetrics(limits: SharedLimits, metrics: Metrics): void {
 }
 
 /** The store of an app's shared rate limits. It loads and opens nothing until a limit is shared. */
-class SharedLimits implements SharedTokens {
+export class SharedLimits implements SharedTokens {
   private opening: Promise<StoreConnection> | undefined;
   private connection: StoreConnection | undefined;
 
@@ -91,7 +91,7 @@ class SharedLimits implements SharedTokens {
     await (await this.opening)?.close();
   }
 
-  private chooseStore(policy: string): LimitStoreOptions {
+  chooseStore(policy: string): LimitStoreOptions {
     const { sharedLimits, jobs } = this.settings;
     const { sharedLimitsConnection, jobConnection } = this.options;
     const url = sharedLimits.url ?? jobs?.url;

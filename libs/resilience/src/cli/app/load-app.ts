@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import type { Type } from '@nestjs/common';
-import { ModulesContainer, NestFactory } from '@nestjs/core';
+import { ModuleRef, ModulesContainer, NestFactory } from '@nestjs/core';
 import { refuse, ResilienceConfigError } from '../../config/config.error.js';
 import { maskCredentials } from '../../config/secrets.js';
 import { ResilienceModule } from '../../resilience.module.js';
@@ -14,23 +14,24 @@ export async function loadApp(file: string): Promise<PreviewApp> {
   if (!existsSync(file) || !statSync(file).isFile()) refuse(file || '""', `is not a file. ${NAME_THE_MODULE}`);
   if (/NestFactory\.create/.test(readFileSync(file, 'utf8'))) refuse(file, `would start the app. ${NAME_THE_MODULE}`);
 
-  const modules = await modulesOf(file).catch((error: unknown) => {
+  const app = await preview(file).catch((error: unknown) => {
     if (error instanceof ResilienceConfigError) throw error;
     const [reason] = String(error).split('\n');
     const advice = /\.[cm]?ts$/.test(file) ? ` ${NAME_THE_MODULE}` : '';
     return refuse(file, `cannot be loaded: ${maskCredentials(reason!)}${advice}`);
   });
+  const modules = app.get(ModulesContainer, { strict: false });
   if (![...modules.values()].some(({ metatype }) => metatype === ResilienceModule)) {
     refuse(file, 'does not import ResilienceModule, or has it from another copy of this package.');
   }
-  return new PreviewApp(file, modules);
+  return new PreviewApp(file, app);
 }
 
-async function modulesOf(file: string): Promise<ModulesContainer> {
+async function preview(file: string): Promise<ModuleRef> {
   const root = rootModuleIn(await import(pathToFileURL(file).href));
   if (!root) refuse(file, `must export one module, or an AppModule. ${NAME_THE_MODULE}`);
   const app = await NestFactory.createApplicationContext(root, { preview: true, abortOnError: false, logger: false });
-  return app.get(ModulesContainer);
+  return app.get(ModuleRef);
 }
 
 /** A CommonJS file's exports are under `default`. */

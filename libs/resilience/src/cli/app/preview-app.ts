@@ -1,10 +1,13 @@
-import { ApplicationConfig, type ModulesContainer } from '@nestjs/core';
+import { ApplicationConfig, type ModuleRef, ModulesContainer } from '@nestjs/core';
 import type { ConfigProblem } from '../../config/config.error.js';
 import { InstanceNames } from '../../config/instance-names.js';
 import { isOnlyInDefaults, type LoadedConfig } from '../../config/load-config.js';
-import type { SharedTokens } from '../../core/engine/shared-tokens.js';
 import { ALL_KINDS, DESCRIPTIONS } from '../../core/policy-kinds.js';
 import { httpClientNames } from '../../http/inject-http-client.decorator.js';
+import { findJobMethods } from '../../jobs/api/job-methods.js';
+import { JobCatalog } from '../../jobs/job-catalog.js';
+import { assertNoJobs } from '../../jobs/jobs.feature.js';
+import { DEFAULT_LANE } from '../../jobs/lanes.js';
 import { optionsKnownBeforeStart } from '../../nest/config.feature.js';
 import { AppProviders } from '../../nest/internals/app-providers.js';
 import { appRoutes } from '../../nest/internals/app-routes.js';
@@ -17,6 +20,7 @@ import { ResilienceRegistry } from '../../registry/registries.js';
 import { lostWhileOff } from '../../registry/start-report.js';
 import { boundOf, unmetRequirements, worstCaseOf, worstCaseTable } from '../../registry/worst-case.js';
 import { ProtectedRoutes } from '../../routes/protected-routes.js';
+import { SharedLimits } from '../../shared-limits/shared-limits.feature.js';
 
 const OPTIONS_UNKNOWN =
   'The options of ResilienceModule come from a factory, which is not run, so its file, defaults and config are unchecked.';
@@ -37,28 +41,40 @@ interface AppReport {
   worstCaseTable: string;
 }
 
+class UnopenedSharedLimits extends SharedLimits {
+  override require(policy: string): void {
+    this.chooseStore(policy);
+  }
+}
+
 /** An app whose providers were not made. It takes the steps of a start, and goes on after a mistake. */
 export class PreviewApp {
   /** Undefined when a factory gives them. */
   readonly options: AppOptions | undefined;
+  private readonly modules: ModulesContainer;
   private readonly providers: AppProviders;
   /** A set, since the methods that share a policy all meet its mistake. */
   private readonly mistakes = new Set<string>();
 
   constructor(
     private readonly file: string,
-    private readonly modules: ModulesContainer,
+    private readonly app: ModuleRef,
   ) {
-    this.options = optionsKnownBeforeStart(modules);
-    this.providers = new AppProviders(modules);
+    this.modules = app.get(ModulesContainer, { strict: false });
+    this.options = optionsKnownBeforeStart(this.modules);
+    this.providers = new AppProviders(this.modules);
   }
 
-  async inspect(config: LoadedConfig): Promise<AppReport> {
+  inspect(config: LoadedConfig): AppReport {
     const catalog = this.buildPipelines(config);
     const unusedPolicies = [...this.unusedPolicies(catalog.policies, config), ...this.unusedChaos(catalog, config)];
     // Code that has the registry may ask it for any name.
     const mayBeUsed = this.providers.isInjected(ResilienceRegistry);
-    const unused = [...(mayBeUsed ? [] : unusedPolicies), ...this.unusedClients(config)];
+    const unused = [
+      ...(mayBeUsed ? [] : unusedPolicies),
+      ...this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames(), config),
+      ...this.inspectJobs(config),
+    ];
 
     const warnings = this.options ? [] : [OPTIONS_UNKNOWN];
     if (mayBeUsed) warnings.push(...unusedPolicies.map((path) => `No decorator or route uses ${path}.`));
@@ -75,7 +91,7 @@ export class PreviewApp {
 
   private buildPipelines(config: LoadedConfig): PipelineCatalog {
     const prototypes = [...this.providers.prototypes(), ...this.providers.likelyProducts(guardedPrototypes())];
-    const sharedTokens = { require: () => {} } as unknown as SharedTokens;
+    const sharedTokens = new UnopenedSharedLimits(config.settings, this.options ?? {});
     const policies = new PolicyCatalog(new PolicySettings(config.settings, config), {}, { sharedTokens });
     const catalog = new PipelineCatalog(policies, () => prototypes);
     for (const prototype of prototypes) this.attempt(() => catalog.declareClass(prototype));
@@ -104,8 +120,24 @@ export class PreviewApp {
     return this.unused('resilience.chaos.instances', config.settings.chaos.instances, names, config);
   }
 
-  private unusedClients(config: LoadedConfig): string[] {
-    return this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames(), config);
+  /** Gives the paths of the settings that fit no job. */
+  private inspectJobs(config: LoadedConfig): string[] {
+    const settings = config.settings.jobs;
+    if (!settings) this.attempt(() => assertNoJobs(this.app));
+    if (!settings?.enabled) return [];
+
+    const catalog = new JobCatalog(this.app, config);
+    const mistakesBefore = this.mistakes.size;
+    for (const job of findJobMethods(this.modules.values())) this.attempt(() => catalog.register(job));
+    // A job with a mistake has no type yet, and an app that only enqueues may share its worker's file.
+    if (this.mistakes.size > mistakesBefore || catalog.jobs.length === 0) return [];
+
+    const lanes = [DEFAULT_LANE, ...catalog.jobs.map(({ lane }) => lane)];
+    return [
+      ...this.unused('resilience.jobs.instances', settings.instances, catalog.types, config),
+      ...this.unused('resilience.jobs.queues', settings.queues, lanes, config),
+      ...catalog.schedules.unusedConfig.filter((path) => !isOnlyInDefaults(config, path)),
+    ];
   }
 
   /** The paths of the instances that none of the app's names fits. */

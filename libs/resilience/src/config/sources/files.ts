@@ -1,7 +1,6 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { refuse, ResilienceConfigError } from '../config.error.js';
-import { PROPERTIES_NOT_READ } from '../hints/syntax.js';
 import type { Entry, Environment } from './entry.js';
 import { activeProfiles, documentsUnder, knowsProfile, refuseActivation } from './profiles.js';
 import { parseDocuments } from './yaml.js';
@@ -9,6 +8,11 @@ import { parseDocuments } from './yaml.js';
 const LARGEST_FILE = 1024 * 1024;
 /** A stem is a file's path without its extension. */
 const USUAL_STEMS = ['application', 'config/application'];
+
+/** Completes a sentence that begins with the file's path. */
+export const PROPERTIES_NOT_READ =
+  'is a .properties file, and only YAML is read. Save it as application.yaml, with ": " for the = after each key. ' +
+  'The dotted keys can stay.';
 
 interface YamlFile {
   readonly path: string;

@@ -1,11 +1,28 @@
 import type { CST, LineCounter, YAMLError } from 'yaml';
 import { loadYaml } from '../../packages/own-require.cjs';
 import { refuse } from '../config.error.js';
-import { adviceOn, PROPERTIES_LINE, USE_A_COLON } from '../hints/syntax.js';
 import type { Entry } from './entry.js';
 import { YamlEntries } from './yaml-entries.js';
 
 const DEEPEST_NESTING = 200;
+
+export const USE_A_COLON = 'Write "key: value", not "key=value".';
+
+/** The start of a line of a .properties file. */
+export const PROPERTIES_LINE = /^\s*[\w.[\]-]+\s*=/;
+
+/** Some of the patterns are quadratic. */
+const LONGEST_EXAMINED = 300;
+
+const ADVICE_BY_SIGN: [sign: RegExp, advice: string][] = [
+  [/^ *\t/, 'It is indented with a tab: use spaces.'],
+  [/^(```|<{7}|={7}|>{7})/, 'Remove the code fence, or resolve the merge conflict.'],
+  [/[\u00A0\u202F\u3000]/, 'It holds a no-break or wide space: type a plain one.'],
+  [PROPERTIES_LINE, USE_A_COLON],
+  [/(\[|[^$]\{)(.*[^"'])?\$\{/, 'Inside { } or [ ], quote a placeholder: "${NAME:default}".'],
+  [/".*\\|: [@%`]/, 'Put the value between single quotes.'],
+];
+const GENERAL_ADVICE = 'Check the indentation, that each key ends in ": ", and that quotes and brackets are closed.';
 
 /** The entries of each document of a YAML text. `file` is for messages. */
 export function parseDocuments(text: string, file: string): Entry[][] {
@@ -68,4 +85,13 @@ function keysOf({ children = [], isList, value, text = '', source }: Entry): Ent
   if (!isList && value == null) return children;
   const mistake = 'must hold keys and their values, as in "resilience: …".';
   refuse(source, PROPERTIES_LINE.test(text) ? `${mistake} ${USE_A_COLON}` : mistake);
+}
+
+/** How to mend a line that is not YAML. The parser's own message quotes the source, where a password may stand. */
+function adviceOn(line: string): string {
+  const start = line.slice(0, LONGEST_EXAMINED);
+  for (const [sign, advice] of ADVICE_BY_SIGN) {
+    if (sign.test(start)) return advice;
+  }
+  return GENERAL_ADVICE;
 }

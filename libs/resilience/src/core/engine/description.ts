@@ -105,8 +105,9 @@ export type Counts = Readonly<Record<string, number>>;
 export interface WorstCase {
   readonly attempts: number;
   readonly timeLimit: number | undefined;
-  /** The longest that a caller can wait, leaving aside a queue that has no bound and a fallback's handler. */
+  /** The longest that a caller can wait, leaving aside a queue that has no bound. */
   readonly longest: number;
   readonly hasUnboundedQueue: boolean;
-  readonly hasFallback?: boolean;
+  /** Other waits that `longest` leaves out, and that the policies cannot bound: `its fallback`. */
+  readonly plus?: readonly string[];
 }

@@ -178,7 +178,8 @@ describe("a caller's worst case", () => {
     ['retry', { maxRetries: 2, delay: 10, maxDelay: 15 }, { attempts: 3, longest: 330 }],
     ['retry', { maxRetries: 2, delay: 10, jitter: '10%' }, { attempts: 3, longest: 132_300 }],
     ['retry', { maxRetries: 2, delay: '50s', multiplier: 2 }, { attempts: 3, longest: 160_300 }],
-    ['fallback', { handler() {} }, { hasFallback: true }],
+    ['fallback', { handler() {} }, { plus: ['its fallback'] }],
+    ['rateLimit', { limit: 1, maxWait: 7, shared: true }, { longest: 107, plus: ['its store'] }],
     ['retry', { maxRetries: 1000, maxDelay: 10 }, { attempts: 1001, longest: 110_100 }],
     ['retry', { maxRetries: 9, delay: 10, maxDuration: 50 }, { attempts: 10, longest: 150 }],
   ])('under %s %j', (kind, options, expected) => {

@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { checkPackages, requirePackage } from '../../packages/optional-packages.js';
 import { Mutex } from '../../stores/locks.js';
-import { PACKAGES } from '../stores/packages.js';
+import { PACKAGES } from '../stores/store-driver.js';
 import { EmbeddedStore } from '../api/embedded-store.js';
 import { logger } from '../logger.js';
 import { DataFolder } from './data-folder.js';

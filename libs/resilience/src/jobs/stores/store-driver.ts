@@ -1,6 +1,8 @@
 import type { BackendFactory, RedisQueueBackend } from 'bullmq';
-import type { Position } from '../job-search.js';
+import { propertyOf } from '../../core/failure/causes.js';
+import { checkConnectionOptions } from '../../stores/connection-options.js';
 import type { JobRow, JobRows } from '../bullmq/stored-format.js';
+import type { Position } from '../job-search.js';
 
 /** BullMQ's types default to Redis. We use only what its backends share. */
 export type Backend = RedisQueueBackend;
@@ -99,4 +101,19 @@ export interface DriverOptions {
   readonly migrate: boolean;
   /** The app's own options for pg or ioredis. */
   readonly connection?: object | undefined;
+}
+
+/** What each kind of store needs installed. */
+export const PACKAGES = {
+  postgres: ['bullmq', 'pg'],
+  redis: ['bullmq', 'ioredis'],
+  embedded: ['bullmq', '@electric-sql/pglite'],
+} as const;
+
+/** Refuses a `forRoot({ jobConnection })` that a driver would misread. */
+export function checkJobConnection(options: unknown): void {
+  checkConnectionOptions('jobConnection', 'jobs.url', options);
+  if (Number(propertyOf(options, 'max') ?? Infinity) < 2) {
+    throw new RangeError('jobConnection.max must be at least 2, since one connection only listens for new jobs.');
+  }
 }

@@ -25,7 +25,7 @@ export const FALLBACK = describePolicy({
     },
     stoppedSeries('fallback'),
   ],
-  worstCase: (_, inner) => ({ ...inner, hasFallback: true }),
+  worstCase: (_, inner) => ({ ...inner, plus: [...(inner.plus ?? []), 'its fallback'] }),
 });
 
 /** A misspelled name would otherwise show only in the first outage. */

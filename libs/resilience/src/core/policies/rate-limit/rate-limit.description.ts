@@ -30,5 +30,9 @@ export const RATE_LIMIT = describePolicy({
     ...keySeries('rate_limit'),
   ],
   state: ({ queued }) => ({ queued }),
-  worstCase: ({ settings }, inner) => ({ ...inner, longest: settings.maxWait + inner.longest }),
+  worstCase: ({ settings }, inner) => ({
+    ...inner,
+    longest: settings.maxWait + inner.longest,
+    ...(settings.shared && { plus: ['its store'] }),
+  }),
 });

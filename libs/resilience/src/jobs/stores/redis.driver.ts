@@ -1,14 +1,23 @@
 import type { Redis } from 'ioredis';
-import { refuseEviction } from '../../../stores/redis/server-checks.js';
-import { clientOptions } from '../../../stores/redis/client-options.js';
-import { redisBackendFactory } from '../../bullmq/internals/redis-backend.js';
-import { RedisJobs } from '../../bullmq/internals/redis-jobs.js';
-import { prefixOf, RedisKeys } from '../../bullmq/internals/redis-keys.js';
-import { RedisNotes } from '../../bullmq/internals/redis-notes.js';
-import { RedisSearch } from '../../bullmq/internals/redis-search.js';
-import { checkRedisSetup } from '../redis-setup.js';
-import type { DriverOptions, StoreDriver } from '../store-driver.js';
-import { RedisClients } from '../../../stores/redis/redis-clients.js';
+import { refuseCluster, refuseEviction, requireRights } from '../../stores/redis/server-checks.js';
+import { clientOptions } from '../../stores/redis/client-options.js';
+import { redisBackendFactory } from '../bullmq/internals/redis-backend.js';
+import { RedisJobs } from '../bullmq/internals/redis-jobs.js';
+import { prefixOf, RedisKeys } from '../bullmq/internals/redis-keys.js';
+import { RedisNotes } from '../bullmq/internals/redis-notes.js';
+import { RedisSearch } from '../bullmq/internals/redis-search.js';
+import type { DriverOptions, StoreDriver } from './store-driver.js';
+import { RedisClients } from '../../stores/redis/redis-clients.js';
+
+/** What it takes to add, claim and finish a job. */
+const COMMANDS = [
+  ['info', 'time', 'exists', 'del', 'get', 'set', 'incr'],
+  ['hget', 'hmget', 'hgetall', 'hset', 'hmset', 'hincrby'],
+  ['llen', 'lpush', 'rpush', 'lrange', 'lrem', 'rpoplpush'],
+  ['sadd', 'srem', 'smembers'],
+  ['zadd', 'zrem', 'zrange', 'zrangebyscore', 'bzpopmin'],
+  ['xadd', 'xtrim'],
+].flat();
 
 /** What ioredis says of any command while it has no connection. */
 const NOT_CONNECTED = /^Stream isn't writeable|^Reached the max retries per request/;
@@ -20,7 +29,9 @@ export function redisDriver(options: DriverOptions): StoreDriver {
 
   async function connect(): Promise<void> {
     client = await clients.connect();
-    await checkRedisSetup(client, prefixOf(options.queueName));
+    await refuseCluster(client);
+    await requireRights(client, COMMANDS, prefixOf(options.queueName));
+    await refuseEviction(client);
   }
 
   function explain(error: unknown): unknown {
