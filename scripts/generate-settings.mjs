@@ -39,7 +39,6 @@ function jsonSchemaOf(node) {
   };
 }
 
-// A rule is a function, so its JSON type is found by asking it.
 /** Text that matches the pattern, or that holds a placeholder. */
 function textLike(pattern) {
   return { type: 'string', pattern: `\\$\\{|^\\s*(${pattern})\\s*$` };
@@ -54,6 +53,7 @@ function schemasOfWords(words) {
   return [{ enum: words }, textLike(words.map(inAnySpelling).join('|'))];
 }
 
+// A rule is a function, so its JSON type is found by asking it.
 function valueSchemaOf(setting) {
   const { rule } = setting;
   if (isList(setting)) return { type: ['array', 'string', 'number', 'null'], items: { type: ['string', 'number'] } };
@@ -73,31 +73,55 @@ function valueSchemaOf(setting) {
   return { type: types };
 }
 
+/** A policy's section, whose instances take its own keys. */
+function isPolicy(section) {
+  const item = section.keys?.get('instances')?.node.item;
+  return item !== undefined && [...item.keys.keys()].every((name) => section.keys.has(name));
+}
+
+const isAlias = ({ description }) => /^The same as `[\w-]+`\.$/.test(description);
+
 function rowsOf(section, above = '') {
-  return keysOf(section).flatMap(([key, node]) => {
+  const keys = keysOf(section);
+  const aliasesOf = (key) => keys.filter(([, node]) => isAlias(node) && kebabCase(node.rule.means) === key);
+  return keys.flatMap(([key, node]) => {
     const path = above + key;
-    if (node.kind === 'setting') return [rowOf(path, node)];
-    if (node.kind === 'section') return [[path, 'a section', '', node.description], ...rowsOf(node, `${path}.`)];
-    const repeatsSection = keysOf(node.item).every(([name]) => keysOf(section).some(([own]) => own === name));
-    if (repeatsSection) return [[`${path}.<name>`, 'any key above but `enabled`', '', node.description]];
+    const isCommonToPolicies = isPolicy(section) && ['enabled', 'instances'].includes(key);
+    if (isCommonToPolicies || isAlias(node)) return [];
+    if (node.kind === 'setting') return [rowOf([path, ...aliasesOf(key).map(([alias]) => alias)], node)];
+    if (node.kind === 'section') return [[`\`${path}\``, '', '', node.description], ...rowsOf(node, `${path}.`)];
     return rowsOf(node.item, `${path}.<name>.`);
   });
 }
 
-function rowOf(path, setting) {
+function rowOf(spellings, setting) {
   const value = defaultOf(setting);
   const shown = setting.required ? 'required' : value === undefined ? '' : `\`${value}\``;
-  const takes =
-    isList(setting) && !setting.each
-      ? '[errors](configuration.md#error-lists)'
-      : setting.rule.expected.replace(/,? such as 500ms.*/, '').replace(' that is not empty', '');
   const fallback = setting.fallback ? ` Falls back on \`${setting.fallback}\`.` : '';
-  return [path, takes, shown, setting.description + fallback];
+  return [spellings.map((key) => `\`${key}\``).join(', '), typeOf(setting), shown, setting.description + fallback];
+}
+
+const SHORT_FORMS = [
+  [/ such as 100ms| that is not empty|^an? |^one of /g, ''],
+  ['true or false', 'boolean'],
+  ['whole number', 'integer'],
+  [/, (\d+) or more/, ' ≥$1'],
+  [/ from (\S+) to (\S+)/, ' $1–$2'],
+  [' above 0', ' >0'],
+];
+
+function typeOf(setting) {
+  if (isList(setting) && !setting.each) return '[errors](configuration.md#error-lists)';
+  const expected = setting.rule.expected.replace(/,? such as 500ms.*?(?=, or false$|$)/, '');
+  return SHORT_FORMS.reduce((text, [long, short]) => text.replace(long, short), expected);
 }
 
 function tableOf(rows) {
-  const lines = rows.map(([key, ...cells]) => `| \`${key}\` | ${cells.join(' | ')} |`);
-  return ['| Key | Takes | Default | Meaning |', '| - | - | - | - |', ...lines].join('\n');
+  return [
+    '| Key | Type | Default | Meaning |',
+    '| - | - | - | - |',
+    ...rows.map((row) => `| ${row.join(' | ')} |`),
+  ].join('\n');
 }
 
 function referenceOf(root) {
@@ -106,9 +130,10 @@ function referenceOf(root) {
   return [
     '# Settings',
     '<!-- Generated from libs/resilience/src/config/resilience.schema.ts by `npm run generate`. -->',
-    'Every key under `resilience`. A duration is milliseconds, or text such as `500ms`, `2s`, `1m` or `PT5S`.\n' +
-      '[Configuration](configuration.md) covers files, profiles, variables and placeholders.',
-    tableOf(settings.map(([key, node]) => rowOf(key, node))),
+    'Every key under `resilience`. [Configuration](configuration.md) covers files, variables and how to write a value.',
+    "Each policy's section also has `enabled` (false turns the policy off in the whole app) and `instances.<name>`,\n" +
+      'which takes its other keys for one name, and wins over the section and the decorator.',
+    tableOf(settings.map(([key, node]) => rowOf([key], node))),
     ...sections.flatMap(([key, node]) => [
       `## ${key}`,
       node.kind === 'list' ? `${node.description} A list; each entry has these keys.` : node.description,

@@ -172,9 +172,7 @@ describe('check --app', () => {
       async send() {}
     }
 
-    expect((await check('', { providers: [Sms] })).mistakes).toEqual(
-      containing('no store in common'),
-    );
+    expect((await check('', { providers: [Sms] })).mistakes).toEqual(containing('no store in common'));
   });
 
   it('only warns of an instance that code may ask the registry for', async () => {
