@@ -76,11 +76,18 @@ for (const [kind, start] of [
       expect(runs()).toEqual(['burst', 'killed']);
     });
 
-    it('are free again after `keep`', async () => {
-      const { post, bank } = await bootPayments({ url: server.url, keep: '1s', lease: '1s' });
-      await post();
-      await eventually(async () => (await post(PAY, { body: { cents: 5 } })).status === 201);
-      expect([(await post(PAY, { body: { cents: 5 } })).text, bank.runs]).toEqual(['{"id":2}', 2]);
+    it('are free again `keep` after their answer, and never under a handler that runs', async () => {
+      const { post, bank } = await bootPayments({ url: server.url, keep: 200, lease: '1m' });
+      const release = bank.hold();
+      const first = post();
+      await eventually(() => bank.runs === 1);
+      await sleep(300);
+      expect((await post()).status).toBe(409);
+
+      release();
+      await first;
+
+      await eventually(async () => expect(await post(PAY, { body: { cents: 5 } })).toMatchObject({ text: '{"id":2}' }));
     });
 
     it('give 503 while the store is down, and an answer from that time reaches it afterwards', async () => {

@@ -81,9 +81,9 @@ function openStore(
     throw new Error(`${handler} is @Idempotent, but there is no store for its keys. ${advice}`);
   }
 
-  // A key must outlast its lease, or it would expire under a handler that runs.
   const leaseMs = Math.ceil(idempotency.lease);
-  const times = { leaseMs, keepMs: Math.max(Math.ceil(idempotency.keep), leaseMs) };
+  const keepMs = Math.ceil(idempotency.keep);
+  const times = { leaseMs, keepMs, keepUnansweredMs: Math.max(keepMs, leaseMs) };
   if (url === 'embedded') {
     const database = { query: embedded!.query.bind(embedded), close: () => {} };
     return new PostgresKeyStore(database, location, times);

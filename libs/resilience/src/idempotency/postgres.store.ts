@@ -19,15 +19,17 @@ export class PostgresKeyStore implements KeyStore {
   private readonly table: string;
   private readonly leaseEnd: string;
   private readonly expiry: string;
+  private readonly expiryOfAnswer: string;
 
   constructor(
     private readonly database: Database,
     private readonly options: KeysLocation,
-    { leaseMs, keepMs }: KeyTimes,
+    { leaseMs, keepMs, keepUnansweredMs }: KeyTimes,
   ) {
     this.table = keysTableIn(options.schema);
-    this.leaseEnd = `now() + ${leaseMs} * interval '1 millisecond'`;
-    this.expiry = `now() + ${keepMs} * interval '1 millisecond'`;
+    this.leaseEnd = fromNow(leaseMs);
+    this.expiry = fromNow(keepUnansweredMs);
+    this.expiryOfAnswer = fromNow(keepMs);
   }
 
   async connect(): Promise<void> {
@@ -60,9 +62,10 @@ export class PostgresKeyStore implements KeyStore {
   }
 
   async updateIfOwned(id: string, owner: string, answer?: string): Promise<void> {
+    const expiry = answer === undefined ? this.expiry : this.expiryOfAnswer;
     await this.database.query(
-      `UPDATE ${this.table} SET answer = coalesce($3, answer), lease_ends_at = ${this.leaseEnd}, expires_at = ${this.expiry}
-       WHERE id = $1 AND owner = $2`,
+      `UPDATE ${this.table} SET answer = $3, lease_ends_at = ${this.leaseEnd}, expires_at = ${expiry}
+       WHERE id = $1 AND owner = $2 AND answer IS NULL`,
       [id, owner, answer ?? null],
     );
   }
@@ -113,4 +116,8 @@ export class PostgresKeyStore implements KeyStore {
     const missing = rows.map(({ privilege }) => privilege).join(', ');
     if (missing) throw new StoreSetupError(`Grant this role ${missing} on ${this.options.schema}.${KEYS_TABLE}.`);
   }
+}
+
+function fromNow(ms: number): string {
+  return `now() + ${ms} * interval '1 millisecond'`;
 }

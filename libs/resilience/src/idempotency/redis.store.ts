@@ -23,7 +23,7 @@ const TAKE_IF_FREE = `${READ}
   write('owner', owner, 'fingerprint', given)`;
 
 const UPDATE_IF_OWNED = `${READ}
-  if holder ~= owner then return end
+  if holder ~= owner or answer then return end
   if given == '' then write() else write('answer', given) end`;
 
 const FREE_IF_OWNED = `${READ}
@@ -57,7 +57,8 @@ export class RedisKeyStore implements KeyStore {
   }
 
   async updateIfOwned(id: string, owner: string, answer?: string): Promise<void> {
-    await this.run(UPDATE_IF_OWNED, id, owner, answer);
+    const keepMs = answer === undefined ? this.times.keepUnansweredMs : this.times.keepMs;
+    await this.run(UPDATE_IF_OWNED, id, owner, answer, keepMs);
   }
 
   async freeIfOwned(id: string, owner: string): Promise<void> {
@@ -68,8 +69,13 @@ export class RedisKeyStore implements KeyStore {
     this.clients.close();
   }
 
-  private run(script: string, id: string, owner: string, given = ''): Promise<unknown> {
-    const { leaseMs, keepMs } = this.times;
-    return this.client.eval(script, 1, PREFIX + id, owner, leaseMs, keepMs, given);
+  private run(
+    script: string,
+    id: string,
+    owner: string,
+    given = '',
+    keepMs = this.times.keepUnansweredMs,
+  ): Promise<unknown> {
+    return this.client.eval(script, 1, PREFIX + id, owner, this.times.leaseMs, keepMs, given);
   }
 }

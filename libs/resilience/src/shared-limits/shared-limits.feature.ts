@@ -84,7 +84,7 @@ export class SharedLimits implements SharedTokens {
     if (enabled && name !== undefined) this.require(name);
 
     const connection = await this.opening;
-    await waitAtMost(connection?.firstContact);
+    if (connection) await waitAtMost(connection.firstContact);
   }
 
   async onApplicationShutdown(): Promise<void> {
