@@ -96,6 +96,23 @@ describe('an app that turns jobs on', () => {
   });
 });
 
+describe('check', () => {
+  async function warningsFor(yaml: string) {
+    const app = appWith({ bullmq: ['bullmq', '6.10.0'], ioredis: ['ioredis', '4.28.5'], pg: 'pg' });
+    writeFileSync(join(app, 'application.yaml'), yaml);
+    const command = [join('node_modules', manifest.name, 'dist/esm/cli/main.js'), 'check', '--json'];
+    const { stdout } = await promisify(execFile)(process.execPath, command, { cwd: app });
+    return JSON.parse(stdout).warnings;
+  }
+
+  it('warns of a package outside the tested range, but not of one whose feature is off', async () => {
+    expect(await warningsFor(`resilience.jobs.url: ${POSTGRES.url}`)).toEqual([
+      'bullmq is 6.10.0, and must be at least 6.9.0 and below 6.10.0, or the app will not start. Run: npm install bullmq@6.9',
+    ]);
+    expect(await warningsFor('resilience.retry.max-retries: 2')).toEqual([]);
+  });
+});
+
 describe('the versions that we state', () => {
   const lowestApp = readJson('test/install/fixtures/nest10-lowest/package.json').dependencies;
   const lowest = [

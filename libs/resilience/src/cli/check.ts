@@ -4,7 +4,9 @@ import { MASK, maskCredentials, printable } from '../config/secrets.js';
 import type { Origin } from '../config/settings-reader.js';
 import type { Environment } from '../config/sources/entry.js';
 import { PROPERTIES_NOT_READ } from '../config/sources/files.js';
-import { untestedPackages } from '../packages/optional-packages.js';
+import { PACKAGES } from '../jobs/stores/store-driver.js';
+import { type PackageName, untestedPackages } from '../packages/optional-packages.js';
+import { storeKindOf } from '../stores/store-url.js';
 import type { MethodReport, PreviewApp } from './app/preview-app.js';
 
 const SERVICE_NAME = 'resilience.service-name';
@@ -71,7 +73,7 @@ function reportOn({ file, profiles, strict, environment }: CheckOptions, app?: P
     ...openDashboard(config, app),
     ...(ofApp?.problems ?? []),
   ];
-  const warnings = [...config.warnings, ...untestedPackages(), ...(ofApp?.warnings ?? [])];
+  const warnings = [...config.warnings, ...untestedPackages(packagesInUse(config)), ...(ofApp?.warnings ?? [])];
   if (config.settings.chaos.enabled) warnings.push('resilience.chaos.enabled is true, which injects faults.');
   const isAllDefault = [...origins.values()].every(({ source }) => source === 'default');
   if (isAllDefault && problems.length === 0) warnings.push('Nothing is set under resilience.');
@@ -81,6 +83,18 @@ function reportOn({ file, profiles, strict, environment }: CheckOptions, app?: P
   const { methods, worstCaseTable } = ofApp ?? {};
   const report = { valid, service: config.settings.serviceName, files, problems, warnings, methods, worstCaseTable };
   return valid ? { ...report, settings: settingsOf(config) } : report;
+}
+
+/** An app may have any version of a package whose feature is off. */
+function packagesInUse({ settings }: LoadedConfig): PackageName[] {
+  const { jobs, sharedLimits, idempotency, metrics, tracing } = settings;
+  const names: PackageName[] = jobs?.enabled && jobs.url ? [...PACKAGES[storeKindOf(jobs.url)]] : [];
+  for (const url of [sharedLimits.url, idempotency.url]) {
+    if (url) names.push(...PACKAGES[storeKindOf(url)].filter((name) => name !== 'bullmq'));
+  }
+  if (metrics.enabled) names.push('prom-client');
+  if (tracing.enabled) names.push('@opentelemetry/api');
+  return names;
 }
 
 function unknownProfiles(asked: string[], config: LoadedConfig): ConfigProblem[] {

@@ -2,7 +2,7 @@ import { refuse } from '../config/config.error.js';
 import { loadConfig } from '../config/load-config.js';
 import type { Environment } from '../config/sources/entry.js';
 import { KEYS_TABLE, type KeysLocation, keysLocationOf, keysTableScript } from '../idempotency/keys-table.js';
-import { describeError } from '../jobs/storable.js';
+import { errorAsText } from '../jobs/storable.js';
 import { PACKAGES } from '../jobs/stores/store-driver.js';
 import { checkPackages } from '../packages/optional-packages.js';
 import { SessionPool } from '../stores/postgres/session-pool.js';
@@ -36,7 +36,7 @@ async function migrateJobs({ url, schema }: Store): Promise<string> {
   checkPackages(COMMAND, PACKAGES.postgres);
   const { migrateSchema } = await import('../jobs/stores/postgres/schema.js');
   const { from, to } = await migrateSchema({ url, schema }).catch((cause: unknown) => {
-    throw new Error(`The schema ${schema} was not migrated. ${describeError(cause)}`, { cause });
+    throw new Error(`The schema ${schema} was not migrated. ${errorAsText(cause)}`, { cause });
   });
   const result = from === to ? 'is up to date, at' : `was migrated from version ${from} to`;
   return `The schema ${schema} ${result} version ${to}.`;
@@ -48,7 +48,7 @@ async function createKeysTable({ url, schema }: Store): Promise<void> {
   try {
     await pool.query(keysTableScript(schema));
   } catch (cause) {
-    throw new Error(`The table ${schema}.${KEYS_TABLE} was not created. ${describeError(cause)}`, { cause });
+    throw new Error(`The table ${schema}.${KEYS_TABLE} was not created. ${errorAsText(cause)}`, { cause });
   } finally {
     pool.close();
   }

@@ -1,6 +1,6 @@
 // A job's journal is the list of all that has happened to it. It only grows, and survives a requeue.
 import type { ActionOutcome, RunOutcome, UnsettledEffect } from './api/job-status.js';
-import { describeError } from './storable.js';
+import { errorAsText } from './storable.js';
 
 interface Entry {
   readonly at: Date;
@@ -65,7 +65,7 @@ export function stamp(attempt: number): Entry {
 }
 
 export function attemptEntry(attempt: number, outcome: RunOutcome, error: unknown): AttemptEntry {
-  return { ...stamp(attempt), outcome, error: describeError(error) };
+  return { ...stamp(attempt), outcome, error: errorAsText(error) };
 }
 
 export function attemptsIn(journal: Journal): AttemptEntry[] {

@@ -114,8 +114,8 @@ export function storableText(text: string, longest: number): string {
     .replaceAll(/\p{Surrogate}/gu, '\uFFFD');
 }
 
-/** Any thrown value and its first causes, as text. */
-export function describeError(error: unknown): string {
+/** Any thrown value and its first causes, with their messages. It is for a job's history, and never for the log. */
+export function errorAsText(error: unknown): string {
   const links = causes(error).slice(0, MOST_CAUSES_DESCRIBED);
   return links.map((link) => storableText(describeLink(link), LONGEST_DESCRIPTION)).join('; caused by ');
 }

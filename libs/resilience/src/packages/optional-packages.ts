@@ -46,13 +46,11 @@ export function checkPackages(feature: string, names: readonly PackageName[]): v
   throw new Error([`${feature} cannot start: ${problems}. Run: ${command}`, ...advice].join('\n'));
 }
 
-/** For `check`: a line for each package that is installed in a version that we have not tested. */
-export function untestedPackages(): string[] {
-  const installed = (Object.keys(REQUIREMENTS) as PackageName[]).filter((name) => mainFileOf(installedName(name)));
+/** For `check`: a line for each of these packages that is installed in a version that we have not tested. */
+export function untestedPackages(names: readonly PackageName[]): string[] {
+  const installed = [...new Set(names)].filter((name) => mainFileOf(installedName(name)));
   const faults = installed.flatMap((name) => findFault(name) ?? []);
-  return faults.map(
-    ({ problem, install }) => `${problem}, or what needs it will not start. Run: npm install ${install}`,
-  );
+  return faults.map(({ problem, install }) => `${problem}, or the app will not start. Run: npm install ${install}`);
 }
 
 /** The package under its alias, if the app has installed that, or else under its own name. */

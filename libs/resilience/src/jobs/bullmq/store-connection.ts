@@ -1,8 +1,9 @@
 import { detached } from '../../core/engine/scope.js';
+import { publicReason } from '../../config/public-reason.js';
+import { StoreSetupError } from '../../stores/misconfiguration.js';
 import { JobStoreUnavailableError } from '../api/job-scheduler.js';
 import { type PgliteStore, WouldDeadlockError } from '../embedded/pglite.store.js';
 import { DEFAULT_LANE } from '../lanes.js';
-import { describeError } from '../storable.js';
 import { openDriver } from '../stores/open-driver.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import { StoreStatus } from '../stores/store-status.js';
@@ -103,7 +104,9 @@ export class StoreConnection {
   private unavailable(error: unknown): JobStoreUnavailableError {
     if (error instanceof JobStoreUnavailableError) return error;
     const cause = this.driver.explain?.(error) ?? error;
-    return new JobStoreUnavailableError(`${UNAVAILABLE} ${describeError(cause)}`, { cause });
+    // This message is logged, and a driver's may quote a password or a job's data.
+    const reason = cause instanceof StoreSetupError ? cause.message : publicReason(cause);
+    return new JobStoreUnavailableError(`${UNAVAILABLE} ${reason}`, { cause });
   }
 
   private async open(lane: string): Promise<StoredQueue> {

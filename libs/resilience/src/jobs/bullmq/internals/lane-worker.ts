@@ -6,7 +6,7 @@ import { WouldDeadlockError } from '../../embedded/pglite.store.js';
 import type { Claimant, ClaimedJob, RunEnd } from '../../job-store.js';
 import type { JournalEntry } from '../../journal.js';
 import { Lease, LEASE_LOST } from '../../run/lease.js';
-import { describeError, storableText } from '../../storable.js';
+import { errorAsText, storableText } from '../../storable.js';
 import { bullmq } from '../bullmq.js';
 import type { StoreConnection } from '../store-connection.js';
 import { appId, EFFECTS_FORMAT, toJournal, toLogRows, UNCERTAIN_MARK, unknownFormatOf } from '../stored-format.js';
@@ -36,7 +36,7 @@ class AttemptFailure extends Error {
   ) {
     super();
     const mark = end.action === 'fail' && end.uncertain ? `${UNCERTAIN_MARK}it may have had its effect. ` : '';
-    this.message = mark + describeError(end.error);
+    this.message = mark + errorAsText(end.error);
     this.stack = this.message + framesOf(end.error);
   }
 }
