@@ -91,6 +91,7 @@ const PARTS = {
       };
       compare('in an app without the library', 'bare');
       compare('with the library imported', 'imported', 'bare', 0.98);
+      compare('with propagation on', 'propagated', 'imported', TARGETS.length > 0 ? 0.9 : undefined);
       compare('beside routes that use policies', 'unguarded', 'bare');
       compare('calls a fully guarded method', 'decorated', 'unguarded', 0.95);
       compare('route retry and route limit', 'intercepted', 'unguarded', 0.9);

@@ -25,6 +25,7 @@ async function library() {
   const { ResilienceModule } = await import('nestjs-resilience-starter');
   const { guardedProvider } = await import('./guarded-app.mjs');
   const config = {
+    propagation: { enabled: process.argv[2] === 'propagating' },
     retry: { instances: { route: { maxRetries: 3 } } },
     concurrencyLimit: { instances: { route: { limit: 100 } } },
     routes: [{ match: 'GET /intercepted', retry: 'route', concurrencyLimit: 'route' }],

@@ -26,12 +26,13 @@ async function startServer(...args) {
 
 /** Each route's rate over many short rounds. They take turns in a changing order, so that drift meets all alike. */
 export async function measureRoutes() {
-  const servers = await Promise.all([startServer('bare'), startServer(), startServer()]);
+  const servers = await Promise.all([startServer('bare'), startServer(), startServer(), startServer('propagating')]);
   // No policy ever runs in `idle`. On Node 20 the first guarded call slows every promise of its process.
-  const [bare, idle, busy] = servers;
+  const [bare, idle, busy, propagating] = servers;
   const routes = Object.entries({
     bare: () => bare.load('/unguarded'),
     imported: () => idle.load('/unguarded'),
+    propagated: () => propagating.load('/unguarded'),
     unguarded: () => busy.load('/unguarded'),
     decorated: () => busy.load('/decorated'),
     intercepted: () => busy.load('/intercepted'),

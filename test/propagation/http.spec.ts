@@ -14,6 +14,7 @@ import {
   timeLeft,
   TimeLimitPolicy,
 } from 'nestjs-resilience-starter';
+import { bootBusyApp, prepareFlood } from '../load-shedding/busy-app.js';
 import { bootApp } from '../support/boot.js';
 import { failureOf } from '../support/http-client.js';
 import { serve } from '../support/http-server.js';
@@ -272,10 +273,10 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
         concurrencyLimit: { instances: { one: { limit: 1, ...concurrencyLimit } } },
         routes: [{ match: 'POST /route', concurrencyLimit: 'one' }],
       };
-      const { url } = await bootApp({ adapter, controllers: [Api], config });
+      const { app, url } = await bootApp({ adapter, controllers: [Api], config });
       const first = fetch(`${url}/route`, POST);
       await eventually(() => runs.length === 1);
-      return { url, runs, finish: () => (open(), first) };
+      return { app, url, runs, finish: () => (open(), first) };
     }
     const summary = ({ status, headers }) => [status, headers.get('x-request-handled')];
 
@@ -285,6 +286,24 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       expect(summary(await fetch(`${url}/route`, POST))).toEqual([503, 'no']);
       expect(summary(await fetch(`${url}/decorated`, POST))).toEqual([503, 'no']);
       expect(summary(await fetch(`${url}/inside`))).toEqual([503, null]);
+      await finish();
+    });
+
+    it('says so under overload', async () => {
+      const { port } = await bootBusyApp({ adapter, config: { propagation: { enabled: true } } });
+
+      const answers = await (await prepareFlood(port))();
+
+      const summaries = answers.map(({ status, head }) => `${status} ${head.includes('x-request-handled: no')}`);
+      expect(new Set(summaries)).toEqual(new Set(['200 false', '503 true']));
+    });
+
+    it('says so during a shutdown', async () => {
+      const { app, url, finish } = await limited({});
+      void app.close();
+
+      await eventually(async () => expect(summary(await fetch(`${url}/none`))).toEqual([503, 'no']));
+
       await finish();
     });
 
