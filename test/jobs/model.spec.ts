@@ -2,6 +2,7 @@
 // between any two of them a seeded scheduler may crash a worker, stall it past its lease, or let an operator act.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
 import { systemClock } from '../../libs/resilience/src/core/time/clock.js';
 import { createPipeline } from '../../libs/resilience/src/core/index.js';
 import { BaseScheduler } from '../../libs/resilience/src/jobs/base.scheduler.js';
@@ -328,6 +329,7 @@ class World {
 }
 
 beforeEach(() => {
+  Logger.overrideLogger(false);
   jest.useFakeTimers({ doNotFake: ['setImmediate', 'nextTick', 'queueMicrotask'] });
 });
 afterEach(() => {

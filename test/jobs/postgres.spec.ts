@@ -114,13 +114,13 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
   });
 
   it('are left alone when their format is newer', async () => {
-    const data = { version: 2, type: 'Work.quick', packed: 'AAEC' };
+    const data = { version: 9, type: 'Work.quick', packed: 'AAEC' };
     const { work, reaches, logs, queue } = await bootWithStored(`data = '${JSON.stringify(data)}'`);
 
     expect(await reaches('stored', 'delayed')).toMatchObject({ type: 'Work.quick', attempts: 0 });
 
     expect(work.runs).toEqual([]);
-    expect(logs.join()).toContain('in format 2');
+    expect(logs.join()).toContain('in format 9');
     expect((await pool.query('SELECT data FROM bullmq.job WHERE queue = $1', [queue])).rows).toEqual([{ data }]);
   });
 

@@ -1,7 +1,7 @@
 import { ApplicationConfig, MetadataScanner, ModulesContainer } from '@nestjs/core';
 import { BoundedLog } from '../events/bounded-log.js';
 import { ReadinessChecks } from '../health/readiness-checks.js';
-import { EmbeddedStore } from '../jobs/api/embedded-store.js';
+import { EmbeddedStore } from '../jobs/api/job-scheduler.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
 import { Startup } from '../lifecycle/startup.js';
 import { Metrics } from '../metrics/metrics.js';

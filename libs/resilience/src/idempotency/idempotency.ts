@@ -4,7 +4,7 @@ import { publicReason } from '../config/public-reason.js';
 import type { ResilienceSettings } from '../config/resilience.schema.js';
 import type { BoundedLog } from '../events/bounded-log.js';
 import type { ReadinessChecks } from '../health/readiness-checks.js';
-import type { EmbeddedStore } from '../jobs/api/embedded-store.js';
+import type { EmbeddedStore } from '../jobs/api/job-scheduler.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { addOutermostInterceptor } from '../nest/internals/http-enhancers.js';

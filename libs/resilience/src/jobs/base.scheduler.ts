@@ -3,12 +3,34 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { readOptions, required } from '../core/options/read-options.js';
 import { duration } from '../core/options/rules.js';
 import { enqueuersOf } from './api/job-methods.js';
-import type { ActionOptions, Actor, EnqueueOptions, JobFilter, JobHandle, JobPage } from './api/job-scheduler.js';
-import type { JobsOf, JobTransaction, ListOptions, ResolveOptions } from './api/job-scheduler.js';
-import { JobActionRefusedError, JobScheduler } from './api/job-scheduler.js';
-import type { JobStatus } from './api/job-status.js';
-import { abort, cancel, changeJob, requeue, requeueIfCertain, requireReplaceable, requireRun } from './job-actions.js';
-import { resolveJob, resolveStep, runNow, statusOf } from './job-actions.js';
+import {
+  type ActionOptions,
+  type Actor,
+  type EnqueueOptions,
+  JobActionRefusedError,
+  type JobFilter,
+  type JobHandle,
+  type JobPage,
+  JobScheduler,
+  type JobsOf,
+  type JobStatus,
+  type JobTransaction,
+  type ListOptions,
+  type ResolveOptions,
+} from './api/job-scheduler.js';
+import {
+  abort,
+  cancel,
+  changeJob,
+  requeue,
+  requeueIfCertain,
+  requireReplaceable,
+  requireRun,
+  resolveJob,
+  resolveStep,
+  runNow,
+  statusOf,
+} from './job-actions.js';
 import type { JobCatalog } from './job-catalog.js';
 import type { JobDefinition } from './job-definition.js';
 import type { JobOrigins } from './job-origins.js';
@@ -17,8 +39,14 @@ import type { JobChange, JobStore, NewJob, StoredJob } from './job-store.js';
 import { isAction, stamp } from './journal.js';
 import { logAction } from './logger.js';
 import type { Schedule } from './recurring/schedule.js';
-import { readActionOptions, readBulkOptions, readEnqueueOptions, readId } from './scheduler-options.js';
-import { readListOptions, readResolveOptions } from './scheduler-options.js';
+import {
+  readActionOptions,
+  readBulkOptions,
+  readEnqueueOptions,
+  readId,
+  readListOptions,
+  readResolveOptions,
+} from './scheduler-options.js';
 import { encodeArguments } from './storable.js';
 
 const FIRST_POLL_MS = 5;

@@ -1,6 +1,5 @@
 // What a person may do to a stored job. Each rule looks at the job, and gives the change, undefined or a refusal.
-import { JobActionRefusedError } from './api/job-scheduler.js';
-import type { JobAttempt, JobStatus, UnsettledEffect } from './api/job-status.js';
+import { JobActionRefusedError, type JobAttempt, type JobStatus, type UnsettledEffect } from './api/job-scheduler.js';
 import type { JobChange, JobStore, NewJob, StoredJob } from './job-store.js';
 import {
   attemptsIn,
@@ -139,7 +138,7 @@ export function requireRun(job: StoredJob, run: number | undefined): void {
 }
 
 function requireKnownFormat(job: StoredJob): void {
-  if (job.unknownFormat !== undefined) throw refusal(job, 'was stored by a newer release. Use an instance of that');
+  if (job.unknownFormat) throw refusal(job, 'was stored by a newer release. Use an instance of that');
 }
 
 function historyOf({ journal }: StoredJob): JobAttempt[] {

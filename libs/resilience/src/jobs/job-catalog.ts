@@ -6,7 +6,7 @@ import type { LoadedConfig } from '../config/load-config.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import { findJobMethods, type JobMethod } from './api/job-methods.js';
 import { JobDefinition } from './job-definition.js';
-import { JobInstances } from './job-instances.js';
+import { JobInstances } from './jobs-settings.js';
 import { Schedules } from './recurring/schedules.js';
 import { outcomeOf } from './run/step.js';
 import { encode } from './storable.js';

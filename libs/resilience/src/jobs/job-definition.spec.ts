@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { describe, expect, it } from '@jest/globals';
 import { JobDefinition } from './job-definition.js';
-import { JobInstances } from './job-instances.js';
+import { JobInstances } from './jobs-settings.js';
 import { Job } from './job.decorator.js';
 
 function define(options?, values = {}, instances = {}) {

@@ -6,8 +6,7 @@ import type { BackoffSettings } from '../core/policies/retry/backoff.js';
 import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
 import { guardedMethodsOf } from '../registry/guarded-method.js';
 import { JOB_METHODS } from './api/job-methods.js';
-import type { JobInstances } from './job-instances.js';
-import { DEFAULT_LANE, laneName } from './lanes.js';
+import { DEFAULT_LANE, type JobInstances, laneName } from './jobs-settings.js';
 import { storableText } from './storable.js';
 
 const RULES = {

@@ -1,6 +1,5 @@
 // What a filter means and how jobs are ordered, for every store. A store only narrows down what is looked at.
-import type { JobFilter, ListOptions } from './api/job-scheduler.js';
-import type { JobSummary } from './api/job-status.js';
+import type { JobFilter, JobSummary, ListOptions } from './api/job-scheduler.js';
 
 const LONGEST_ERROR_KIND = 200;
 /** An id, an amount or a port, but not an HTTP status. */

@@ -1,6 +1,5 @@
 // All that a store must do. Each operation is one atomic step, and its name says its condition. A store decides nothing.
-import type { JobTransaction } from './api/job-scheduler.js';
-import type { JobStatus } from './api/job-status.js';
+import type { JobStatus, JobTransaction } from './api/job-scheduler.js';
 import type { JobQuery, ListedJob } from './job-search.js';
 import type { JournalEntry } from './journal.js';
 import type { Lease } from './run/lease.js';

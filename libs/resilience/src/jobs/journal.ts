@@ -1,5 +1,5 @@
 // A job's journal is the list of all that has happened to it. It only grows, and survives a requeue.
-import type { ActionOutcome, RunOutcome, UnsettledEffect } from './api/job-status.js';
+import type { ActionOutcome, RunOutcome, UnsettledEffect } from './api/job-scheduler.js';
 import { errorAsText } from './storable.js';
 
 interface Entry {

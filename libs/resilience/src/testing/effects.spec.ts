@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import { defer, NEVER, of, throwError } from 'rxjs';
 import { serve } from '../../../../test/support/http-server.js';
@@ -44,7 +44,12 @@ async function enqueue(work, options = {}, decorator: any = () => {}) {
   app.useLogger(false);
   const jobs = app.get<TestJobScheduler>(JobScheduler);
   await jobs.of(Payments, { id: ID }).pay();
-  return { jobs, store: (jobs as any).store, run: async () => (await jobs.runAll())[0] };
+  const { store, catalog } = jobs as any;
+  catalog.discover();
+  const claims = jest.spyOn(store, 'claim') as any;
+  /** That of the first run. */
+  const loseLease = () => claims.mock.results[0].value.lease.end(LEASE_LOST);
+  return { jobs, store, loseLease, run: async () => (await jobs.runAll())[0] };
 }
 
 /** A provider that gives each status in turn, and then 200. */
@@ -131,20 +136,27 @@ describe('a plain job', () => {
 
   it('lets a charge finish after its lease is lost, and begins no other', async () => {
     const calls: string[] = [];
-    let loseLease = () => {};
-    const { run, store } = await enqueue(async () => {
+    const { run, loseLease } = await enqueue(async () => {
       await step('charge', () => marked(({ signal }) => (loseLease(), sleep(20, calls.push('charge'), { signal }))));
       await step('payout', () => calls.push('payout'), MARKED);
     });
-    const claim = store.claim.bind(store);
-    store.claim = (id) => {
-      store.claim = claim;
-      const job = claim(id);
-      loseLease = () => job.lease.end(LEASE_LOST);
-      return job;
-    };
-
     expect([outcomesOf(await run()), calls]).toEqual([['interrupted'], ['charge', 'payout']]);
+  });
+
+  it('has succeeded if it returns after its lease is lost, unless it was refused a step', async () => {
+    async function runsUntilSuccess(finish) {
+      let runs = 0;
+      const { store, run, loseLease } = await enqueue(async () => {
+        runs++;
+        loseLease();
+        await sleep(5).then(finish);
+      });
+      await store.run(ID);
+      await sleep(50);
+      return [(await run()).state, runs];
+    }
+    expect(await runsUntilSuccess(() => {})).toEqual(['succeeded', 1]);
+    expect(await runsUntilSuccess(() => step('book', () => {}).catch(() => {}))).toEqual(['succeeded', 2]);
   });
 });
 

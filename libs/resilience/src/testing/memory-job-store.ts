@@ -1,6 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { JobTransaction } from '../jobs/api/job-scheduler.js';
-import type { JobStatus } from '../jobs/api/job-status.js';
+import type { JobStatus, JobTransaction } from '../jobs/api/job-scheduler.js';
 import { isUncertain, statusOf } from '../jobs/job-actions.js';
 import { type JobQuery, type ListedJob, SearchResult } from '../jobs/job-search.js';
 import type { Claimant, ClaimedJob, JobChange, JobStore, NewJob, RunEnd, StoredJob } from '../jobs/job-store.js';

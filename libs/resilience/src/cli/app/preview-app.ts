@@ -7,7 +7,7 @@ import { httpClientNames } from '../../http/inject-http-client.decorator.js';
 import { findJobMethods } from '../../jobs/api/job-methods.js';
 import { JobCatalog } from '../../jobs/job-catalog.js';
 import { assertNoJobs } from '../../jobs/jobs.feature.js';
-import { DEFAULT_LANE } from '../../jobs/lanes.js';
+import { DEFAULT_LANE } from '../../jobs/jobs-settings.js';
 import { optionsKnownBeforeStart } from '../../nest/config.feature.js';
 import { AppProviders } from '../../nest/internals/app-providers.js';
 import { appRoutes } from '../../nest/internals/app-routes.js';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { JobStatus } from '../api/job-status.js';
+import type { JobStatus } from '../api/job-scheduler.js';
 import { queueNameOf } from './lane-directory.js';
 import type { StoreConnection } from './store-connection.js';
 import { STATES, unescapeName } from './stored-format.js';

@@ -1,6 +1,6 @@
 import type { Metrics } from '../../metrics/metrics.js';
 import { waitAtMost } from '../../stores/timeouts.js';
-import { DEFAULT_LANE, shownName } from '../lanes.js';
+import { DEFAULT_LANE, shownName } from '../jobs-settings.js';
 import type { BacklogReader, BacklogReading, LaneBacklog } from './backlog.js';
 import type { StoreConnection } from './store-connection.js';
 

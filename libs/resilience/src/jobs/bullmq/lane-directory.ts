@@ -1,5 +1,5 @@
 import type { NewJob } from '../job-store.js';
-import { DEFAULT_LANE } from '../lanes.js';
+import { DEFAULT_LANE } from '../jobs-settings.js';
 import type { StoreDriver } from '../stores/store-driver.js';
 import { escapeName, storedId, toRow } from './stored-format.js';
 

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Claimant } from '../job-store.js';
-import type { JobsSettings } from '../jobs-settings.js';
-import { DEFAULT_LANE, LaneSettings } from '../lanes.js';
+import { DEFAULT_LANE, type JobsSettings, LaneSettings } from '../jobs-settings.js';
 import { logger } from '../logger.js';
 import { sendHeartbeat } from './backlog.js';
 import { LaneWorker } from './internals/lane-worker.js';

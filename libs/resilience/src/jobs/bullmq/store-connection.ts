@@ -3,7 +3,7 @@ import { publicReason } from '../../config/public-reason.js';
 import { StoreSetupError } from '../../stores/misconfiguration.js';
 import { JobStoreUnavailableError } from '../api/job-scheduler.js';
 import { type PgliteStore, WouldDeadlockError } from '../embedded/pglite.store.js';
-import { DEFAULT_LANE } from '../lanes.js';
+import { DEFAULT_LANE } from '../jobs-settings.js';
 import { openDriver } from '../stores/open-driver.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
 import { StoreStatus } from '../stores/store-status.js';

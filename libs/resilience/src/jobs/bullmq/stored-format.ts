@@ -1,6 +1,6 @@
 // How a job looks in BullMQ's tables and keys. What any release has stored must stay readable.
 import type { Job, Queue } from 'bullmq';
-import type { JobStatus } from '../api/job-status.js';
+import type { JobStatus } from '../api/job-scheduler.js';
 import type { JobChange, JobOrigin, NewJob } from '../job-store.js';
 import { type JournalEntry, mustBeReviewed } from '../journal.js';
 

@@ -1,5 +1,5 @@
 // What the API answers. The page is checked against these types too.
-import type { JobStatus, JobSummary } from '../api/job-status.js';
+import type { JobStatus, JobSummary } from '../api/job-scheduler.js';
 
 /** A value as it arrives in JSON. */
 export type Json<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Json<T[Key]> } : T;

@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { checkPackages, requirePackage } from '../../packages/optional-packages.js';
 import { Mutex } from '../../stores/locks.js';
 import { PACKAGES } from '../stores/store-driver.js';
-import { EmbeddedStore } from '../api/embedded-store.js';
+import { EmbeddedStore } from '../api/job-scheduler.js';
 import { logger } from '../logger.js';
 import { DataFolder } from './data-folder.js';
 import { Database } from './internals/database.js';

@@ -206,7 +206,7 @@ export class JobRun {
   private async afterAbort(): Promise<RunEnd> {
     const { job, journal } = this;
     await journal.idle(AFTER_ABORT_MS);
-    journal.requireLease();
+    job.lease.throwIfLost();
     return (await this.stopIfUnsettled(job.lease.endedBy)) ?? { action: 'postpone', waitMs: 0 };
   }
 
@@ -217,7 +217,7 @@ export class JobRun {
     const marksItsEffects = effects.hasReachedMarked || journal.hasReplayedMarked;
     if (methodEffect && marksItsEffects && !journal.hasRefused) journal.endEffect(methodEffect.effect, 'none');
 
-    journal.requireLease();
+    job.lease.throwIfLost();
     const stopped = await this.stopIfUnsettled(error);
     if (stopped) return stopped;
 

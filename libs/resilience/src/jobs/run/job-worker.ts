@@ -129,7 +129,7 @@ export class JobWorker implements Claimant {
   }
 
   private async perform(job: ClaimedJob, run: JobRun): Promise<RunEnd> {
-    if (job.lease.isLost) throw LEASE_LOST;
+    job.lease.throwIfLost();
     if (this.isStopped) return { action: 'postpone', waitMs: 0 };
 
     this.startTimes.set(job, this.options.clock.now());

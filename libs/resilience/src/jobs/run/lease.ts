@@ -27,6 +27,10 @@ export class Lease {
     this.expiry = this.expiry?.refresh() ?? setTimeout(() => this.end(LEASE_LOST), this.durationMs);
   }
 
+  throwIfLost(): void {
+    if (this.isLost) throw LEASE_LOST;
+  }
+
   onEnd(stopRun: (reason: unknown) => void): void {
     this.stopRun = stopRun;
     if (this.endedBy) stopRun(this.endedBy);

@@ -66,13 +66,13 @@ export class RunJournal implements EffectJournal {
   async record(entry: JournalEntry): Promise<void> {
     this.written.push(entry);
     if (!(await this.job.appendIfLeased([entry]))) this.job.lease.end(LEASE_LOST);
-    this.requireLease();
+    this.job.lease.throwIfLost();
   }
 
+  /** Before a step or an effect of the method's. */
   requireLease(): void {
-    if (!this.job.lease.isLost) return;
-    this.hasRefused = true;
-    throw LEASE_LOST;
+    this.hasRefused ||= this.job.lease.isLost;
+    this.job.lease.throwIfLost();
   }
 
   begin(effect: Effect): Promise<void> | undefined {
@@ -84,7 +84,7 @@ export class RunJournal implements EffectJournal {
     this.requireLease();
     const entry = this.effectEntry(effect.name, effect.kind, steps);
     void this.track(new Promise<void>((ended) => this.runningEffects.set(effect, { id: entry.effect, ended })));
-    return this.record(entry);
+    return this.record(entry).finally(() => this.requireLease());
   }
 
   end(effect: Effect): void {

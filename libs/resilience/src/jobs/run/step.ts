@@ -48,7 +48,7 @@ export async function step<T>(name: string, work: StepWork<T>, options: StepOpti
   for (const scope of enclosingScopes(scopeStorage.getStore())) {
     const steps = stepsByRun.get(scope);
     if (steps instanceof Steps) return steps.run({ name, work, idempotent });
-    if (steps && scope.refusesEffects) throw tooLate(name);
+    if (steps && scope.refusesEffects) throw tooLate(name, scope);
   }
   return perform({ name, work, idempotent });
 }
@@ -97,7 +97,7 @@ export class Steps {
       const stored = await this.journal.replay(name);
       if (stored) return stored.result === undefined ? (undefined as T) : JSON.parse(stored.result);
 
-      if (!this.scope.isAwaited) throw tooLate(name);
+      if (!this.scope.isAwaited) throw tooLate(name, this.scope);
       this.journal.requireLease();
       // Tracked by itself, since a time limit may end the wait for it and not the work.
       return await runPart((part) => this.journal.track(this.performAndStore(step, part)));
@@ -147,12 +147,14 @@ function perform<T>({ name, work, idempotent }: Step<T>): Promise<T> {
   const wasAwaited = scope?.isAwaited;
   return sendAsEffect(new Effect(label, 'marked'), [], () => {
     // An abort may have come while the effect was being noted.
-    if (wasAwaited && !scope!.isAwaited) throw tooLate(name);
+    if (wasAwaited && !scope!.isAwaited) throw tooLate(name, scope!);
     return outcomeOf(work());
   });
 }
 
-function tooLate(name: string): PermanentError {
+/** Work that goes on after this error has not done all that it should. */
+function tooLate(name: string, scope: Scope): PermanentError {
+  scope.hasStoppedCall = true;
   return new PermanentError(`The step "${name}" came after its run was over.`);
 }
 

@@ -9,7 +9,7 @@ import {
   TimeLimitExceededError,
 } from '../../core/index.js';
 import { JobDefinition } from '../job-definition.js';
-import { JobInstances } from '../job-instances.js';
+import { JobInstances } from '../jobs-settings.js';
 import { Job } from '../job.decorator.js';
 import { judge } from './verdict.js';
 

@@ -9,10 +9,17 @@ import { Lease, LEASE_LOST } from '../../run/lease.js';
 import { errorAsText, storableText } from '../../storable.js';
 import { bullmq } from '../bullmq.js';
 import type { StoreConnection } from '../store-connection.js';
-import { appId, EFFECTS_FORMAT, toJournal, toLogRows, UNCERTAIN_MARK, unknownFormatOf } from '../stored-format.js';
-import type { BullmqJob, Payload } from '../stored-format.js';
-import { isRefusal } from './refusal.js';
-import { stallTiming } from './stall-checks.js';
+import {
+  appId,
+  type BullmqJob,
+  EFFECTS_FORMAT,
+  type Payload,
+  toJournal,
+  toLogRows,
+  UNCERTAIN_MARK,
+  unknownFormatOf,
+} from '../stored-format.js';
+import { isRefusal, stallTiming } from './backend-repairs.js';
 
 const ASK_AGAIN_MS = 500;
 const LONGEST_WAIT_SECONDS = 5;

@@ -2,10 +2,14 @@ import type { BackendFactory, WorkerOptions } from 'bullmq';
 import { logger } from '../../logger.js';
 import type { Backend } from '../../stores/store-driver.js';
 import { bullmq } from '../bullmq.js';
-import { noteWhenJobsReturn } from './due-times.js';
+import {
+  keepSavingResults,
+  noteWhenJobsReturn,
+  repeatFailedRenewals,
+  type StallTiming,
+  stallTiming,
+} from './backend-repairs.js';
 import type { RedisKeys } from './redis-keys.js';
-import { keepSavingResults, repeatFailedRenewals } from './saving-results.js';
-import { type StallTiming, stallTiming } from './stall-checks.js';
 
 /** An old primary breaks each new wait at once. */
 const LOG_EVERY_MS = 30_000;

@@ -1,7 +1,7 @@
 import type { MinimalJob } from 'bullmq';
 import type { Redis } from 'ioredis';
 import type { Backlog } from '../../stores/store-driver.js';
-import type { StallTiming } from './stall-checks.js';
+import type { StallTiming } from './backend-repairs.js';
 
 // Our own scripts on BullMQ's keys. Each gets the keys' common beginning as KEYS[1], as BullMQ's own scripts do.
 

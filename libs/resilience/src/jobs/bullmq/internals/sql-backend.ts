@@ -1,10 +1,8 @@
 import type { BackendFactory, WorkerOptions } from 'bullmq';
 import type { Backend } from '../../stores/store-driver.js';
 import { bullmq } from '../bullmq.js';
-import { noteWhenJobsReturn } from './due-times.js';
-import { keepSavingResults, repeatFailedRenewals } from './saving-results.js';
+import { keepSavingResults, noteWhenJobsReturn, repeatFailedRenewals, stallTiming } from './backend-repairs.js';
 import { STORE_NOW } from './sql-tables.js';
-import { stallTiming } from './stall-checks.js';
 
 type Run = (name: string, params?: unknown[]) => Promise<{ rows: Record<string, unknown>[] }>;
 

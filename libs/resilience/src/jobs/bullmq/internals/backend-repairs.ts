@@ -1,8 +1,14 @@
+// What we change in both of BullMQ's backends.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { MinimalJob } from 'bullmq';
+import type { MinimalJob, WorkerOptions } from 'bullmq';
 import { propertyOf } from '../../../core/failure/causes.js';
 import type { Backend } from '../../stores/store-driver.js';
-import { isRefusal } from './refusal.js';
+
+/** The store answered that the job is gone, in another state, or another worker's. BullMQ gives those a negative code. */
+export function isRefusal(error: unknown): boolean {
+  const code = propertyOf(error, 'code');
+  return typeof code === 'number' && code < 0;
+}
 
 const PAUSE_MS = 250;
 
@@ -76,5 +82,41 @@ export function repeatFailedRenewals(backend: Backend): void {
       await sleep(PAUSE_MS);
       return renew(ids, tokens, durationMs);
     }
+  };
+}
+
+/** Time enough for a worker to give up on a silent connection and to make another. */
+const LONGEST_GRACE_MS = 10_000;
+
+export interface StallTiming {
+  /** How often the workers look for jobs whose lease has run out. */
+  readonly intervalMs: number;
+  /** When no worker has looked for this long, the store was out of reach. */
+  readonly gapMs: number;
+  /** After such a gap, no job is taken from its worker for this long. */
+  readonly graceMs: number;
+}
+
+/**
+ * Leases run out during an outage, and BullMQ's first check after it would hand out every job again, though its
+ * worker is alive and about to save its result. So each store notes the time of the last check, and after a gap puts
+ * the next one off. It does so through BullMQ's own limit on checks, which every worker of any release heeds.
+ */
+export function stallTiming({ lockDuration = LONGEST_GRACE_MS }: Pick<WorkerOptions, 'lockDuration'>): StallTiming {
+  const graceMs = Math.min(lockDuration, LONGEST_GRACE_MS);
+  return { intervalMs: Math.ceil(graceMs / 5), gapMs: Math.ceil(graceMs / 2), graceMs: Math.ceil(graceMs) };
+}
+
+/**
+ * BullMQ keeps no time at which a job came back to the waiting ones, so a long job that is taken from a dead
+ * worker would seem late. Only a gauge reads that time, so a failure to note it fails nothing.
+ */
+export function noteWhenJobsReturn(backend: Backend, noteDueNow: (ids: string[]) => Promise<unknown>): void {
+  const reclaimStalled = backend.moveStalledJobsToWait.bind(backend);
+
+  backend.moveStalledJobsToWait = async () => {
+    const ids = await reclaimStalled();
+    if (ids.length > 0) await noteDueNow(ids).catch(() => {});
+    return ids;
   };
 }
