@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { type Browser, chromium, type Page } from 'playwright-core';
 import { startClinic, startProvider, tearDown } from '../../scripts/clinic/rig.mjs';
@@ -186,6 +187,34 @@ function describeFrontDesk() {
       '',
       '',
     ]);
+  });
+
+  it('books once when Book is pressed again after a lost reply', async () => {
+    await page.route('**/appointments', (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await fillIn('Patient Lost', '+15550200009');
+    await press(page, 'Book');
+    await expectText(page.locator('#booking-error'), 'The clinic does not answer.');
+
+    await page.getByLabel('Phone').press('Enter');
+
+    await expectText(page.locator('#booked'), 'Booked Patient Lost');
+    expect((await clinic.get('/appointments?search=Lost')).body).toHaveLength(1);
+  });
+
+  it('says to look before booking again when a booking failed halfway, and then books', async () => {
+    const psql = (sql) => execFileSync(findProgram('psql')!, ['--no-psqlrc', '-c', sql, clinic.env.DATABASE_URL]);
+    psql(`ALTER TABLE appointments ADD CONSTRAINT fault CHECK (patient_name <> 'Patient Halfway')`);
+    await fillIn('Patient Halfway', '+15550200010');
+    await press(page, 'Book');
+    await expectText(page.locator('#booking-error'), 'Internal server error');
+    psql('ALTER TABLE appointments DROP CONSTRAINT fault');
+
+    await page.getByLabel('Phone').press('Enter');
+    await expectText(page.locator('#booking-error'), 'Look for it in the list');
+    await page.getByLabel('Patient').press('End');
+    await page.keyboard.press('Enter');
+
+    await expectText(page.locator('#booked'), 'Booked Patient Halfway');
   });
 
   it('says after a reload why a number was refused, and lets it be corrected and cancelled by keyboard alone', async () => {

@@ -195,15 +195,17 @@ export function describeReminders(storeSettings: () => Promise<object>) {
     await isListed(appointment, { reason: 'number-refused', mayHoldOldTime: true });
   });
 
-  it('books once for one idempotency key', async () => {
-    const body = JSON.stringify({ patientName: 'Patient K', patientPhone: '+15550300001', startsAt: fromNow(HOUR) });
-    const headers = { 'content-type': 'application/json', 'idempotency-key': 'k1' };
-    const post = async () => (await fetch(`${clinic.url}/appointments`, { method: 'POST', headers, body })).json();
+  it('books once for one idempotency key, and refuses that key for another booking', async () => {
+    const booking = { patientName: 'Patient K', patientPhone: '+15550300001', startsAt: fromNow(HOUR) };
+    const post = (body) => clinic.request('POST', '/appointments', body, { 'idempotency-key': 'k1' });
 
-    const [first, ...others] = await Promise.all([post(), post(), post()]);
+    const answers = await Promise.all([booking, booking, booking].map(post));
 
-    expect(others).toEqual([first, first]);
-    expect((await clinic.get('/appointments?search=5550300001')).body).toHaveLength(1);
+    const { body: booked } = await clinic.get('/appointments?search=5550300001');
+    expect(booked).toHaveLength(1);
+    for (const { status } of answers) expect([201, 409]).toContain(status);
+    expect(await post(booking)).toMatchObject({ status: 201, body: { id: booked[0].id } });
+    expect((await post({ ...booking, patientName: 'Patient L' })).status).toBe(422);
   });
 
   it('finds appointments by words of the name or by the number as typed, a page at a time', async () => {

@@ -23,6 +23,11 @@ export function setUpBooking(onBooked) {
   onSubmit(booking, async ({ remindBefore, ...details }) => {
     const body = { ...details, remindBefore: remindBefore || undefined };
     const answer = await call('POST', 'appointments', body, { 'idempotency-key': key });
+    if (answer.status >= 500 && answer.headers.get('x-should-retry') === 'false') {
+      // This key will never get another answer.
+      key = newKey();
+      return { body: { message: 'This booking may have been made. Look for it in the list before you book again.' } };
+    }
     if (!answer.ok) return answer;
 
     $('#booked').textContent = `Booked ${details.patientName} for ${formatTime(details.startsAt)}.`;

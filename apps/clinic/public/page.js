@@ -41,7 +41,7 @@ export async function call(method, path, body, headers = {}) {
   const init = body ? { headers: { 'content-type': 'application/json', ...headers }, body: JSON.stringify(body) } : {};
   try {
     const response = await fetch(path, { method, signal: AbortSignal.timeout(30_000), ...init });
-    return { ok: response.ok, status: response.status, body: await response.json() };
+    return { ok: response.ok, status: response.status, headers: response.headers, body: await response.json() };
   } catch {
     return { ok: false, status: '', body: { message: 'The clinic does not answer.' } };
   }

@@ -2,7 +2,6 @@ import {
   Body,
   Controller,
   Get,
-  Headers,
   HttpCode,
   HttpStatus,
   Param,
@@ -13,6 +12,7 @@ import {
   UseFilters,
 } from '@nestjs/common';
 import type { Response } from 'express';
+import { Idempotent } from 'nestjs-resilience-starter';
 import * as v from 'valibot';
 import { idPipe } from '../id.pipe.js';
 import type { ReminderStatus, Standing } from '../reminders/progress.js';
@@ -38,8 +38,10 @@ export class AppointmentsController {
   ) {}
 
   @Post()
-  book(@Body(BookingPipe) booking: Booking, @Headers('idempotency-key') key?: string): Promise<{ id: string }> {
-    return this.service.book(booking, key);
+  // With a login, the scope would be the user's id.
+  @Idempotent({ scope: 'global', required: false })
+  book(@Body(BookingPipe) booking: Booking): Promise<{ id: string }> {
+    return this.service.book(booking);
   }
 
   @Get()

@@ -52,21 +52,17 @@ export class AppointmentsRepository {
     return rows.map(toAppointment);
   }
 
-  /** With a key that has booked before, it books nothing and gives that appointment. */
-  async insert(transaction: Queryable, booking: Booking, key?: string): Promise<{ id: string; reminderId?: string }> {
+  async insert(transaction: Queryable, booking: Booking): Promise<{ id: string; reminderId: string }> {
     const { patientName, patientPhone, startsAt, remindBefore } = booking;
-    const { rows: booked } = await transaction.query<{ id: string; reminderId: string }>(
+    const { rows } = await transaction.query<{ id: string; reminderId: string }>(
       `WITH booked AS (
-         INSERT INTO appointments (patient_name, search_name, patient_phone, starts_at, remind_before_ms, booking_key)
-         VALUES ($1, $2, $3, $4, $5, md5($6)) ON CONFLICT (booking_key) DO NOTHING RETURNING id
+         INSERT INTO appointments (patient_name, search_name, patient_phone, starts_at, remind_before_ms)
+         VALUES ($1, $2, $3, $4, $5) RETURNING id
        )
        INSERT INTO reminders (appointment_id) SELECT id FROM booked RETURNING appointment_id AS id, id AS "reminderId"`,
-      [patientName, searchable(patientName), patientPhone, startsAt, remindBefore ?? null, key || null],
+      [patientName, searchable(patientName), patientPhone, startsAt, remindBefore ?? null],
     );
-    if (booked[0]) return booked[0];
-
-    const sql = 'SELECT id FROM appointments WHERE booking_key = md5($1)';
-    return (await transaction.query<{ id: string }>(sql, [key])).rows[0]!;
+    return rows[0]!;
   }
 
   async update(transaction: Queryable, id: string, details: Details): Promise<void> {

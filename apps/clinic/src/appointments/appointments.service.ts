@@ -13,10 +13,10 @@ export class AppointmentsService {
     private readonly reminders: ReminderService,
   ) {}
 
-  book(booking: Booking, idempotencyKey?: string): Promise<{ id: string }> {
+  book(booking: Booking): Promise<{ id: string }> {
     return this.database.transaction(async (transaction) => {
-      const { id, reminderId } = await this.appointments.insert(transaction, booking, idempotencyKey);
-      if (reminderId && typeof booking.remindBefore === 'number') {
+      const { id, reminderId } = await this.appointments.insert(transaction, booking);
+      if (typeof booking.remindBefore === 'number') {
         await this.reminders.schedule(transaction, reminderId, sendTime(booking.startsAt, booking.remindBefore));
       }
       return { id };

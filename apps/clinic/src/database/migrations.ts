@@ -32,6 +32,8 @@ const MIGRATIONS = [
   `CREATE INDEX ON appointments (starts_at)`,
   `CREATE TABLE calls (appointment_id uuid PRIMARY KEY REFERENCES appointments)`,
   `ALTER TABLE reminders
+     -- Set only where the job does not have the reminder's own id.
+     ADD job_id text,
      ADD due_at timestamptz,
      ADD awaited_until timestamptz,
      ADD phoned_at timestamptz,
@@ -41,6 +43,7 @@ const MIGRATIONS = [
      -- Tries at the reminders that this one replaced, which may still arrive.
      ADD stale_tries integer NOT NULL DEFAULT 0`,
   `UPDATE reminders SET
+     job_id = CASE WHEN send_at IS NOT NULL THEN reminders.id || '-scheduled' END,
      due_at = CASE WHEN state = 'queued' THEN coalesce(send_at, booked_at) END,
      tried_at = CASE WHEN problem IS NULL THEN tried_at END,
      wanted_now = CASE WHEN state = 'queued' THEN remind_before_ms IS NULL

@@ -8,6 +8,7 @@ import { Database } from '../database/database.js';
 import { Locale } from '../locale/locale.js';
 import { SmsClient } from '../sms/sms.client.js';
 import { classifySmsError, InvalidRecipientException, SmsUnavailableException } from '../sms/sms.exceptions.js';
+import { ReminderSender } from './reminder.sender.js';
 import { ReminderService } from './reminder.service.js';
 import { type Reminder, RemindersRepository } from './reminders.repository.js';
 
@@ -27,17 +28,18 @@ describe('ReminderService', () => {
     markSent: async () => void (reminder.state = 'sent'),
     markFailed: async (_id, _appointmentId, problem) => void (reminder.problem = problem),
     markWantedNow: async () => {},
-    markQueued: async () => Object.assign(reminder, { state: 'queued' }),
+    markQueued: async () => Object.assign(reminder, { state: 'queued' }).jobId,
   };
   const statusNow = async () => (await service.standingOf(reminder)).status;
 
   async function start({ takesKey = true } = {}) {
-    reminder = { id: 'r1', state: 'new', sendAt: null, problem: null } as Reminder;
+    reminder = { id: 'r1', jobId: 'r1', state: 'new', sendAt: null, problem: null } as Reminder;
     fetch.mockReset().mockResolvedValue(new Response());
     moduleRef = await Test.createTestingModule({
       imports: [ResilienceModule.forRoot({ classifiers: [classifySmsError] })],
       providers: [
         ReminderService,
+        ReminderSender,
         SmsClient,
         { provide: RemindersRepository, useValue: repository },
         { provide: Database, useValue: { transaction: (work) => jobs.transaction(work) } },

@@ -8,6 +8,7 @@ export interface Reminder {
   id: string;
   /** `queued`: it has a job. `refused`: it has none, and the provider would not take the number. */
   state: 'new' | 'queued' | 'refused' | 'sent';
+  jobId: string;
   /** Set if its job was scheduled for later. */
   sendAt: Date | null;
   /** Why the last try that has ended failed. */
@@ -28,8 +29,6 @@ export interface Reminder {
   isOver: boolean;
 }
 
-export type QueuedReminder = Pick<Reminder, 'id' | 'sendAt'>;
-
 export interface Recipient {
   appointmentId: string;
   patientName: string;
@@ -44,8 +43,10 @@ export const IS_SENDING = `(${IS_AT_PROVIDER} OR awaited_until > now()) IS TRUE`
 export const WAS_TOLD = `(told_before OR state = 'sent' OR unanswered_tries > 0 OR phoned_at IS NOT NULL)`;
 export const MAY_BE_OUT_OF_ORDER = `(state = 'sent' AND moved AND stale_tries > 0)`;
 
+const JOB_ID = 'coalesce(job_id, r.id::text)';
+
 export const REMINDER_COLUMNS = `
-  r.id, state, send_at AS "sendAt", problem, phoned_at AS "phonedAt", wanted_now AS "isWantedNow",
+  r.id, state, ${JOB_ID} AS "jobId", send_at AS "sendAt", problem, phoned_at AS "phonedAt", wanted_now AS "isWantedNow",
   unanswered_tries > 0 AS "mayHaveArrived",
   ${WAS_TOLD} AS "wasTold",
   ${MAY_BE_OUT_OF_ORDER} AS "mayBeOutOfOrder",
@@ -82,26 +83,26 @@ export class RemindersRepository {
          told_before = ${WAS_TOLD},
          stale_tries = stale_tries + CASE WHEN state = 'sent' THEN 0 ELSE unanswered_tries END,
          id = DEFAULT, state = DEFAULT, unanswered_tries = 0, problem = NULL,
-         send_at = NULL, due_at = NULL, tried_at = NULL, awaited_until = NULL, phoned_at = NULL
+         job_id = NULL, send_at = NULL, due_at = NULL, tried_at = NULL, awaited_until = NULL, phoned_at = NULL
        WHERE id = $1 RETURNING id`,
       [id],
     );
     return rows[0]!.id;
   }
 
-  /** Gives nothing if it is sent or replaced. A time that is still ahead gives way to the new one. */
-  async markQueued(transaction: Queryable, id: string, sendAt: Date | null): Promise<QueuedReminder | undefined> {
-    const { rows } = await transaction.query<QueuedReminder>(
-      `UPDATE reminders SET state = 'queued', due_at = least(due_at, coalesce($2, now())),
+  /** Gives its job's id, unless it is sent or replaced. A time that is still ahead gives way to the new one. */
+  async markQueued(transaction: Queryable, id: string, sendAt: Date | null): Promise<string | undefined> {
+    const { rows } = await transaction.query<{ jobId: string }>(
+      `UPDATE reminders r SET state = 'queued', due_at = least(due_at, coalesce($2, now())),
          send_at = CASE WHEN send_at <= now() THEN send_at ELSE $2 END
-       WHERE id = $1 AND state <> 'sent' RETURNING id, send_at AS "sendAt"`,
+       WHERE id = $1 AND state <> 'sent' RETURNING ${JOB_ID} AS "jobId"`,
       [id, sendAt],
     );
-    return rows[0];
+    return rows[0]?.jobId;
   }
 
-  async markWantedNow(id: string): Promise<void> {
-    await this.database.query('UPDATE reminders SET wanted_now = true WHERE id = $1', [id]);
+  async markWantedNow(transaction: Queryable, id: string): Promise<void> {
+    await transaction.query('UPDATE reminders SET wanted_now = true WHERE id = $1', [id]);
   }
 
   /** So that every desk sees that a request is still trying. It wears off, since the process may die. */
