@@ -83,7 +83,10 @@ export class ClinicApi {
   }
 
   async request(method, path, body, sentHeaders = {}) {
-    const init = body && { headers: { 'content-type': 'application/json', ...sentHeaders }, body: JSON.stringify(body) };
+    const init = body && {
+      headers: { 'content-type': 'application/json', ...sentHeaders },
+      body: JSON.stringify(body),
+    };
     const response = await fetch(this.url + path, { method, signal: AbortSignal.timeout(60_000), ...init });
     const isJson = response.headers.get('content-type')?.includes('json');
     const { status, headers } = response;

@@ -316,6 +316,14 @@ describe('a provider other than the simulator', () => {
     expect((await other.remind(await other.book(), 'direct')).status).toBe(expected);
   });
 
+  it('has a refused credential counted against the breaker', async () => {
+    const failures = () => other.metric('resilience_circuit_breaker_calls_total', 'outcome="failure"');
+    const before = await failures();
+    answer = 401;
+    await other.remind(await other.book(), 'direct');
+    expect(await failures()).toBe(before + 1);
+  });
+
   it('has no fault switch', async () => {
     expect((await other.request('PUT', '/front-desk/simulator', { mode: 'down' })).status).toBe(404);
   });

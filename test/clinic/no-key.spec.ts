@@ -15,6 +15,7 @@ describeWith('postgres', 'the clinic with a provider that takes no key', () => {
       SMS_TAKES_KEY: 'false',
       RESILIENCE_CIRCUIT_BREAKER_INSTANCES_SMS_MINIMUM_NUMBER_OF_CALLS: '1000',
       RESILIENCE_JOBS_INSTANCES_REMINDER_SERVICE_SEND_REMINDER_DELAY: '200ms',
+      REMINDER_RETRIES: '2',
       RESILIENCE_JOBS_WORKER_LEASE: '3s',
     });
   }, 180_000);
@@ -46,6 +47,33 @@ describeWith('postgres', 'the clinic with a provider that takes no key', () => {
     for (const one of appointments) await isSent(one);
     expect(provider.calls).toBeGreaterThan(2);
     expect(appointments.map((one) => textsOf(one).length)).toEqual([1, 1]);
+  });
+
+  it('sends a reminder whose job has run out of retries when it is asked for again', async () => {
+    const appointment = await clinic.book();
+    switchTo({ mode: 'down', times: 3 });
+    await clinic.remind(appointment);
+    await eventually(async () => (await clinic.statusOf(appointment)) === 'failed');
+
+    await clinic.remind(appointment);
+
+    await isSent(appointment);
+    expect(textsOf(appointment)).toHaveLength(1);
+  });
+
+  it.each([
+    ['did not go', 'requeue', {}, 2],
+    ['did go', 'resolve', { step: 'text' }, 1],
+  ])('follows an operator who finds that a text in doubt %s', async (_, action, details, calls) => {
+    const appointment = await clinic.book();
+    switchTo({ mode: 'lost-reply', times: 1 });
+    const job = `/jobs/api/jobs/${(await clinic.remind(appointment)).body.reminderId}`;
+    await eventually(async () => (await clinic.get(job)).body.uncertain === true);
+
+    await clinic.request('POST', `${job}/${action}`, { ...details, run: (await clinic.get(job)).body.run });
+
+    await isSent(appointment);
+    expect([provider.calls, await reasonFor(appointment)]).toEqual([calls, undefined]);
   });
 
   it('lists a patient whose number is refused', async () => {

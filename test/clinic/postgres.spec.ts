@@ -1,9 +1,19 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { Client } from 'pg';
 import { migrate } from '../../apps/clinic/src/database/migrations.js';
 import { PostgresStore } from '../../apps/clinic/src/database/postgres.store.js';
-import { Clinic, ClinicApi, startClinic, startProvider, tally, tearDown } from '../../scripts/clinic/rig.mjs';
+import {
+  Clinic,
+  ClinicApi,
+  startClinic,
+  startProvider,
+  tally,
+  tearDown,
+  tempFolder,
+} from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
 import { eventually, startPostgres } from '../support/servers.mjs';
 import { startBalancer } from './balancer.mjs';
@@ -71,6 +81,20 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
     expect((await clinic.remind(appointment)).status).toBe(500);
     expect(await query('SELECT state FROM reminders')).toEqual([{ state: 'new' }]);
     expect([await clinic.metric('resilience_jobs'), provider.calls]).toEqual([0, 0]);
+  });
+
+  it('meets faults from the config as it meets an outage, and recovers when they are removed', async () => {
+    const CONFIG_FILE = join(tempFolder(), 'application.yaml');
+    const config = readFileSync('apps/clinic/application.yaml', 'utf8');
+    writeFileSync(CONFIG_FILE, `${config}  chaos: { enabled: true, instances: { sms: { error-rate: 100% } } }\n`);
+    const clinic = await startClinic(provider, { ...env, CONFIG_FILE });
+    const appointment = await clinic.book();
+
+    expect((await clinic.remind(appointment, 'retry')).status).toBe(503);
+    expect([await clinic.metric('resilience_chaos_faults_total'), provider.calls]).toEqual([4, 0]);
+
+    writeFileSync(CONFIG_FILE, config);
+    await eventually(async () => (await clinic.remind(appointment, 'direct')).status === 200);
   });
 
   it('loses no request and no job in a rolling restart of two clinics', async () => {

@@ -1,9 +1,9 @@
 import { Injectable, ServiceUnavailableException } from '@nestjs/common';
-import { ConcurrencyLimit, ConcurrencyLimitExceededError, TimeLimitExceededError } from 'nestjs-resilience-starter';
+import { ConcurrencyLimit, ConcurrencyLimitExceededError } from 'nestjs-resilience-starter';
 import { step } from 'nestjs-resilience-starter/jobs';
 import { Locale } from '../locale/locale.js';
 import { SmsClient } from '../sms/sms.client.js';
-import { SmsUnavailableException } from '../sms/sms.exceptions.js';
+import { rethrowAsSmsException } from '../sms/sms.exceptions.js';
 import { problemOf } from '../sms/sms.problem.js';
 import { ReminderInDoubtException, ReminderWithdrawnException } from './reminder.exceptions.js';
 import { type Recipient, type Reminder, RemindersRepository } from './reminders.repository.js';
@@ -22,7 +22,7 @@ export class ReminderSender {
       await this.claimAndSend(id, isJob);
     } catch (error) {
       if (error instanceof ConcurrencyLimitExceededError) await this.reminders.markBusy(id);
-      throw error instanceof TimeLimitExceededError ? new SmsUnavailableException(error) : error;
+      throw error;
     }
   }
 
@@ -43,7 +43,8 @@ export class ReminderSender {
     const recipient = await this.reminders.beginTry(id, { hasKey, isJob });
     if (!recipient) return this.requireSent(id);
 
-    const send = (): Promise<void> => this.sms.send(recipient.patientPhone, this.textFor(recipient), id);
+    const text = this.textFor(recipient);
+    const send = (): Promise<void> => this.sms.send(recipient.patientPhone, text, id).catch(rethrowAsSmsException);
     try {
       // Without a key this is an effect: a job that fails or dies with it in doubt waits for a person.
       await step('text', send, { idempotent: hasKey });

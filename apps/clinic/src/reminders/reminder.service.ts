@@ -5,6 +5,7 @@ import { Database } from '../database/database.js';
 import type { Queryable } from '../database/store.js';
 import { SmsUnavailableException } from '../sms/sms.exceptions.js';
 import { type Standing, standingOf, wasAskedFor } from './progress.js';
+import { ReminderInDoubtException } from './reminder.exceptions.js';
 import { ReminderSender } from './reminder.sender.js';
 import { type Reminder, RemindersRepository } from './reminders.repository.js';
 
@@ -31,7 +32,14 @@ export class ReminderService {
   }
 
   /** Someone is waiting: this covers seconds. */
-  @Retryable({ includes: [SmsUnavailableException], maxRetries: 3, delay: 500, multiplier: 2, jitter: 100, maxDuration: '15s' })
+  @Retryable({
+    includes: [SmsUnavailableException],
+    maxRetries: 3,
+    delay: 500,
+    multiplier: 2,
+    jitter: 100,
+    maxDuration: '15s',
+  })
   @TimeLimit('10s')
   async sendNow(id: string): Promise<void> {
     await this.sender.sendOnce(id);
@@ -51,22 +59,21 @@ export class ReminderService {
   /** Has a job send it now. */
   async enqueue(reminder: Reminder): Promise<void> {
     this.sender.requireSendable(reminder);
-    await this.database.transaction(async (transaction) => {
-      await this.reminders.markWantedNow(transaction, reminder.id);
-      await this.schedule(transaction, reminder.id, null);
-    });
+    await this.reminders.markWantedNow(reminder.id);
+    const job = await this.jobOf(reminder);
+    // To requeue an uncertain job is to say that its text did not go.
+    if (job?.uncertain) throw new ReminderInDoubtException();
+
+    if (job?.state === 'failed') await this.jobs.requeue(job.id, { run: job.run }).catch(ignoreRefusal);
+    else await this.database.transaction((transaction) => this.schedule(transaction, reminder.id, null));
   }
 
-  /** The job takes the place of one that is for later or has failed, and commits with the caller's transaction. */
+  /** The job takes the place of one that is for later, and commits with the caller's transaction. */
   async schedule(transaction: Queryable, id: string, sendAt: Date | null): Promise<void> {
     const jobId = await this.reminders.markQueued(transaction, id, sendAt);
     if (!jobId) return;
-    try {
-      await this.jobs.of(ReminderService, { id: jobId, at: sendAt ?? undefined, replace: true, transaction }).sendReminder(id);
-    } catch (error) {
-      // A job that is running, or whose text may have gone, keeps its place.
-      if (!(error instanceof JobActionRefusedError)) throw error;
-    }
+    const options = { id: jobId, at: sendAt ?? undefined, replace: true, transaction };
+    await this.jobs.of(ReminderService, options).sendReminder(id).catch(ignoreRefusal);
   }
 
   /** A patient who may hold the old details gets the new ones at once. */
@@ -102,4 +109,9 @@ export class ReminderService {
   private async jobOf({ state, jobId }: Reminder): Promise<JobStatus | undefined> {
     return state === 'queued' ? this.jobs.get(jobId) : undefined;
   }
+}
+
+/** The job has begun meanwhile, which is what was asked for. */
+function ignoreRefusal(error: unknown): void {
+  if (!(error instanceof JobActionRefusedError)) throw error;
 }

@@ -101,8 +101,8 @@ export class RemindersRepository {
     return rows[0]?.jobId;
   }
 
-  async markWantedNow(transaction: Queryable, id: string): Promise<void> {
-    await transaction.query('UPDATE reminders SET wanted_now = true WHERE id = $1', [id]);
+  async markWantedNow(id: string): Promise<void> {
+    await this.database.query('UPDATE reminders SET wanted_now = true WHERE id = $1', [id]);
   }
 
   /** So that every desk sees that a request is still trying. It wears off, since the process may die. */

@@ -1,14 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { ConfigService } from '@nestjs/config';
-import {
-  CircuitBreaker,
-  classify,
-  type HttpClient,
-  HttpStatusError,
-  InjectHttpClient,
-  TimeLimit,
-} from 'nestjs-resilience-starter';
-import { InvalidRecipientException, SmsUnavailableException } from './sms.exceptions.js';
+import { CircuitBreaker, type HttpClient, InjectHttpClient, TimeLimit } from 'nestjs-resilience-starter';
 
 @Injectable()
 export class SmsClient {
@@ -26,21 +18,11 @@ export class SmsClient {
   @CircuitBreaker('sms')
   @TimeLimit({ name: 'sms', duration: '3s' })
   async send(to: string, text: string, idempotencyKey: string): Promise<void> {
-    try {
-      const response = await this.http.fetch('/messages', {
-        method: 'POST',
-        headers: { 'Content-Type': 'application/json', ...(this.takesKey && { 'Idempotency-Key': idempotencyKey }) },
-        body: JSON.stringify({ to, text }),
-      });
-      await response.body?.cancel();
-    } catch (error) {
-      throw blamesRecipient(error) ? new InvalidRecipientException(error) : new SmsUnavailableException(error);
-    }
+    const response = await this.http.fetch('/messages', {
+      method: 'POST',
+      headers: { 'Content-Type': 'application/json', ...(this.takesKey && { 'Idempotency-Key': idempotencyKey }) },
+      body: JSON.stringify({ to, text }),
+    });
+    await response.body?.cancel();
   }
-}
-
-/** A bad credential is no fault of the number. */
-function blamesRecipient(error: unknown): boolean {
-  const { permanent, uncertain } = classify(error);
-  return error instanceof HttpStatusError && permanent && !uncertain && ![401, 403].includes(error.status);
 }

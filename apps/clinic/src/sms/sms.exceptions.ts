@@ -1,18 +1,37 @@
 import { ServiceUnavailableException } from '@nestjs/common';
-import { type Classification, classify, HttpStatusError, PermanentError } from 'nestjs-resilience-starter';
+import {
+  CircuitOpenError,
+  type Classification,
+  classify,
+  HttpStatusError,
+  PermanentError,
+} from 'nestjs-resilience-starter';
 
-/** A 503, so it is retried and counts against the breaker whatever its cause says. */
+/** A 503, so it is retried whatever its cause says. */
 export class SmsUnavailableException extends ServiceUnavailableException {
   constructor(cause: unknown) {
     super('The SMS provider is unavailable.', { cause });
   }
 }
 
-/** Says when a failed try is sure to have sent nothing, which is when it may be repeated without a key. */
+/** Permanent, so it is never retried. */
+export class InvalidRecipientException extends PermanentError {
+  constructor(cause: unknown) {
+    super('The SMS provider cannot text this number.', { cause });
+  }
+}
+
+/** Use it outside the client's policies, so that it covers their errors too, such as a time limit's. */
+export function rethrowAsSmsException(error: unknown): never {
+  if (error instanceof CircuitOpenError) throw error;
+  throw blamesRecipient(error) ? new InvalidRecipientException(error) : new SmsUnavailableException(error);
+}
+
+/** Tells the library which failures are the provider's, and which are sure to have sent nothing. */
 export function classifySmsError(error: unknown): Partial<Classification> | undefined {
   if (error instanceof SmsUnavailableException) return { mayHaveHappened: mayHaveArrived(error.cause) };
-  if (error instanceof HttpStatusError && error.client === 'sms') return { mayHaveHappened: mayHaveArrived(error) };
-  return undefined;
+  if (!(error instanceof HttpStatusError) || error.client !== 'sms') return undefined;
+  return { transient: !blamesRecipient(error), mayHaveHappened: mayHaveArrived(error) };
 }
 
 /** `classify` cannot know that this provider answers 503 only for a text that it has not taken. Check yours. */
@@ -20,9 +39,8 @@ export function mayHaveArrived(error: unknown): boolean {
   return classify(error).uncertain && !(error instanceof HttpStatusError && error.status === 503);
 }
 
-/** Permanent, so it is never retried and does not count against the breaker. */
-export class InvalidRecipientException extends PermanentError {
-  constructor(cause: unknown) {
-    super('The SMS provider cannot text this number.', { cause });
-  }
+/** A bad credential is no fault of the number. */
+function blamesRecipient(error: unknown): boolean {
+  const { permanent, uncertain } = classify(error);
+  return error instanceof HttpStatusError && permanent && !uncertain && ![401, 403].includes(error.status);
 }
