@@ -39,9 +39,9 @@ describe('an outage, with the clinic’s own settings', () => {
     expect(clinic.process.log).toMatch(/"sms" went from closed to open[^]*"sms" went from half-open to closed/);
   });
 
-  it('sends each of a backlog of 100 once after half a minute’s outage', async () => {
+  it('sends each of a backlog of 100 once after an outage that outlasts the breaker’s wait', async () => {
     provider.calls = 0;
-    const outage = { clinic, provider, backlog: 100, outageMs: 30_000, drainTimeoutMs: 90_000 };
+    const outage = { clinic, provider, backlog: 100, outageMs: 15_000, drainTimeoutMs: 90_000 };
 
     const { callsInOutage, statuses, texts } = await rideOutOutage(outage);
 

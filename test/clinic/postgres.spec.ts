@@ -1,10 +1,13 @@
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { Client } from 'pg';
+import { Database } from '../../apps/clinic/src/database/database.js';
 import { migrate } from '../../apps/clinic/src/database/migrations.js';
 import { PostgresStore } from '../../apps/clinic/src/database/postgres.store.js';
+import { RemindersRepository } from '../../apps/clinic/src/reminders/reminders.repository.js';
 import {
   Clinic,
   ClinicApi,
@@ -14,8 +17,9 @@ import {
   tearDown,
   tempFolder,
 } from '../../scripts/clinic/rig.mjs';
+import { unpack } from '../release/archives.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres } from '../support/servers.mjs';
+import { eventually, findProgram, startPostgres } from '../support/servers.mjs';
 import { startBalancer } from './balancer.mjs';
 
 describeWith('postgres', 'the clinic on PostgreSQL', () => {
@@ -68,6 +72,20 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
     const store = new PostgresStore(postgres.url);
     await Promise.all(Array.from({ length: 8 }, () => migrate(store))).finally(() => store.end());
     expect(await query('SELECT * FROM reminders JOIN appointments a ON a.id = appointment_id')).toEqual([]);
+  });
+
+  it('keeps track of a reminder that release 0.2.0 had moved and scheduled under a job id of its own', async () => {
+    const folder = tempFolder();
+    unpack('test/release/0.2.0/postgres.tar.xz', folder);
+    execFileSync(findProgram('psql')!, ['--no-psqlrc', '--file=dump.sql', postgres.url], { cwd: folder });
+    const [{ id }] = await query(`
+      WITH moved AS (UPDATE appointments SET moved = true, remind_before_ms = 1 WHERE patient_name = 'Due' RETURNING id)
+      UPDATE reminders SET send_at = '2200-01-14' FROM moved WHERE appointment_id = moved.id RETURNING reminders.id`);
+
+    const store = new PostgresStore(postgres.url);
+    const reminder = await new RemindersRepository(new Database(store)).get(id).finally(() => store.end());
+
+    expect(reminder).toMatchObject({ jobId: `${id}-scheduled`, isWantedNow: false, wasTold: true });
   });
 
   it('keeps neither the job nor the reminder’s new state when their commit fails', async () => {
