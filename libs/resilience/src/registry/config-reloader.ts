@@ -23,13 +23,13 @@ export interface ReloadResult {
   readonly needRestart: readonly string[];
 }
 
-/** How an app reads its config, and turns that into the settings of its policies. */
+/** @internal How an app reads its config, and turns that into the settings of its policies. */
 export interface ConfigReader {
   load(): LoadedConfig;
   settingsOf(config: LoadedConfig): PolicySettings;
 }
 
-/** Reads the config again and reconfigures the app's policies: all of them, or none. */
+/** @internal Reads the config again and reconfigures the app's policies: all of them, or none. */
 export class ConfigReloader {
   /** Undefined until the first reload. */
   last: ReloadResult | undefined = undefined;
