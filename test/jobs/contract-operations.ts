@@ -105,6 +105,28 @@ export function describeOperations(boot) {
     });
   });
 
+  it('gives each of the enqueues that are begun together its own result, and keeps their order', async () => {
+    const Office = officeWith('reports');
+    const { jobs } = await boot({}, { providers: [Work, Office] });
+    const later = (id?) => jobs.of(Work, { id, delay: '1h' });
+    await later('taken').patient();
+
+    const first = [
+      later('z').quick(1),
+      later('z').quick(2),
+      later('taken').quick(),
+      later().quick('\0"😀'),
+      later('a').quick(),
+    ];
+    const outcomes = (await Promise.allSettled(first)).map(({ status }) => status);
+    const reports = (id?) => jobs.of(Office, { id, delay: '1h' }).report('r');
+    const second = await Promise.allSettled([reports(), reports(), reports('z')]);
+
+    expect(outcomes).toEqual(['fulfilled', 'fulfilled', 'rejected', 'fulfilled', 'fulfilled']);
+    expect(second.map(({ status }) => status)).toEqual(['fulfilled', 'fulfilled', 'rejected']);
+    expect((await jobs.list()).jobs.map(({ args }) => args)).toEqual([['r'], ['r'], [], ['\0"😀'], [1], []]);
+  });
+
   it('requeues the failed jobs that match, never an uncertain one, and notes who did', async () => {
     const { jobs, work, reaches, logs } = await boot();
     work.behave = (who) => (who === 'ann doubts' ? doubtfulCharge() : failWith(new PermanentError('No'))());
@@ -224,6 +246,15 @@ export function describeOperations(boot) {
       expect(await jobs.get('visit')).not.toHaveProperty('result');
       expect((await jobs.list()).jobs).toMatchObject([{ state: 'delayed', args: ['later'] }]);
       expect(work.runs.map(({ args }) => args[0])).toEqual(['now', 'again']);
+    });
+
+    it('takes a job whose effect was refused', async () => {
+      const { jobs, work, reaches } = await boot();
+      work.behave = () => step('charge', failWith(new PermanentError('Declined')), { idempotent: false });
+      await jobs.of(Work, { id: 'pay' }).quick('old card');
+      await reaches('pay', 'failed');
+      await jobs.of(Work, { id: 'pay', replace: true, delay: '1h' }).quick('new card');
+      expect(await jobs.get('pay')).toMatchObject({ state: 'delayed', args: ['new card'] });
     });
 
     it('refuses a job that is running, has a step or an effect, or is of another method', async () => {

@@ -1,9 +1,12 @@
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
+import { PermanentError } from 'nestjs-resilience-starter';
 import { Job } from 'nestjs-resilience-starter/jobs';
 import pg from 'pg';
+import { Redis } from 'ioredis';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres } from '../support/servers.mjs';
-import { bootJobs, newQueue, Work } from './harness.js';
+import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
+import { doubtfulCharge } from './contract-operations.js';
+import { bootJobs, failWith, newQueue, Work } from './harness.js';
 
 describeWith('postgres', 'many jobs in PostgreSQL', () => {
   let url;
@@ -47,6 +50,52 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
     expect(seen.length).toBeLessThan(100);
   });
 
+  it('that are enqueued together take one transaction, and one that is refused fails alone', async () => {
+    const { jobs, queue } = await bootJobs({ url, worker: { enabled: false } });
+    const enqueue = (texts) => Promise.allSettled(texts.map((text) => jobs.of(Work).quick(text)));
+    await enqueue(Array.from({ length: 300 }, () => 'fine'));
+    expect(await count(`(SELECT DISTINCT xmin::text FROM bullmq.job WHERE queue = '${queue}') writes`)).toBe(1);
+
+    await pool.query("ALTER TABLE bullmq.job ADD CHECK (name <> 'Quick refused') NOT VALID");
+    const outcomes = await enqueue(['one', 'refused', 'two']);
+
+    expect(outcomes.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
+    expect(await count(`bullmq.job WHERE queue = '${queue}'`)).toBe(302);
+  });
+
+  it('are searched and requeued in slices, with the index and without', async () => {
+    const queue = await fill('failed', 5200);
+    const boot = () => bootJobs({ url, queue, migrate: false, worker: { enabled: false } });
+    const idsWith = async ({ jobs }, text) => (await jobs.list({ text })).jobs.map(({ id }) => id);
+    const expected = [
+      '5117',
+      '4117',
+      '3117',
+      '2117',
+      ...[9, 8, 7, 6, 5, 4, 3, 2, 1, 0].map((n) => `117${n}`),
+      '1117',
+      '117',
+    ];
+    const indexed = await boot();
+    expect(await idsWith(indexed, '117')).toEqual(expected);
+
+    await pool.query('DROP INDEX bullmq.job_search_idx');
+    const plain = await boot();
+    expect(await idsWith(plain, '117')).toEqual(expected);
+    expect(await idsWith(plain, 'é')).toEqual([]);
+    await pool.query(/CREATE INDEX .*/.exec(plain.logs.join('\n'))![0]);
+
+    expect(await plain.jobs.requeueFailed()).toBe(5200);
+    expect(plain.logs.filter((line) => line.includes('CREATE INDEX'))).toHaveLength(1);
+  });
+
+  it('of a service that was renamed show as unclaimable', async () => {
+    const old = await fill('waiting', 3);
+    await pool.query("INSERT INTO bullmq.meta VALUES ($1, 'stalled-check', $2)", [old, Date.now() - 600_000]);
+    const { metric } = await bootJobs({ url });
+    await eventually(async () => (await metric('resilience_jobs_unclaimable', `name="${old}"`)) === 3);
+  });
+
   it('in twenty lanes take no more connections than in one, and each lane hears of its jobs', async () => {
     class Lanes {}
     const lanes = Array.from({ length: 20 }, (_, index) => `lane${index}`);
@@ -59,5 +108,31 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
     for (const lane of lanes) await reaches((await jobs.of(Lanes)[lane]()).id, 'succeeded');
 
     expect(await count("pg_stat_activity WHERE application_name = 'lanes'")).toBeLessThanOrEqual(11);
+  });
+});
+
+describeWith('redis', 'many jobs in Redis', () => {
+  it('are searched and counted in slices, and show as unclaimable once their service is renamed', async () => {
+    const { url } = await startRedis();
+    const { app, jobs, work, failures, metric, queue } = await bootJobs({ url });
+    work.behave = (n) => (n % 400 === 0 ? doubtfulCharge() : failWith(new PermanentError('No'))());
+    const numbers = Array.from({ length: 1100 }, (_, n) => n);
+    const at = new Date(Date.now() + 3_600_000);
+    await Promise.all(numbers.map((n) => jobs.of(Work, { id: `failed-${n}` }).quick(n)));
+    await Promise.all(numbers.map((n) => jobs.of(Work, { id: `delayed-${n}`, at }).quick(n)));
+    await eventually(() => failures.length === numbers.length);
+    const list = async (options) => (await jobs.list(options)).jobs.map(({ id }) => id);
+
+    expect(await list({ state: 'failed', limit: 2 })).toEqual(['failed-1099', 'failed-1098']);
+    expect(await list({ text: '-0' })).toEqual(['delayed-0', 'failed-0']);
+    expect(await list({ uncertain: true })).toEqual(['failed-800', 'failed-400', 'failed-0']);
+    await eventually(async () => (await metric('resilience_jobs_uncertain')) === 3);
+
+    await app.close();
+    const redis = new Redis(url);
+    await redis.hset(`bull:${queue}:meta`, 'resilience-checked-at', Date.now() - 600_000);
+    redis.disconnect();
+    const renamed = await bootJobs({ url });
+    await eventually(async () => (await renamed.metric('resilience_jobs_unclaimable', `name="${queue}"`)) === 1100);
   });
 });

@@ -128,8 +128,9 @@ export function requireReplaceable(old: StoredJob, job: NewJob): void {
   if (stepsIn(old.journal).size > 0) throw refusal(old, 'has stored a step, and cannot be replaced');
 
   // Release 0.2.0 noted no effects.
-  const hadUnnoted = endedUncertain(old.journal) || (job.hasEffects && old.state === 'succeeded');
-  if (notesEffects(old.journal) || hadUnnoted) throw refusal(old, 'has begun an effect, and cannot be replaced');
+  const mayHaveUnnoted = endedUncertain(old.journal) || (job.hasEffects && old.state === 'succeeded');
+  const hasEffect = notesEffects(old.journal) ? effectsIn(old.journal).length > 0 : mayHaveUnnoted;
+  if (hasEffect) throw refusal(old, 'has begun an effect, and cannot be replaced');
 }
 
 export function requireRun(job: StoredJob, run: number | undefined): void {

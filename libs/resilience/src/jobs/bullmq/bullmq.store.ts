@@ -5,6 +5,7 @@ import type { Claimant, JobChange, JobStore, NewJob, StoredJob } from '../job-st
 import type { JobsSettings } from '../jobs-settings.js';
 import type { JournalEntry } from '../journal.js';
 import type { FoundRow } from '../stores/store-driver.js';
+import { EnqueueBatcher } from './enqueue-batcher.js';
 import { SqlJobs } from './internals/sql-jobs.js';
 import { SqlNotes } from './internals/sql-notes.js';
 import { LaneDirectory, queueNameOf } from './lane-directory.js';
@@ -23,15 +24,20 @@ interface Access {
 
 /** The store on PostgreSQL, Redis or the embedded database. Each lane is a BullMQ queue. */
 export class BullmqStore implements JobStore {
+  private readonly batcher: EnqueueBatcher | undefined;
   private workers: LaneWorkers | undefined;
 
   constructor(
     private readonly connection: StoreConnection,
     private readonly settings: JobsSettings,
-  ) {}
+  ) {
+    // The embedded store must see from where each statement comes, to refuse one that would deadlock.
+    if (settings.url !== 'embedded') this.batcher = new EnqueueBatcher(connection);
+  }
 
-  addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string | undefined> {
+  async addIfAbsent(job: NewJob, transaction?: JobTransaction): Promise<string | undefined> {
     if (transaction) return this.use(job.id, transaction, ({ lanes }) => lanes.add(job));
+    if (await this.batcher?.add(job)) return undefined;
     return this.connection.useToEnqueue(() => this.connection.lanes.add(job));
   }
 

@@ -68,6 +68,23 @@ export class LaneDirectory {
     return type;
   }
 
+  /** Of jobs for one lane, adds those that one step can add, and gives them. */
+  async addMany(jobs: NewJob[]): Promise<Set<NewJob>> {
+    const { lane } = jobs[0]!;
+    if (lane !== DEFAULT_LANE) await this.register([...new Map(jobs.map((job) => [job.type, job])).values()]);
+
+    const byId = new Map<string, NewJob>();
+    for (const job of jobs) {
+      const id = storedId(job.id);
+      const mayBeInAnotherLane = job.mayExist && (this.hasLanes || lane !== DEFAULT_LANE);
+      if (!mayBeInAnotherLane && !byId.has(id)) byId.set(id, job);
+    }
+    const rows = new Map([...byId].map(([id, job]) => [id, toRow(job)]));
+    const unlessLanes = [...byId.values()].some(({ mayExist }) => mayExist);
+    const added = await this.jobs.insertManyIfAbsent(queueNameOf(this.queueName, lane), rows, unlessLanes);
+    return new Set(added.map((id) => byId.get(id)!));
+  }
+
   private async addToLane(job: NewJob, lane: string): Promise<string | undefined> {
     const key = { queue: queueNameOf(this.queueName, lane), id: storedId(job.id) };
     return (await this.jobs.insertIfAbsent(key, toRow(job), false)) ? undefined : this.jobs.readType(key);

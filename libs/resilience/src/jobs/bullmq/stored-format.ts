@@ -70,6 +70,8 @@ export interface LogRows {
 export interface JobRows {
   /** With `unlessLanes`, it is false too once the service has any lane but the default one. */
   insertIfAbsent(key: JobKey, row: NewRow, unlessLanes: boolean): Promise<boolean>;
+  /** Takes the rows by their ids, and gives the ids that it added. */
+  insertManyIfAbsent(queue: string, rows: Map<string, NewRow>, unlessLanes: boolean): Promise<string[]>;
   readType(key: JobKey): Promise<string | undefined>;
   read(key: JobKey): Promise<JobRow | undefined>;
   readLog(key: JobKey): Promise<string[]>;

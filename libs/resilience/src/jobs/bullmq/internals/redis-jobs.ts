@@ -131,6 +131,14 @@ export class RedisJobs implements JobRows {
     return (await this.run('resilienceInsert', key, ...valuesOf(row), lanes)) === 1;
   }
 
+  /** The client sends them all before it waits for a reply. */
+  async insertManyIfAbsent(queue: string, rows: Map<string, NewRow>, unlessLanes: boolean): Promise<string[]> {
+    const areAdded = await Promise.all(
+      [...rows].map(([id, row]) => this.insertIfAbsent({ queue, id }, row, unlessLanes)),
+    );
+    return [...rows.keys()].filter((_id, index) => areAdded[index]);
+  }
+
   async replaceIfUnchanged(key: JobKey, revision: string, row: NewRow, logRow: string): Promise<boolean> {
     return (await this.run('resilienceReplace', key, ...valuesOf(row), revision, logRow)) === 1;
   }

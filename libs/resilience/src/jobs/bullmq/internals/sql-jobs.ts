@@ -82,6 +82,20 @@ function insertSql(schema: string): string {
     RETURNING ${WAKE_WORKERS} AS woken, ${waitForDiskSql('transaction')} AS durable`;
 }
 
+// They get their places in the order given, and are inserted in the order of their ids, so that two batches cannot deadlock.
+const INSERT_MANY = `
+  WITH given AS MATERIALIZED (
+    SELECT row, nextval('job_seq') AS seq FROM jsonb_array_elements($2::text::jsonb) AS row
+    WHERE NOT EXISTS (SELECT FROM meta WHERE queue = $3::text)
+  ), added AS (
+    INSERT INTO job (queue, id, name, data, opts, state, added_at_ms, process_at_ms, delay_ms, max_attempts, seq)
+    SELECT $1, row->>0, row->>1, (row->>2)::jsonb, (row->>3)::jsonb, (row->>4)::job_state,
+      (row->>5)::bigint, (row->>6)::bigint, (row->>7)::bigint, ${ENDLESS_ATTEMPTS}, seq
+    FROM given ORDER BY (row->>0) COLLATE "C"
+    ON CONFLICT (queue, id) DO NOTHING RETURNING queue, id
+  )
+  SELECT json_agg(id)::text AS ids, ${WAKE_WORKERS} AS woken FROM added GROUP BY queue`;
+
 /** Like the insert, it may run in the app's transaction. */
 function replaceSql(schema: string): string {
   return `
@@ -111,6 +125,8 @@ function valuesOf({ name, data, options, addedAt, dueAt }: NewRow): unknown[] {
 export function jobStatementsToPrepare(schema: string): [text: string, name: string][] {
   return [
     [insertSql(schema), 'insert_job'],
+    [readSql(schema), 'read_job'],
+    [CHANGES.waiting, 'requeue_job'],
     [READ_LOG, 'read_log'],
     [APPEND_IF_LEASED, 'append_if_leased'],
     [APPEND_IF_PRESENT, 'append_if_present'],
@@ -119,18 +135,25 @@ export function jobStatementsToPrepare(schema: string): [text: string, name: str
 
 export class SqlJobs implements JobRows {
   private readonly insert: string;
+  private readonly laneNotes: string;
 
   constructor(
     private readonly store: SqlRunner,
     private readonly schema: string,
-    private readonly queueName: string,
+    queueName: string,
   ) {
     this.insert = insertSql(schema);
+    this.laneNotes = `${queueName}~notes-lanes`;
   }
 
   insertIfAbsent({ queue, id }: JobKey, row: NewRow, unlessLanes: boolean): Promise<boolean> {
-    const lanes = unlessLanes ? `${this.queueName}~notes-lanes` : null;
-    return this.findsRow(this.insert, [queue, id, ...valuesOf(row), lanes]);
+    return this.findsRow(this.insert, [queue, id, ...valuesOf(row), unlessLanes ? this.laneNotes : null]);
+  }
+
+  async insertManyIfAbsent(queue: string, rows: Map<string, NewRow>, unlessLanes: boolean): Promise<string[]> {
+    const json = JSON.stringify([...rows].map(([id, row]) => [id, ...valuesOf(row)]));
+    const [added] = await this.rows(INSERT_MANY, [queue, json, unlessLanes ? this.laneNotes : null]);
+    return JSON.parse(added?.ids ?? '[]');
   }
 
   replaceIfUnchanged({ queue, id }: JobKey, revision: string, row: NewRow, logRow: string): Promise<boolean> {
