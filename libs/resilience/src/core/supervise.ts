@@ -2,7 +2,7 @@
 import { Attempt } from './engine/attempt.js';
 import { Call, type CallSite, type RunResult } from './engine/call.js';
 import { Context, type Work } from './engine/context.js';
-import { type EffectJournal, Effects } from './engine/effects.js';
+import { Effect, type EffectJournal, Effects } from './engine/effects.js';
 import { PolicyPipeline } from './engine/pipeline.js';
 import { detached, enclosingScopes, type Scope, scopeStorage } from './engine/scope.js';
 import type { Classifiers } from './failure/classifier.js';
@@ -43,7 +43,7 @@ export class Supervisor {
       result,
       abort: (reason) => attempt.abort(reason),
       get mayKnowOfAbort(): boolean {
-        return !context || mayKnowOfAbort(attempt.scope!, context);
+        return !context || Context.hasGivenSignal(context) || attempt.scope!.hasStoppedCall;
       },
       get effects(): Effects {
         return attempt.call.effects ?? new Effects();
@@ -63,8 +63,9 @@ export function hadNoEffect(effects: Effects): boolean {
 /** A part of an attempt's work, with a scope of its own. */
 export interface Part {
   readonly scope: Scope;
-  /** It was aborted and may have noticed, so what it returns may be half of its work. */
-  readonly mayBeCutShort: boolean;
+  /** It was aborted and has read its signal, so it may have stopped halfway. */
+  readonly mayHaveSeenAbort: boolean;
+  readonly holdsEffect: boolean;
   /** Its effects so far no longer keep the attempts around it from being repeated. */
   coverEffects(): void;
 }
@@ -76,8 +77,11 @@ export function runPart<T>(work: (part: Part) => Promise<T>): Promise<T> {
     const { call: own, context } = scope;
     return work({
       scope,
-      get mayBeCutShort(): boolean {
-        return !scope.isAwaited && mayKnowOfAbort(scope, context!);
+      get mayHaveSeenAbort(): boolean {
+        return !scope.isAwaited && Context.hasGivenSignal(context!);
+      },
+      get holdsEffect(): boolean {
+        return own?.effects?.any !== undefined;
       },
       coverEffects(): void {
         const effects = own?.effects;
@@ -87,6 +91,11 @@ export function runPart<T>(work: (part: Part) => Promise<T>): Promise<T> {
   });
 }
 
-function mayKnowOfAbort(scope: Scope, context: Context): boolean {
-  return Context.hasGivenSignal(context) || scope.hasStoppedCall;
+/** The calls around an effect that an earlier run has made hold it too, or a fallback would pay again. */
+export function replayEffect(name: string): void {
+  const effect = new Effect(name, 'marked');
+  effect.end('done');
+  for (const { call } of enclosingScopes(scopeStorage.getStore())) {
+    if (call) (call.effects ??= new Effects()).addReplayed(effect);
+  }
 }

@@ -56,7 +56,7 @@ interface JobContents extends JobOrigin {
   readonly type: string;
   /** A JSON array. */
   readonly args: string;
-  /** Its journal must be read before it runs. The store sets this with the first effect or abort that is appended. */
+  /** Its journal must be read before it runs. The store sets this with the first effect, abort or late success. */
   readonly hasEffects: boolean;
 }
 

@@ -28,6 +28,15 @@ export interface EffectEntry extends Entry {
   readonly repeatable: boolean;
 }
 
+export interface StepEntry extends Entry {
+  readonly outcome: 'step';
+  readonly step: string;
+  /** Also one that is not noted, such as a plain job's POST. */
+  readonly holdsEffect?: boolean;
+  /** JSON. A store finds it as the entry's last field. */
+  readonly result: string | undefined;
+}
+
 /** What a person, or the app, did to the job. */
 export interface ActionEntry extends Entry {
   readonly outcome: ActionOutcome;
@@ -40,8 +49,7 @@ export type JournalEntry =
   | ActionEntry
   | EffectEntry
   | (Entry & { readonly outcome: 'effect-done' | 'effect-none'; readonly effect: string })
-  /** `result` is JSON. A store finds it as the entry's last field. */
-  | (Entry & { readonly outcome: 'step'; readonly step: string; readonly result: string | undefined })
+  | StepEntry
   /** The method returned, but too late for its lease. */
   | (Entry & { readonly outcome: 'succeeded'; readonly result: string | undefined })
   /** It was about to run alone. */
@@ -93,7 +101,7 @@ export function notesEffects(journal: Journal): boolean {
 
 /** Whether a worker must read these entries before it runs the job. */
 export function mustBeReviewed(entries: Journal): boolean {
-  return entries.some(({ outcome }) => outcome === 'effect' || outcome === 'aborted');
+  return entries.some(({ outcome }) => outcome === 'effect' || outcome === 'aborted' || outcome === 'succeeded');
 }
 
 /** Each stored step's result. Two runs that overlapped may both have stored a step, and the first stands. */

@@ -68,6 +68,7 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
   hasBegunWork = false;
   mayRetry = false;
   mayFallBack = false;
+  isFallingBack = false;
   effect: Effect | undefined = undefined;
   effects: Effects | undefined = undefined;
   private run: Run | undefined = undefined;

@@ -102,6 +102,11 @@ export class Effects {
     }
   }
 
+  /** A stored step holds this effect, and has been skipped. */
+  addReplayed(effect: Effect): void {
+    this.repeatable = effect;
+  }
+
   private count(effect: Effect, change: number): void {
     const id = `${effect.state} ${effect.name}`;
     const count = (this.ended.get(id)?.count ?? 0) + change;

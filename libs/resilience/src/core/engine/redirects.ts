@@ -13,6 +13,7 @@ interface Exchange {
 const SEE_ELSEWHERE = [301, 302, 303];
 
 const senders = new WeakMap<object, Scope | undefined>();
+const redirectedScopes = new WeakSet<Scope>();
 let watchedEffects = 0;
 
 /** Until this marked effect has ended, a redirected request inside it counts as an effect of its own. */
@@ -21,6 +22,11 @@ export function watchRedirects(effect: Effect): void {
   if (watchedEffects++ > 0) return;
   subscribe('undici:request:create', noteSender);
   subscribe('undici:request:headers', noteRedirect);
+}
+
+/** Whether a request of this work was redirected while it was being watched. */
+export function wasRedirected(scope: Scope | undefined): boolean {
+  return scope !== undefined && redirectedScopes.has(scope);
 }
 
 function stopWatching(): void {
@@ -39,7 +45,9 @@ function noteRedirect(message: unknown): void {
   const { request, response } = message as Exchange;
   if (!SEE_ELSEWHERE.includes(response.statusCode)) return;
 
-  for (const { call } of enclosingScopes(senders.get(request))) {
+  for (const scope of enclosingScopes(senders.get(request))) {
+    redirectedScopes.add(scope);
+    const { call } = scope;
     if (!call?.effect) continue;
     const redirected = new Effect(`a ${request.method} that was redirected`, 'marked');
     (call.effects ??= new Effects()).add(redirected);

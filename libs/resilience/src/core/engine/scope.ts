@@ -31,6 +31,8 @@ export interface EnclosingCall {
   readonly journal: EffectJournal | undefined;
   readonly mayRetry: boolean;
   readonly mayFallBack: boolean;
+  /** Its work has failed, and the fallback's handler runs instead. */
+  readonly isFallingBack?: boolean;
   readonly allClassifiers: Classifiers;
   /** Throws if the effect must not begin in this attempt. */
   admit(effect: Effect, scope: Scope): void;
@@ -147,6 +149,14 @@ export function* awaitedScopes(innermost: Scope | undefined): Generator<Scope> {
   for (let scope = innermost; scope?.isAwaited; scope = scope.outer) yield scope;
 }
 
+/** A call made in `origin` was refused because `over` is over, so the work between the two is not whole. */
+export function noteStoppedCall(origin: Scope | undefined, over?: Scope): void {
+  for (const scope of enclosingScopes(origin)) {
+    scope.hasStoppedCall = true;
+    if (scope === over) return;
+  }
+}
+
 /** Tells the calls around a marked call that it has been made. Call the result when it has ended. */
 export function expectEffect(origin: Scope | undefined): () => void {
   const calls = [...enclosingScopes(origin)].flatMap(({ call }) => call ?? []);
@@ -165,7 +175,7 @@ export function beginEffect(effect: Effect, origin: Scope | undefined): Promise<
   const scopes = [...enclosingScopes(origin)];
   const superseded = scopes.find((scope) => scope.refusesEffects);
   if (superseded) {
-    superseded.hasStoppedCall = true;
+    noteStoppedCall(origin, superseded);
     throw new PermanentError(
       `${effect.name} was not called: it is not idempotent, and the attempt that began it has been given up for another. ` +
         'If it is no part of that attempt, call it inside detached().',

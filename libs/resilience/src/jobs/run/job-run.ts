@@ -162,6 +162,7 @@ export class JobRun {
     let hasBegun = false;
     try {
       await journal.record(entry);
+      journal.requireLease();
       if (this.isAborted) throw job.lease.endedBy;
       hasBegun = true;
       this.methodEffect = entry;

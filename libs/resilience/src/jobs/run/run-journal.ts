@@ -1,14 +1,25 @@
 import { randomUUID } from 'node:crypto';
 import type { Effect, EffectJournal } from '../../core/engine/effects.js';
-import { enclosingScopes, type Scope, scopeStorage } from '../../core/engine/scope.js';
+import { enclosingScopes, noteStoppedCall, type Scope, scopeStorage } from '../../core/engine/scope.js';
 import { waitAtMost } from '../../stores/timeouts.js';
 import type { ClaimedJob } from '../job-store.js';
-import { type EffectEntry, type JournalEntry, type NotedEffect, stamp, stepsIn, unsettledIn } from '../journal.js';
+import {
+  type EffectEntry,
+  effectsIn,
+  type JournalEntry,
+  type NotedEffect,
+  stamp,
+  type StepEntry,
+  stepsIn,
+  unsettledIn,
+} from '../journal.js';
 import { LEASE_LOST } from './lease.js';
 
 export interface EnclosingStep {
   readonly name: string;
   readonly idempotent: boolean | undefined;
+  /** A later run may take the first way again and never come to this step, so it covers no effect. */
+  readonly isInFallback: boolean;
 }
 
 /** What earlier runs have left. */
@@ -16,7 +27,10 @@ interface Past {
   readonly entries: JournalEntry[];
   readonly steps: Map<string, string | undefined>;
   readonly stepsWithMarked: Set<string>;
+  readonly stepsWithEffects: Set<string>;
 }
+
+type StepOutcome = Pick<StepEntry, 'holdsEffect' | 'result'>;
 
 const stepsByScope = new WeakMap<Scope, EnclosingStep>();
 
@@ -71,8 +85,13 @@ export class RunJournal implements EffectJournal {
 
   /** Before a step or an effect of the method's. */
   requireLease(): void {
-    this.hasRefused ||= this.job.lease.isLost;
-    this.job.lease.throwIfLost();
+    const { lease } = this.job;
+    // A worker that wakes from a freeze may get here before the lease's timer.
+    if (!lease.mayBeLost) return;
+    this.hasRefused = true;
+    noteStoppedCall(scopeStorage.getStore());
+    lease.end(LEASE_LOST);
+    throw LEASE_LOST;
   }
 
   begin(effect: Effect): Promise<void> | undefined {
@@ -102,7 +121,7 @@ export class RunJournal implements EffectJournal {
       effect: randomUUID(),
       name,
       kind,
-      steps: steps.map((step) => step.name),
+      steps: steps.filter((step) => !step.isInFallback).map((step) => step.name),
       repeatable: this.idempotent === true || steps.some(({ idempotent }) => idempotent),
     };
   }
@@ -118,19 +137,21 @@ export class RunJournal implements EffectJournal {
   }
 
   /** Undefined for a step that is not stored. */
-  async replay(name: string): Promise<{ result: string | undefined } | undefined> {
-    const { steps, stepsWithMarked } = await this.readPast();
+  async replay(name: string): Promise<StepOutcome | undefined> {
+    const { steps, stepsWithMarked, stepsWithEffects } = await this.readPast();
     if (!steps.has(name)) return undefined;
     this.hasReplayedMarked ||= stepsWithMarked.has(name);
-    return { result: steps.get(name) };
+    return { result: steps.get(name), holdsEffect: stepsWithEffects.has(name) };
   }
 
-  async storeStep(step: string, result: string | undefined): Promise<void> {
-    const entry: JournalEntry = { ...stamp(this.job.attempt), outcome: 'step', step, result };
+  async storeStep(step: string, { holdsEffect, result }: StepOutcome): Promise<void> {
+    const entry: JournalEntry = { ...stamp(this.job.attempt), outcome: 'step', step, holdsEffect, result };
     this.unsent.push(entry);
     await this.send();
     this.written.push(entry);
-    (await this.readPast()).steps.set(step, result);
+    const past = await this.readPast();
+    past.steps.set(step, result);
+    if (holdsEffect) past.stepsWithEffects.add(step);
   }
 
   /** Resolves once the store has all that this run knows. */
@@ -174,7 +195,11 @@ export class RunJournal implements EffectJournal {
 
 function indexed(entries: JournalEntry[]): Past {
   const marked = entries.flatMap((entry) => (entry.outcome === 'effect' && entry.kind === 'marked' ? entry.steps : []));
-  return { entries, steps: stepsIn(entries), stepsWithMarked: new Set(marked) };
+  const holding = entries.flatMap((entry) => (entry.outcome === 'step' && entry.holdsEffect ? entry.step : []));
+  // A step that a person has resolved is known by its notes alone.
+  const noted = effectsIn(entries).flatMap(({ steps }) => steps);
+  const stepsWithEffects = new Set([...holding, ...noted]);
+  return { entries, steps: stepsIn(entries), stepsWithMarked: new Set(marked), stepsWithEffects };
 }
 
 function keepUntilSettled<T>(pending: Set<Promise<unknown>>, work: Promise<T>): Promise<T> {

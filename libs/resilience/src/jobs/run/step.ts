@@ -2,12 +2,21 @@ import { inspect } from 'node:util';
 import { fromEvent, isObservable, lastValueFrom, map, type Observable, takeUntil } from 'rxjs';
 import { Effect } from '../../core/engine/effects.js';
 import { intercepted } from '../../core/engine/interceptor.js';
-import { awaitedScopes, currentAttempt, enclosingScopes, type Scope, scopeStorage } from '../../core/engine/scope.js';
+import { wasRedirected, watchRedirects } from '../../core/engine/redirects.js';
+import {
+  awaitedScopes,
+  currentAttempt,
+  enclosingScopes,
+  noteStoppedCall,
+  type Scope,
+  scopeStorage,
+} from '../../core/engine/scope.js';
 import { PermanentError } from '../../core/failure/permanent.error.js';
+import { markUncertain } from '../../core/failure/uncertain-errors.js';
 import { readOptions } from '../../core/options/read-options.js';
 import { flag } from '../../core/options/rules.js';
 import { sendAsEffect } from '../../core/outgoing.js';
-import { type Part, runPart } from '../../core/supervise.js';
+import { type Part, replayEffect, runPart } from '../../core/supervise.js';
 import { encode } from '../storable.js';
 import type { EnclosingStep, RunJournal } from './run-journal.js';
 
@@ -45,12 +54,14 @@ export async function step<T>(name: string, work: StepWork<T>, options: StepOpti
   if (typeof work !== 'function') throw new PermanentError(`The step "${name}" needs a function, not its result.`);
   const { idempotent } = readOptions(`The step "${name}"`, { idempotent: flag }, options);
 
-  for (const scope of enclosingScopes(scopeStorage.getStore())) {
+  const scopes = [...enclosingScopes(scopeStorage.getStore())];
+  const isInFallback = scopes.some(({ call }) => call?.isFallingBack);
+  for (const scope of scopes) {
     const steps = stepsByRun.get(scope);
-    if (steps instanceof Steps) return steps.run({ name, work, idempotent });
+    if (steps instanceof Steps) return steps.run({ name, work, idempotent, isInFallback });
     if (steps && scope.refusesEffects) throw tooLate(name, scope);
   }
-  return perform({ name, work, idempotent });
+  return perform({ name, work, idempotent, isInFallback });
 }
 
 /** An Observable does nothing until it is subscribed to, so it is run to its last value, or until the attempt aborts. */
@@ -95,6 +106,7 @@ export class Steps {
     const { name } = step;
     try {
       const stored = await this.journal.replay(name);
+      if (stored?.holdsEffect) replayEffect(labelOf(name));
       if (stored) return stored.result === undefined ? (undefined as T) : JSON.parse(stored.result);
 
       if (!this.scope.isAwaited) throw tooLate(name, this.scope);
@@ -102,23 +114,23 @@ export class Steps {
       // Tracked by itself, since a time limit may end the wait for it and not the work.
       return await runPart((part) => this.journal.track(this.performAndStore(step, part)));
     } catch (error) {
-      if (!this.journal.isUnsettled(name)) this.usedIn.delete(name);
+      if (!step.isInFallback && !this.journal.isUnsettled(name)) this.usedIn.delete(name);
       throw error;
     }
   }
 
   private async performAndStore<T>(step: Step<T>, part: Part): Promise<T> {
-    const { name, idempotent } = step;
-    this.journal.enterStep(part.scope, { name, idempotent });
+    const { name, idempotent, isInFallback } = step;
+    this.journal.enterStep(part.scope, { name, idempotent, isInFallback });
     try {
       const value = await perform(step);
-      // A marked step cannot be run again, so its own word is the best that there is.
-      if (part.mayBeCutShort && idempotent !== false) return value;
+      // It may be half done. A marked step cannot run again, so it is believed unless one of its calls was stopped.
+      if (part.scope.hasStoppedCall || (part.mayHaveSeenAbort && idempotent !== false)) return value;
 
       const { json, problem } = value === undefined ? {} : encode(value);
       if (problem) throw new PermanentError(`The step "${name}" has run, but cannot be stored: its result ${problem}.`);
-      await this.journal.storeStep(name, json);
-      part.coverEffects();
+      await this.journal.storeStep(name, { holdsEffect: part.holdsEffect, result: json });
+      if (!isInFallback) part.coverEffects();
       return value;
     } catch (error) {
       if (idempotent) part.coverEffects();
@@ -140,21 +152,31 @@ export class Steps {
 }
 
 function perform<T>({ name, work, idempotent }: Step<T>): Promise<T> {
-  const label = `the step "${name}"`;
-  if (idempotent !== false) return intercepted(label, () => outcomeOf(work()));
+  if (idempotent !== false) return intercepted(labelOf(name), () => outcomeOf(work()));
 
   const scope = scopeStorage.getStore();
   const wasAwaited = scope?.isAwaited;
-  return sendAsEffect(new Effect(label, 'marked'), [], () => {
+  const effect = new Effect(labelOf(name), 'marked');
+  return sendAsEffect(effect, [], async () => {
     // An abort may have come while the effect was being noted.
     if (wasAwaited && !scope!.isAwaited) throw tooLate(name, scope!);
-    return outcomeOf(work());
+    watchRedirects(effect);
+    try {
+      return await outcomeOf(work());
+    } catch (error) {
+      if (wasRedirected(scope)) markUncertain(error);
+      throw error;
+    }
   });
 }
 
+function labelOf(name: string): string {
+  return `the step "${name}"`;
+}
+
 /** Work that goes on after this error has not done all that it should. */
-function tooLate(name: string, scope: Scope): PermanentError {
-  scope.hasStoppedCall = true;
+function tooLate(name: string, over: Scope): PermanentError {
+  noteStoppedCall(scopeStorage.getStore(), over);
   return new PermanentError(`The step "${name}" came after its run was over.`);
 }
 

@@ -90,6 +90,7 @@ class FallbackRun extends SequentialRun {
     this.failure = failure;
     if (!policy.ignoresEffects) failure.scope?.supersede();
     call.mayRetry = false;
+    call.isFallingBack = true;
     call.trace?.note('fallback', { policy: policy.name, error: describeError(failure.value) });
 
     const work = handlerAsWork(policy.settings.handler, failure.value, call.request!.options);
