@@ -600,6 +600,45 @@ tests:
               summary: 'clinic: queue clinic/reports is paused'
               runbook_url: docs/runbook.md#resiliencejobspaused
 
+  - name: an uncertain job fires its own alert until it is settled, and not that of failed jobs
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_uncertain{service="clinic", instance="a", name="clinic"}
+        values: 1x5 0x5
+      - series: resilience_jobs{service="clinic", instance="a", name="clinic", state="failed"}
+        values: 1x5 0x5
+    alert_rule_test:
+      - alertname: ResilienceJobsUncertain
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic, severity: critical }
+            exp_annotations:
+              summary: 'clinic: 1 job(s) in queue clinic may have had an effect'
+              runbook_url: docs/runbook.md#resiliencejobsuncertain
+      - alertname: ResilienceJobsFailed
+        eval_time: 2m
+        exp_alerts: []
+      - alertname: ResilienceJobsUncertain
+        eval_time: 9m
+        exp_alerts: []
+
+  - name: jobs that no worker can take fire after longer than a deploy takes
+    interval: 1m
+    input_series:
+      - series: resilience_jobs_unclaimable{service="clinic", instance="a", name="clinic"}
+        values: 3x30
+    alert_rule_test:
+      - alertname: ResilienceJobsUnclaimable
+        eval_time: 10m
+        exp_alerts: []
+      - alertname: ResilienceJobsUnclaimable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { service: clinic, name: clinic, severity: warning }
+            exp_annotations:
+              summary: 'clinic: no worker can take 3 job(s) in queue clinic'
+              runbook_url: docs/runbook.md#resiliencejobsunclaimable
+
   - name: a pause of ten minutes stays quiet
     interval: 1m
     input_series:

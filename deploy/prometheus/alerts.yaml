@@ -6,12 +6,34 @@ groups:
       # Every instance reads the job gauges from the same store, hence max and not sum.
       # A Failed job stays Failed, so there is nothing to wait for.
       - alert: ResilienceJobsFailed
-        expr: max by (service, name) (resilience_jobs{state="failed"}) > 0
+        # A release before 0.3.0 has no gauge of uncertain jobs.
+        expr: >-
+          (
+            max by (service, name) (resilience_jobs{state="failed"}) - max by (service, name) (resilience_jobs_uncertain)
+            or max by (service, name) (resilience_jobs{state="failed"})
+          ) > 0
         labels:
           severity: critical
         annotations:
           summary: '{{ $labels.service }}: {{ $value }} job(s) in queue {{ $labels.name }} are Failed'
           runbook_url: docs/runbook.md#resiliencejobsfailed
+
+      - alert: ResilienceJobsUncertain
+        expr: max by (service, name) (resilience_jobs_uncertain) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.service }}: {{ $value }} job(s) in queue {{ $labels.name }} may have had an effect'
+          runbook_url: docs/runbook.md#resiliencejobsuncertain
+
+      - alert: ResilienceJobsUnclaimable
+        expr: max by (service, name) (resilience_jobs_unclaimable) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service }}: no worker can take {{ $value }} job(s) in queue {{ $labels.name }}'
+          runbook_url: docs/runbook.md#resiliencejobsunclaimable
 
       - alert: ResilienceJobBacklogOld
         expr: max by (service, name) (resilience_jobs_oldest_waiting_age_seconds) > 900
