@@ -65,19 +65,21 @@ export function describeAtMostOnce(boot) {
     class Payouts {
       @Recurring({ id: 'payout', every: 100 })
       async pay(tick: string) {
-        await step('pay', () => ticks.push(tick) === 1 && failWith(new Error('no answer'))(), { idempotent: false });
+        const error = ticks.length === 0 ? new Error('no answer') : new PermanentError('declined');
+        await step('pay', () => ticks.push(tick) && failWith(error)(), { idempotent: false });
       }
     }
-    const { jobs, logs, failures } = await boot({}, { providers: [Payouts] });
+    const { jobs, logs, failures, metric } = await boot({}, { providers: [Payouts] });
     await eventually(() => failures.length === 1);
     const linesBefore = logs.length;
     await eventually(() => logs.slice(linesBefore).filter((line) => line.includes('skips its tick')).length > 1);
     expect(ticks).toHaveLength(1);
 
-    expect(await jobs.resolve(failures[0].id, { step: 'pay' })).toBe(true);
+    expect(await jobs.resolve(failures[0].id, {})).toBe(true);
 
     await eventually(() => ticks.length > 1);
     expect(ticks[1]).not.toBe(ticks[0]);
+    expect(await metric('resilience_jobs_schedule_last_success_timestamp_seconds')).toBeGreaterThan(0);
   });
 
   it('does not hand back a charge that a shutdown cut short', async () => {

@@ -7,6 +7,7 @@ import { Startup } from '../lifecycle/startup.js';
 import { Metrics } from '../metrics/metrics.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import type { ResolveOptions } from './api/job-scheduler.js';
 import { BaseScheduler } from './base.scheduler.js';
 import { BacklogReader } from './bullmq/backlog.js';
 import { BullmqStore } from './bullmq/bullmq.store.js';
@@ -64,6 +65,13 @@ export class AppScheduler extends BaseScheduler {
   onApplicationShutdown(): Promise<void> {
     clearInterval(this.watchdog);
     return this.connection.close();
+  }
+
+  /** A tick that a person has ended is no longer late. */
+  override async resolve(id: string | number, options: ResolveOptions): Promise<boolean> {
+    const isResolved = await super.resolve(id, options);
+    if (isResolved && options.step === undefined) await this.cron.noteSuccess(String(id));
+    return isResolved;
   }
 
   reportOnSchedules(): Promise<ScheduleReport[]> {

@@ -3,6 +3,7 @@ import { formatDuration } from '../../core/time/duration.js';
 import type { BoundedLog } from '../../events/bounded-log.js';
 import type { JobFailedEvent } from '../../events/job-failed.event.js';
 import type { ClaimedJob } from '../job-store.js';
+import type { NotedEffect } from '../journal.js';
 import { logger } from '../logger.js';
 
 type Job = Pick<ClaimedJob, 'id' | 'type'>;
@@ -28,8 +29,10 @@ export class JobLog {
     this.write('failures', { id, type }, `failed on attempt ${attempt}, ${next}`, { attempt, uncertain });
   }
 
-  stoppedByEffect(job: Job, nested: string): void {
-    const text = `is not retried, since ${nested}, which is not idempotent, may have had its effect`;
+  stoppedByEffect(job: Job, { name: nested, state }: NotedEffect): void {
+    const fact = state === 'done' ? 'has succeeded, and no step has its result' : 'may have had its effect';
+    const advice = 'To allow it, say idempotent: true on a step or a job that checks before it acts';
+    const text = `is not retried, since ${nested}, which is not idempotent, ${fact}. ${advice}`;
     this.write('effects', job, text, { nested });
   }
 

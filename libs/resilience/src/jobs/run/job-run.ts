@@ -14,6 +14,7 @@ import {
   type EffectEntry,
   endedUncertain,
   type JournalEntry,
+  type NotedEffect,
   stamp,
   standingAbort,
   unsettledIn,
@@ -80,8 +81,10 @@ export class JobRun {
 
     await this.recordInterruptions();
     const entries = await this.journal.read();
-    const [unsettled] = this.idempotent ? [] : unsettledIn(entries);
-    if (unsettled) return this.failAsUncertain(new Error('Its run was cut short, and may have had its effect.'));
+    const unsettled = this.idempotent ? [] : unsettledIn(entries);
+    if (unsettled.length > 0) {
+      return this.failAsUncertain(unsettled, new Error('Its run was cut short, and may have had its effect.'));
+    }
 
     const abortAction = standingAbort(entries);
     if (abortAction) return this.fail(abortedError(abortAction));
@@ -92,6 +95,10 @@ export class JobRun {
       return this.fail(new Error(`Interrupted ${MOST_INTERRUPTIONS_ALONE} times while it ran alone. ${cause}`));
     }
     return countInterruptions(recent) >= INTERRUPTIONS_OF_A_SUSPECT ? 'run-alone' : 'run';
+  }
+
+  recordIsolation(): Promise<void> {
+    return this.journal.record({ ...stamp(this.job.attempt), outcome: 'isolated' });
   }
 
   async perform(): Promise<RunEnd> {
@@ -240,11 +247,7 @@ export class JobRun {
     // Before the flush: an effect that ends during it is not yet stored as ended.
     const { unsettled } = this.journal;
     await this.journal.flush();
-    if (unsettled.length === 0) return undefined;
-
-    const nested = unsettled.find(({ kind }) => kind !== 'method');
-    if (nested) this.services.log.stoppedByEffect(this.job, nested.name);
-    return this.failAsUncertain(error);
+    return unsettled.length > 0 ? this.failAsUncertain(unsettled, error) : undefined;
   }
 
   private async postpone(error: unknown, waitMs: number, history: AttemptEntry[]): Promise<RunEnd> {
@@ -273,13 +276,11 @@ export class JobRun {
     return { action: 'fail', error, uncertain: false };
   }
 
-  private async failAsUncertain(error: unknown): Promise<RunEnd> {
+  private async failAsUncertain(unsettled: NotedEffect[], error: unknown): Promise<RunEnd> {
+    const nested = unsettled.find(({ kind }) => kind !== 'method');
+    if (nested) this.services.log.stoppedByEffect(this.job, nested);
     await this.journal.record(attemptEntry(this.job.attempt, 'uncertain', error));
     return { action: 'fail', error, uncertain: true };
-  }
-
-  recordIsolation(): Promise<void> {
-    return this.journal.record({ ...stamp(this.job.attempt), outcome: 'isolated' });
   }
 }
 

@@ -13,9 +13,9 @@ import { RedisClients } from '../../stores/redis/redis-clients.js';
 const COMMANDS = [
   ['info', 'time', 'exists', 'del', 'get', 'set', 'incr'],
   ['hget', 'hmget', 'hgetall', 'hset', 'hmset', 'hincrby'],
-  ['llen', 'lpush', 'rpush', 'lrange', 'lrem', 'rpoplpush'],
+  ['llen', 'lpush', 'rpush', 'lrange', 'lrem', 'lpos', 'rpoplpush'],
   ['sadd', 'srem', 'smembers'],
-  ['zadd', 'zrem', 'zrange', 'zrangebyscore', 'bzpopmin'],
+  ['zadd', 'zrem', 'zrange', 'zrangebyscore', 'zscore', 'bzpopmin'],
   ['xadd', 'xtrim'],
 ].flat();
 
