@@ -28,7 +28,7 @@ describe.each([
     const config = { propagation: { enabled } };
     const { logs } = await bootService(address, { hybrid, controllers: [Bank], providers, config });
     const bank = connect(address).client.getService('Bank');
-    const send = (options = {}) => bank.work({}, new grpc.Metadata(), options);
+    const send = (options = {}) => bank.work({}, options);
     return { logs, send, call: (options?) => firstValueFrom<any>(send(options)) };
   }
 

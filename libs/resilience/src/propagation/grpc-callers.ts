@@ -66,8 +66,7 @@ function errorFor(departure: Departure): Error {
 function withNegativePushback(error: unknown, call: GrpcCall): Error {
   const status = statusFor(error);
   // The request's metadata gives us its class, from the app's own copy of grpc-js.
-  const Metadata = call.metadata.constructor;
-  const trailers = status.metadata instanceof Metadata ? status.metadata.clone() : new Metadata();
+  const trailers = status.metadata?.clone?.() ?? new call.metadata.constructor();
   trailers.set(RETRY_AFTER_TRAILER, '-1');
 
   // A copy, since the app may throw one exception many times. It keeps its class, for the app's filters.
@@ -76,7 +75,7 @@ function withNegativePushback(error: unknown, call: GrpcCall): Error {
 }
 
 /** What Nest would send for this error. Only an `RpcException` can carry trailers. */
-function statusFor(error: unknown): { message?: unknown; metadata?: unknown } {
+function statusFor(error: unknown): { message?: unknown; metadata?: Partial<GrpcMetadata> } {
   const status = error instanceof RpcException ? error.getError() : undefined;
   if (typeof status === 'string') return { message: status };
   if (status && !(status instanceof Error)) return status;
