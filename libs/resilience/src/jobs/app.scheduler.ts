@@ -124,14 +124,14 @@ export class AppScheduler extends BaseScheduler {
 
   private createCronScheduler(): CronScheduler {
     const { connection } = this;
-    const { notes } = connection.driver;
+    const { metadata } = connection.driver;
     return new CronScheduler({
       schedules: () => this.catalog.schedules.all,
       store: {
         metadata: {
-          read: (...args) => connection.use(() => notes.read(...args)),
-          add: (...args) => connection.use(() => notes.add(...args)),
-          replace: (...args) => connection.use(() => notes.replace(...args)),
+          read: (...args) => connection.use(() => metadata.read(...args)),
+          add: (...args) => connection.use(() => metadata.add(...args)),
+          replace: (...args) => connection.use(() => metadata.replace(...args)),
         },
         now: () => connection.use(() => connection.driver.probe()),
         enqueueTick: (schedule, tick) => this.enqueueTick(schedule, tick),

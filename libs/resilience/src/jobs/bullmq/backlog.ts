@@ -103,20 +103,20 @@ interface Heartbeat {
 
 /** Says that a worker for these types is running. The replicas of one release share one note. */
 export async function sendHeartbeat(store: StoreConnection, types: string[]): Promise<void> {
-  const { notes } = store.driver;
+  const { metadata } = store.driver;
   const key = createHash('sha256').update(JSON.stringify(types)).digest('hex');
   const heartbeat: Heartbeat = { types, at: storeTime(store) };
-  await notes.set('workers', key, JSON.stringify(heartbeat));
+  await metadata.set('workers', key, JSON.stringify(heartbeat));
 }
 
 async function typesOfRunningWorkers(store: StoreConnection): Promise<Set<string>> {
-  const { notes } = store.driver;
+  const { metadata } = store.driver;
   const running = new Set<string>();
-  for (const [key, text] of await notes.read('workers')) {
+  for (const [key, text] of await metadata.read('workers')) {
     const { types, at }: Heartbeat = JSON.parse(text);
     const ageMs = storeTime(store) - at;
     if (ageMs < WORKER_GONE_AFTER_MS) for (const type of types) running.add(type);
-    if (ageMs > FORGET_WORKER_AFTER_MS) await notes.remove('workers', key);
+    if (ageMs > FORGET_WORKER_AFTER_MS) await metadata.remove('workers', key);
   }
   return running;
 }

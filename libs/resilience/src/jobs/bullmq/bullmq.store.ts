@@ -7,7 +7,7 @@ import type { JournalEntry } from '../journal.js';
 import type { FoundRow } from '../stores/store-driver.js';
 import { EnqueueBatcher } from './enqueue-batcher.js';
 import { SqlJobs } from './internals/sql-jobs.js';
-import { SqlNotes } from './internals/sql-notes.js';
+import { SqlMetadata } from './internals/sql-metadata.js';
 import { LaneDirectory, queueNameOf } from './lane-directory.js';
 import { LaneWorkers } from './lane-workers.js';
 import type { StoreConnection } from './store-connection.js';
@@ -57,11 +57,11 @@ export class BullmqStore implements JobStore {
 
   async changeIfUnchanged(job: StoredJob, change: JobChange): Promise<boolean> {
     if (job.state === 'running' && change.to) throw new TypeError('Only its worker ends the run of a job.');
-    const { jobs, notes } = this.connection.driver;
+    const { jobs, metadata } = this.connection.driver;
     return this.connection.use(async () => {
       const isChanged = await jobs.changeIfUnchanged(this.keyOf(job), job.revision, toLogRows(change.append), change);
       const isAborted = isChanged && change.append?.some(({ outcome }) => outcome === 'aborted');
-      if (isAborted) await notes.set('aborts', storedId(job.id), String(Date.now()));
+      if (isAborted) await metadata.set('aborts', storedId(job.id), String(Date.now()));
       return isChanged;
     });
   }
@@ -141,10 +141,10 @@ export class BullmqStore implements JobStore {
       return result;
     }
 
-    const notes = new SqlNotes({ query }, schema, queueName);
+    const metadata = new SqlMetadata({ query }, schema, queueName);
     const jobs = new SqlJobs({ query }, schema, queueName);
     try {
-      return await work({ lanes: new LaneDirectory({ notes, jobs }, queueName), jobs });
+      return await work({ lanes: new LaneDirectory({ metadata, jobs }, queueName), jobs });
     } catch (error) {
       const isElsewhere = causes(error).some((link) => NOT_OUR_DATABASE.has(propertyOf(link, 'code')));
       if (isElsewhere) throw refusal(id, 'the transaction is not on the database of resilience.jobs.url', error);

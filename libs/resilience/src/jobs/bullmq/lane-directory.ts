@@ -13,26 +13,26 @@ interface Move {
 
 /** Each lane is a queue of its own to BullMQ. This knows which lanes a service has ever had, and which holds an id. */
 export class LaneDirectory {
-  private readonly notes: StoreDriver['notes'];
+  private readonly metadata: StoreDriver['metadata'];
   private readonly jobs: StoreDriver['jobs'];
   private hasLanes = false;
 
   constructor(
-    { notes, jobs }: Pick<StoreDriver, 'notes' | 'jobs'>,
+    { metadata, jobs }: Pick<StoreDriver, 'metadata' | 'jobs'>,
     private readonly queueName: string,
   ) {
-    this.notes = notes;
+    this.metadata = metadata;
     this.jobs = jobs;
   }
 
   /** The default lane first. */
   async all(): Promise<string[]> {
-    return lanesIn(await this.notes.read('lanes'));
+    return lanesIn(await this.metadata.read('lanes'));
   }
 
   /** Notes the lane that each type has now, and gives the other lanes that it has been in. */
   async register(jobs: readonly Placement[]): Promise<Move[]> {
-    const known = await this.notes.read('lanes');
+    const known = await this.metadata.read('lanes');
     for (const job of jobs) await this.note(job, known);
 
     return jobs.flatMap(({ type, lane: movedTo }) => {
@@ -55,16 +55,16 @@ export class LaneDirectory {
       if (isAdded) return undefined;
     }
 
-    const known = await this.notes.read('lanes');
+    const known = await this.metadata.read('lanes');
     await this.note(job, known);
     this.hasLanes = known.size > 0;
     if (!job.mayExist || !this.hasLanes) return this.addToLane(job, job.lane);
 
     // Of two replicas that add one id to two lanes at once, the second follows the first.
-    const claimed = await this.notes.add('claims', id, job.lane);
+    const claimed = await this.metadata.add('claims', id, job.lane);
     const holding = await this.laneHolding(job.id, await this.all());
     const type = await this.addToLane(job, holding ?? claimed);
-    await this.notes.remove('claims', id);
+    await this.metadata.remove('claims', id);
     return type;
   }
 
@@ -92,12 +92,12 @@ export class LaneDirectory {
 
   private async note(job: Placement, known: Map<string, string>): Promise<void> {
     if (job.lane === DEFAULT_LANE || known.has(keyOf(job))) return;
-    known.set(keyOf(job), await this.notes.add('lanes', keyOf(job), job.lane));
+    known.set(keyOf(job), await this.metadata.add('lanes', keyOf(job), job.lane));
   }
 
   private async laneHolding(id: string, lanes: string[]): Promise<string | undefined> {
     const queueNames = lanes.map((lane) => queueNameOf(this.queueName, lane));
-    const holding = await this.notes.queueHolding(storedId(id), queueNames);
+    const holding = await this.metadata.queueHolding(storedId(id), queueNames);
     return holding === undefined ? undefined : lanes[queueNames.indexOf(holding)];
   }
 }
@@ -111,6 +111,6 @@ function keyOf({ type, lane }: Placement): string {
   return `${lane}/${escapeName(type)}`;
 }
 
-function lanesIn(notes: Map<string, string>): string[] {
-  return [DEFAULT_LANE, ...[...new Set(notes.values())].sort()];
+function lanesIn(metadata: Map<string, string>): string[] {
+  return [DEFAULT_LANE, ...[...new Set(metadata.values())].sort()];
 }

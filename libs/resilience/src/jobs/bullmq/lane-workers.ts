@@ -115,11 +115,11 @@ export class LaneWorkers {
     const workers = [...this.workers.values()];
     if (!workers.some(({ leases }) => leases.size > 0)) return;
 
-    const { notes } = this.store.driver;
-    for (const [id, at] of await this.store.use(() => notes.read('aborts'))) {
+    const { metadata } = this.store.driver;
+    for (const [id, at] of await this.store.use(() => metadata.read('aborts'))) {
       const lease = workers.find(({ leases }) => leases.has(id))?.leases.get(id);
       const isStale = Date.now() - Number(at) > FORGET_ABORT_AFTER_MS;
-      if (lease || isStale) await this.store.use(() => notes.remove('aborts', id));
+      if (lease || isStale) await this.store.use(() => metadata.remove('aborts', id));
       lease?.onAbortNoted?.();
     }
   }

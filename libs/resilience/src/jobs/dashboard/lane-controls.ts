@@ -18,7 +18,7 @@ export class LaneControls {
       if (max) limits.push(`${max} in ${duration} ms`);
       if (!paused) return { pause: undefined, limits };
 
-      const note = (await this.store.driver.notes.read('pauses')).get(lane);
+      const note = (await this.store.driver.metadata.read('pauses')).get(lane);
       return { pause: JSON.parse(note ?? '{}'), limits };
     }, lane);
   }
@@ -27,7 +27,7 @@ export class LaneControls {
   async pause(lane: string, by: string): Promise<void> {
     await this.store.use(async (queue) => {
       if (await queue.isPaused()) return;
-      await this.store.driver.notes.set('pauses', lane, JSON.stringify({ by, at: new Date() }));
+      await this.store.driver.metadata.set('pauses', lane, JSON.stringify({ by, at: new Date() }));
       await queue.pause();
     }, lane);
     logAction(`pause of lane "${lane}"`, by);
@@ -35,7 +35,7 @@ export class LaneControls {
 
   async resume(lane: string, by: string): Promise<void> {
     await this.store.use(async (queue) => {
-      await this.store.driver.notes.remove('pauses', lane);
+      await this.store.driver.metadata.remove('pauses', lane);
       await queue.resume();
     }, lane);
     logAction(`resume of lane "${lane}"`, by);

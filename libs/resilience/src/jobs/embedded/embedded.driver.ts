@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { sqlBackendFactory } from '../bullmq/internals/sql-backend.js';
 import { SqlJobs } from '../bullmq/internals/sql-jobs.js';
-import { SqlNotes } from '../bullmq/internals/sql-notes.js';
+import { SqlMetadata } from '../bullmq/internals/sql-metadata.js';
 import { addSearchIndexSql, SqlSearch } from '../bullmq/internals/sql-search.js';
 import { probeTables } from '../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../stores/store-driver.js';
@@ -30,7 +30,7 @@ export async function embeddedDriver(store: PgliteStore, { schema, queueName }: 
   return {
     schema,
     createBackend: sqlBackendFactory(schema),
-    notes: new SqlNotes({ query }, schema, queueName),
+    metadata: new SqlMetadata({ query }, schema, queueName),
     jobs: new SqlJobs({ query }, schema, queueName),
     // No other process is held up, however long it takes.
     async connect() {

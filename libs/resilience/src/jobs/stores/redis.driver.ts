@@ -4,7 +4,7 @@ import { clientOptions } from '../../stores/redis/client-options.js';
 import { redisBackendFactory } from '../bullmq/internals/redis-backend.js';
 import { RedisJobs } from '../bullmq/internals/redis-jobs.js';
 import { prefixOf, RedisKeys } from '../bullmq/internals/redis-keys.js';
-import { RedisNotes } from '../bullmq/internals/redis-notes.js';
+import { RedisMetadata } from '../bullmq/internals/redis-metadata.js';
 import { RedisSearch } from '../bullmq/internals/redis-search.js';
 import type { DriverOptions, StoreDriver } from './store-driver.js';
 import { RedisClients } from '../../stores/redis/redis-clients.js';
@@ -42,7 +42,7 @@ export function redisDriver(options: DriverOptions): StoreDriver {
   return {
     schema: undefined,
     createBackend: redisBackendFactory(keysOf),
-    notes: new RedisNotes(() => client, options.queueName),
+    metadata: new RedisMetadata(() => client, options.queueName),
     jobs: new RedisJobs(() => client, options.queueName),
     connect,
     connectionFor: () => client,

@@ -61,7 +61,7 @@ export interface JobSearch {
 export type Topic = 'lanes' | 'claims' | 'schedules' | 'successes' | 'workers' | 'pauses' | 'aborts';
 
 /** Short texts that a service's replicas share, by topic and key. */
-export interface Notes {
+export interface Metadata {
   read(topic: Topic): Promise<Map<string, string>>;
   /** Resolves with the text that the key has now: this one, or an earlier one. */
   add(topic: Topic, key: string, text: string): Promise<string>;
@@ -78,7 +78,7 @@ export interface StoreDriver {
   /** Where the tables are. Redis has none, and so cannot join a transaction. */
   readonly schema: string | undefined;
   readonly createBackend: BackendFactory<Backend>;
-  readonly notes: Notes;
+  readonly metadata: Metadata;
   readonly jobs: JobRows;
   readonly search: JobSearch;
   /** Reaches and prepares the store. After a failure it is called again. */

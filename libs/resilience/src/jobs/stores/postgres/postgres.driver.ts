@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { STORE_TIMEOUT_MS } from '../../../stores/timeouts.js';
 import { sqlBackendFactory, STATEMENTS_TO_PREPARE } from '../../bullmq/internals/sql-backend.js';
 import { jobStatementsToPrepare, SqlJobs } from '../../bullmq/internals/sql-jobs.js';
-import { SqlNotes } from '../../bullmq/internals/sql-notes.js';
+import { SqlMetadata } from '../../bullmq/internals/sql-metadata.js';
 import { SqlSearch } from '../../bullmq/internals/sql-search.js';
 import { probeTables } from '../../bullmq/internals/sql-tables.js';
 import type { DriverOptions, StoreDriver } from '../store-driver.js';
@@ -38,7 +38,7 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
   return {
     schema,
     createBackend: sqlBackendFactory(schema),
-    notes: new SqlNotes(pool, schema, options.queueName),
+    metadata: new SqlMetadata(pool, schema, options.queueName),
     jobs: new SqlJobs(pool, schema, options.queueName),
     connect: () => new JobsSchema(pool, schema).prepare(options),
     connectionFor,

@@ -1,11 +1,11 @@
-import type { Notes, Topic } from '../../stores/store-driver.js';
+import type { Metadata, Topic } from '../../stores/store-driver.js';
 import type { SqlRunner } from './sql-tables.js';
 
 /**
- * Notes as rows of BullMQ's `meta`, under a name that no queue has, so they need no table and no right of their own.
+ * Metadata as rows of BullMQ's `meta`, under a name that no queue has, so it needs no table and no right of its own.
  * The statements may run in the app's transaction: they name the schema, and use each parameter once and in order.
  */
-export class SqlNotes implements Notes {
+export class SqlMetadata implements Metadata {
   private readonly meta: string;
 
   constructor(

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { Notes, Topic } from '../../stores/store-driver.js';
+import type { Metadata, Topic } from '../../stores/store-driver.js';
 import { prefixOf } from './redis-keys.js';
 
 const ADD = `
@@ -18,8 +18,8 @@ const FIRST_THAT_EXISTS = `
   end
   return 0`;
 
-/** Notes as a hash for each topic, among the keys of the default lane. */
-export class RedisNotes implements Notes {
+/** Metadata as a hash for each topic, among the keys of the default lane. */
+export class RedisMetadata implements Metadata {
   constructor(
     private readonly client: () => Redis,
     private readonly queueName: string,
