@@ -5,7 +5,7 @@ import pg from 'pg';
 import { eventually } from '../support/servers.mjs';
 import { apiOf } from './contract-dashboard.js';
 import { officeWith } from './contract-lanes.js';
-import { bootJobs, newQueue, STORES, Work } from './harness.js';
+import { bootJobs, newQueue, STORES, untilAborted, Work } from './harness.js';
 
 function ledgerWith(every: number, ticks: number[]) {
   class Ledger {
@@ -75,6 +75,20 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await eventually(async () => {
         expect((await newer.jobs.list({ state: 'delayed' })).jobs).toMatchObject([{ type: 'Ledger.settle' }]);
       });
+    });
+
+    it('abort a job that the other runs', async () => {
+      const queue = newQueue();
+      const [runner, other] = [await boot(queue, Work), await boot(queue, Work, { worker: { enabled: false } })];
+      runner.work.behave = () => untilAborted().then((reason) => Promise.reject(reason));
+      await other.jobs.of(Work, { id: 'long' }).guarded();
+      await eventually(() => runner.work.runs.length === 1);
+
+      expect(await other.jobs.abort('long')).toBe(true);
+
+      expect((await other.reaches('long', 'failed')).history).toMatchObject([
+        { error: expect.stringContaining('Aborted') },
+      ]);
     });
 
     if (name !== 'PostgreSQL') return;

@@ -28,6 +28,17 @@ async function boot(_settings?, { providers = [Work] } = {}) {
 describe('TestJobScheduler', () => {
   describeOperations(boot);
 
+  it('does not run an aborted job again after its worker has died', async () => {
+    const { jobs, work, reaches } = await boot();
+    await jobs.of(Work, { id: 'long' }).quick();
+    jobs.store.claim('long');
+    await jobs.abort('long');
+    jobs.store.expireLease('long');
+
+    expect((await reaches('long', 'failed')).history.at(-1).error).toBe('JobAbortedError: Aborted by the app');
+    expect(work.runs).toEqual([]);
+  });
+
   it('replaces a job only when the transaction commits', async () => {
     const { jobs } = await boot();
     const move = (transaction, day) => jobs.of(Work, { id: 'visit', replace: true, transaction }).quick(day);
