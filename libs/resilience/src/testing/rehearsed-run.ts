@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ExecuteOptions, Work } from '../core/engine/context.js';
 import { type Interceptor, type Proceed, rehearsal } from '../core/engine/interceptor.js';
+import { standIn } from '../core/failure/stand-ins.js';
 import { loseReply, refusal, serverError } from '../core/policies/chaos/faults.js';
 import { WorkerProcess } from './worker-process.js';
 
@@ -44,11 +45,11 @@ export class RehearsedRun implements Interceptor {
     let attempts = 0;
     const faultyWork: Work<T> = async (context) => {
       const point = ++attempts === 1 ? call : `the ${ordinal(attempts)} attempt of ${call}`;
-      if (this.meets(`a refusal at ${point}`)) throw refusal(name);
-      if (this.meets(`an error at ${point}`)) throw serverError(name);
+      if (this.meets(`a refusal at ${point}`)) throw standIn(refusal(name));
+      if (this.meets(`an error at ${point}`)) throw standIn(serverError(name));
 
       const runUnheard = (): Promise<never> => loseReply(name, () => (options?.mutedWork ?? work)(context));
-      if (this.meets(`a lost reply at ${point}`)) return runUnheard();
+      if (this.meets(`a lost reply at ${point}`)) throw await runUnheard().catch(standIn);
       if (worker && this.meets(`a crash after ${point}`)) return runUnheard().catch(() => worker.crash());
       return work(context);
     };

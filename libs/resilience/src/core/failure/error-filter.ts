@@ -4,6 +4,7 @@ import type { Classifiers } from './classifier.js';
 import { failureOf } from './classify.js';
 import { type FailureKind, isTransient } from './failure.js';
 import { recognize, statusOf } from './shapes.js';
+import { couldBeThrownAs, isStandIn } from './stand-ins.js';
 
 type Test = (error: unknown) => boolean;
 
@@ -58,6 +59,7 @@ export class ErrorFilter {
   readonly isEmpty: boolean;
   private readonly transient: boolean;
   private readonly anyError: boolean;
+  private readonly named: ErrorMatcher[];
   private readonly tests: Test[];
 
   constructor(matchers: readonly ErrorMatcher[] = []) {
@@ -65,7 +67,8 @@ export class ErrorFilter {
     this.isEmpty = entries.length === 0;
     this.transient = entries.includes('transient');
     this.anyError = entries.includes('Error');
-    this.tests = entries.filter((entry) => entry !== 'transient' && entry !== 'Error').map(testFor);
+    this.named = entries.filter((entry) => entry !== 'transient' && entry !== 'Error');
+    this.tests = this.named.map(testFor);
   }
 
   matches(error: unknown, classifiers?: Classifiers): boolean {
@@ -74,6 +77,15 @@ export class ErrorFilter {
     return causes(error).some(
       (link) => this.tests.some((test) => test(link)) || (this.anyError && hasClassNamed(link, 'Error')),
     );
+  }
+
+  /** For a list of the errors to act on: it takes all when empty, and an injected fault that stands in for an entry. */
+  selects(error: unknown, classifiers?: Classifiers, method?: string): boolean {
+    if (this.isEmpty || this.matches(error, classifiers)) return true;
+    if (!isStandIn(error, method)) return false;
+    // A Java name goes by the error's shape, which the fault has.
+    const own = this.named.filter((entry) => typeof entry !== 'string' || !javaTest(entry));
+    return own.some((entry) => couldBeThrownAs(error, entry, classifiers));
   }
 
   /**
@@ -127,9 +139,9 @@ export class ErrorSelection {
     this.excludes = new ErrorFilter(lists.excludes);
   }
 
-  has(error: unknown, classifiers?: Classifiers): boolean {
+  has(error: unknown, classifiers?: Classifiers, method?: string): boolean {
     if (this.excludes.matches(error, classifiers)) return false;
     if (this.onlyIfNamed.includes(failureOf(error, classifiers).kind)) return this.includes.names(error);
-    return this.includes.isEmpty || this.includes.matches(error, classifiers);
+    return this.includes.selects(error, classifiers, method);
   }
 }

@@ -1,5 +1,6 @@
 import type { ExecuteOptions, Work } from '../../engine/context.js';
 import type { FaultInjector, Named } from '../../engine/interceptor.js';
+import { standIn } from '../../failure/stand-ins.js';
 import { type Clock, systemClock } from '../../time/clock.js';
 import { formatDuration } from '../../time/duration.js';
 import { POLICIES } from '../index.js';
@@ -151,7 +152,8 @@ class Injector implements FaultInjector {
       const draw = Math.random();
       if (draw < errorRate) {
         counts.error++;
-        throw serverError(method);
+        // These calls are real, so a guess may repeat only work that has not run.
+        throw standIn(serverError(method), method);
       }
       if (draw < errorRate + lostReplyRate) {
         counts.lost_reply++;

@@ -160,6 +160,6 @@ export class CircuitBreakerPolicy extends Policy {
     // The dependency answered, if only to say no.
     const hasAnswered = kind === 'permanent' || kind === 'caller-mistake' || kind === 'in-progress';
     if (hasAnswered) return this.recorded.names(error) ? 'failure' : 'success';
-    return this.recorded.isEmpty || this.recorded.matches(error, classifiers) ? 'failure' : 'success';
+    return this.recorded.selects(error, classifiers, call.site.name) ? 'failure' : 'success';
   }
 }

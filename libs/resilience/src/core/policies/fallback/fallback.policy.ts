@@ -31,9 +31,9 @@ export class FallbackPolicy extends RepeatingPolicy {
   }
 
   /** @internal */
-  answers(error: unknown, classifiers: Classifiers): boolean {
+  answers(error: unknown, classifiers: Classifiers, method: string): boolean {
     const { when } = this.settings;
-    if (!this.errors.has(error, classifiers)) return false;
+    if (!this.errors.has(error, classifiers, method)) return false;
     return !when || askPredicate(when, error);
   }
 
@@ -76,7 +76,7 @@ class FallbackRun extends SequentialRun {
   private mayAnswer({ outcome, value }: RunResult): boolean {
     const { call, policy } = this;
     if (outcome === 'succeeded' || outcome === 'aborted') return false;
-    if (call.hasSpentInput || !policy.answers(value, this.classifiers)) return false;
+    if (call.hasSpentInput || !policy.answers(value, this.classifiers, call.site.name)) return false;
 
     // A key does not help here: the handler may pay through someone who has never seen it.
     const effect = policy.ignoresEffects ? undefined : call.effects?.any;

@@ -3,6 +3,7 @@ import { callerOf } from '../../engine/caller.js';
 import type { Effect } from '../../engine/effects.js';
 import { captureContext, runAsCaller, type Scope } from '../../engine/scope.js';
 import { type Inner, leavesDoubt } from '../../engine/strategy.js';
+import { isLostReplyStandIn } from '../../failure/stand-ins.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import type { Timer } from '../../time/clock.js';
 import { type RepeatingPolicy, SentKeys } from '../repeats.js';
@@ -112,8 +113,16 @@ export class HedgeRun implements Run {
       if (runner !== this.runners[0]) this.layer.policy.counts.won++;
       return this.finish(result);
     }
+    if (this.runners.length === 1 && isLostReplyStandIn(result.value)) this.hedgeEarly();
     if (this.runners.length > 1) this.supersede(runner.run);
-    if (this.runners.every((other) => other.result)) this.finish(this.failureToReport());
+    if (!this.isOver && this.runners.every((other) => other.result)) this.finish(this.failureToReport());
+  }
+
+  /** A real lost reply keeps its caller waiting, which sets off a hedge. A rehearsed one takes no time. */
+  private hedgeEarly(): void {
+    if (!this.timer) return;
+    this.timer.cancel();
+    this.hedge();
   }
 
   /** A hedge that a limit turned away, or that lost, says less than an attempt that reached the dependency. */

@@ -36,13 +36,13 @@ export class RetryRules {
     return !whenResult || !askPredicate(whenResult, value);
   }
 
-  isRetryable(result: RunResult, classifiers: Classifiers): boolean {
+  isRetryable(result: RunResult, classifiers: Classifiers, method: string): boolean {
     const { outcome, value, scope } = result;
     const { retryExhausted, when } = this.settings;
     // `whenResult` has asked for another try.
     if (outcome === 'succeeded') return true;
 
-    if (!this.retryableErrors.has(value, classifiers)) return false;
+    if (!this.retryableErrors.has(value, classifiers, method)) return false;
     if (!retryExhausted && (innerRetryGaveUp(scope, value) || asksForNoRetry(value))) return false;
     return !when || askPredicate(when, value);
   }

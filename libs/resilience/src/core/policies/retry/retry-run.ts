@@ -103,7 +103,7 @@ export class RetryRun extends SequentialRun {
   private mayRetry(result: RunResult): boolean {
     const { call, classifiers } = this;
     const { policy, rules } = this.layer;
-    if (!rules.isRetryable(result, classifiers) || call.hasSpentInput) return false;
+    if (!rules.isRetryable(result, classifiers, call.site.name) || call.hasSpentInput) return false;
 
     const nested = policy.ignoresEffects ? undefined : call.effects?.unrepeatable;
     if (nested && this.attempt <= rules.settings.maxRetries) policy.reportStop(call.site, nested);
