@@ -1,7 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import fc from 'fast-check';
-import { ConcurrencyLimit, ResilienceRegistry, Retryable, TimeLimit } from 'nestjs-resilience-starter';
+import { ConcurrencyLimit, RateLimit, ResilienceRegistry, Retryable, TimeLimit } from 'nestjs-resilience-starter';
+import { ManualClock } from 'nestjs-resilience-starter/testing';
 import { boundOf, worstCaseOf } from '../../libs/resilience/src/registry/worst-case.js';
 import { bootApp } from '../support/boot.js';
 import { inEmptyFolder, writeFiles } from '../support/config-files.js';
@@ -52,9 +53,41 @@ it('no caller waits longer than the worst case', async () => {
     await clock.advance(3_600_000);
 
     expect(waits).toHaveLength(gaps.length);
-    expect(Math.max(...waits)).toBeLessThanOrEqual(boundOf(worstCaseOf(pipeline)));
+    expect(Math.max(...waits)).toBeLessThanOrEqual(boundOf(worstCaseOf(pipeline, [])));
   });
   await fc.assert(property, { seed: 1, numRuns: Number(process.env.MODEL_RUNS ?? 300) });
+});
+
+it('counts the calls that pile up in another method of the same rate limit', async () => {
+  const clock = new ManualClock();
+
+  @Injectable()
+  class Sms {
+    @RateLimit({ name: 'sms', limit: 1, period: '1s', maxWait: '1s' })
+    @ConcurrencyLimit({ limit: 10, maxWait: '30s' })
+    @TimeLimit('30s')
+    async sendBatch(done: Promise<void>) {
+      await done;
+    }
+
+    @RateLimit({ name: 'sms', limit: 1, period: '1s', maxWait: '1s' })
+    @TimeLimit('100ms')
+    async send() {}
+  }
+
+  const { app, logs } = await bootApp({ adapter: 'none', providers: [Sms], options: { clock } });
+  const sms = app.get(Sms);
+  const stall = new Promise<void>((resolve) => clock.setTimer(resolve, 20_000));
+  for (let second = 0; second < 20; second++) {
+    void sms.sendBatch(stall);
+    await clock.advance(1000);
+  }
+
+  const startedAt = clock.now();
+  const waited = sms.send().then(() => clock.now() - startedAt);
+  await clock.advance(60_000);
+  expect(await waited).toBe(10_000);
+  expect(logs.join('\n')).toMatch(/Sms.send .* 31.1s/);
 });
 
 describe('resilience.require', () => {

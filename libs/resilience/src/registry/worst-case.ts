@@ -2,6 +2,8 @@ import type { ConfigProblem } from '../config/config.error.js';
 import type { LoadedConfig } from '../config/load-config.js';
 import type { WorstCase } from '../core/engine/description.js';
 import type { Policy } from '../core/engine/policy.js';
+import { ConcurrencyLimitPolicy } from '../core/policies/concurrency-limit/concurrency-limit.policy.js';
+import { RateLimitPolicy } from '../core/policies/rate-limit/rate-limit.policy.js';
 import { DESCRIPTIONS } from '../core/policy-kinds.js';
 import { formatDuration } from '../core/time/duration.js';
 
@@ -14,11 +16,28 @@ interface Guarded {
 const UNGUARDED: WorstCase = { attempts: 1, timeLimit: undefined, longest: Infinity, hasUnboundedQueue: false };
 const HEADINGS = ['Method', 'Attempts', 'Time limit', 'Worst case'];
 
-export function worstCaseOf({ policies }: Guarded): WorstCase {
-  return policies.reduceRight((inner, policy) => {
-    const description = DESCRIPTIONS.find(({ type }) => policy instanceof type);
-    return description?.worstCase?.(policy, inner) ?? inner;
+/** `all` are those that it may share a policy with. */
+export function worstCaseOf(guarded: Guarded, all: Guarded[]): WorstCase {
+  return guarded.policies.reduceRight((inner, policy) => {
+    const isPacedLocally = policy instanceof RateLimitPolicy && !policy.settings.shared;
+    return around(isPacedLocally ? behindOthers(inner, policy, guarded, all) : inner, policy);
   }, UNGUARDED);
+}
+
+function around(inner: WorstCase, policy: Policy): WorstCase {
+  const description = DESCRIPTIONS.find(({ type }) => policy instanceof type);
+  return description?.worstCase?.(policy, inner) ?? inner;
+}
+
+/** A rate limit paces again the calls that leave a queue. So another method's queue can hold this one up for as long. */
+function behindOthers(inner: WorstCase, rateLimit: Policy, guarded: Guarded, all: Guarded[]): WorstCase {
+  const waits = all
+    .filter(({ policies }) => policies.includes(rateLimit))
+    .flatMap(({ policies }) => policies.filter((policy) => policy instanceof ConcurrencyLimitPolicy))
+    .filter((limit) => !guarded.policies.includes(limit))
+    .map(({ settings }) => settings.maxWait);
+  if (waits.includes(undefined)) return { ...inner, hasUnboundedQueue: true };
+  return { ...inner, longest: inner.longest + Math.max(0, ...(waits as number[])) };
 }
 
 /** Infinity where nothing bounds the wait. */
@@ -27,7 +46,7 @@ export function boundOf({ longest, hasUnboundedQueue }: WorstCase): number {
 }
 
 export function worstCaseTable(pipelines: Guarded[]): string {
-  const rows = [HEADINGS, ...pipelines.map(rowOf)];
+  const rows = [HEADINGS, ...pipelines.map((pipeline) => rowOf(pipeline, pipelines))];
   const widthOf = (column: number): number => rows.reduce((most, row) => Math.max(most, row[column]!.length), 0);
   const widths = HEADINGS.map((_, column) => widthOf(column));
   const lines = rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column]!)).join('  '));
@@ -44,7 +63,7 @@ export function unmetRequirements(methods: Guarded[], { settings, origins }: Loa
   };
 
   for (const method of methods) {
-    const worstCase = worstCaseOf(method);
+    const worstCase = worstCaseOf(method, methods);
     if (required.timeLimit && worstCase.timeLimit === undefined) {
       addProblem('time-limit', `is true, but ${method.name} has no time limit. Give it a @TimeLimit.`);
     }
@@ -58,13 +77,13 @@ export function unmetRequirements(methods: Guarded[], { settings, origins }: Loa
 
 function remedyFor({ timeLimit, hasUnboundedQueue, attempts }: WorstCase): string {
   if (timeLimit === undefined) return 'Give it a @TimeLimit.';
-  if (hasUnboundedQueue) return 'Give its concurrency limit a max-wait.';
+  if (hasUnboundedQueue) return 'Give a max-wait to its concurrency limit, and to any other under its rate limit.';
   if (attempts > 1) return "Set its retry's max-duration, or its max-delay, which caps a Retry-After too.";
   return "Shorten its time limit, or its limits' max-wait.";
 }
 
-function rowOf(pipeline: Guarded): string[] {
-  const worstCase = worstCaseOf(pipeline);
+function rowOf(pipeline: Guarded, all: Guarded[]): string[] {
+  const worstCase = worstCaseOf(pipeline, all);
   const { attempts, timeLimit } = worstCase;
   const limit = timeLimit === undefined ? 'none' : formatDuration(timeLimit);
   const warning = attempts > 1 && timeLimit === undefined ? '  <- retries with no time limit in sight' : '';

@@ -86,7 +86,8 @@ export class PreviewApp {
       ...unmetRequirements(catalog.methods, config),
     ];
     const pipelines = [...catalog.byName.values()].flat();
-    return { problems, warnings, methods: pipelines.map(reportOn), worstCaseTable: worstCaseTable(pipelines) };
+    const methods = pipelines.map((pipeline) => reportOn(pipeline, pipelines));
+    return { problems, warnings, methods, worstCaseTable: worstCaseTable(pipelines) };
   }
 
   private buildPipelines(config: LoadedConfig): PipelineCatalog {
@@ -163,8 +164,8 @@ export class PreviewApp {
   }
 }
 
-function reportOn(pipeline: AppPipeline): MethodReport {
-  const worstCase = worstCaseOf(pipeline);
+function reportOn(pipeline: AppPipeline, all: AppPipeline[]): MethodReport {
+  const worstCase = worstCaseOf(pipeline, all);
   const bound = boundOf(worstCase);
   return {
     name: pipeline.name,
