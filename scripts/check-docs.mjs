@@ -6,9 +6,12 @@ import { loadResilienceConfig } from 'nestjs-resilience-starter';
 import { parseAllDocuments } from 'yaml';
 
 const SCRATCH = 'reports/docs';
-const pages = ['README.md', 'CONTRIBUTING.md', ...readdirSync('docs').map((file) => `docs/${file}`)].filter((file) =>
-  file.endsWith('.md'),
-);
+const pages = [
+  'README.md',
+  'CONTRIBUTING.md',
+  'CHANGELOG.md',
+  ...readdirSync('docs').map((file) => `docs/${file}`),
+].filter((file) => file.endsWith('.md'));
 const problems = [];
 let snippets = 0;
 
