@@ -22,7 +22,7 @@ const TWICE = 'with a lost reply at the 1st call of charge: charged 2 times';
 function rehearseCharge(policiesFor: (charge: () => void) => object) {
   return rehearse(async () => {
     let charges = 0;
-    const charge = () => void charges++;
+    const charge = () => ++charges;
     const pipeline = createPipeline({ name: 'charge', classifiers, ...policiesFor(charge) });
     await pipeline.execute(charge).catch(() => {});
     if (charges > 1) throw new Error(`charged ${charges} times`);
@@ -49,7 +49,7 @@ describe('rehearse finds a double charge', () => {
 
       @Job({ includes: [GatewayError] })
       async place() {
-        await createPipeline({ name: 'charge' }).execute(() => void this.charges++);
+        await createPipeline({ name: 'charge' }).execute(() => ++this.charges);
       }
     }
 
