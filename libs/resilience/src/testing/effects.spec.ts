@@ -134,6 +134,23 @@ describe('a plain job', () => {
     expect(await run()).toMatchObject({ state: 'succeeded', result: ['ch_1', false] });
   });
 
+  it('goes on when a frozen worker stores its step after another has found the job uncertain', async () => {
+    let answer;
+    const charge = () => step('charge', () => new Promise((resolve) => (answer = resolve)), MARKED);
+    const { run, store, loseLease } = await enqueue(() => charge().then(() => step('book', () => 'booked')));
+    const frozen = store.run(ID);
+    await sleep(5);
+    store.expireLease(ID);
+    expect(await run()).toMatchObject({ uncertain: true });
+
+    loseLease();
+    answer('ch_1');
+    await frozen;
+    await sleep(5);
+
+    expect(await run()).toMatchObject({ state: 'succeeded', result: 'booked' });
+  });
+
   it('lets a charge finish after its lease is lost, and begins no other', async () => {
     const calls: string[] = [];
     const { run, loseLease } = await enqueue(async () => {

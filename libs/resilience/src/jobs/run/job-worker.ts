@@ -95,6 +95,8 @@ export class JobWorker implements Claimant {
     } catch (error) {
       if (error !== LEASE_LOST) throw error;
       this.log.lostLease(job);
+      // What this run has stored since may settle what another worker found uncertain.
+      void this.reconsider(job);
       return { action: 'abandon' };
     }
   }
