@@ -141,6 +141,18 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       expect(breaker.state).toBe('open');
     });
 
+    it('that ends two services further on opens no breaker either', async () => {
+      const silent = await serve(() => {});
+      const ledger = await service((http) => http.fetch(silent.url));
+      const payments = await service((http) => http.fetch(ledger.url));
+      const breaker = new CircuitBreakerPolicy({ minimumNumberOfCalls: 1 });
+      const { url, ended } = await service((http) => breaker.execute(() => http.fetch(payments.url, POST)));
+
+      await fetch(url, within(800, POST));
+
+      expect([ended, breaker.state]).toMatchObject([[{ status: 500 }], 'closed']);
+    });
+
     it('keeps a hedge from beginning', async () => {
       let attempts = 0;
       const slow = () => (attempts++, sleep(400));

@@ -1,6 +1,4 @@
 import { causes, propertyOf } from '../failure/causes.js';
-import { failureOf } from '../failure/classify.js';
-import { statusOf } from '../failure/shapes.js';
 import { systemClock, type Timer } from '../time/clock.js';
 import { Context } from './context.js';
 import type { Effects } from './effects.js';
@@ -106,12 +104,10 @@ export class Caller implements EnclosingCall {
     if (scope.hasStoppedCall) incoming.count('attempt', departure);
   }
 
-  /** Whether this error is a dependency's way to say that the deadline, which we passed on to it, is over. */
+  /** Whether the deadline, which we passed on, may have caused this error. A service in between can turn it into any. */
   isToBlameFor(error: unknown): boolean {
     if (systemClock.now() < this.incoming.deadline - CLOCK_SLACK_MS) return false;
-    const links = causes(error);
-    if (links.some((link) => propertyOf(link, 'name') === 'TimeLimitExceededError')) return false;
-    return failureOf(error).kind === 'timeout' || links.some((link) => statusOf(link) === 504);
+    return !causes(error).some((link) => propertyOf(link, 'name') === 'TimeLimitExceededError');
   }
 
   admit(): void {}
