@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Readable } from 'node:stream';
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   BadRequestException,
   Body,
@@ -14,8 +15,8 @@ import {
   UseGuards,
   UseInterceptors,
 } from '@nestjs/common';
-import { Idempotent, RateLimit, Retryable } from 'nestjs-resilience-starter';
-import { defer, map, timeout } from 'rxjs';
+import { ConcurrencyLimit, Idempotent, RateLimit, Retryable } from 'nestjs-resilience-starter';
+import { defer, finalize, map, Observable, timeout } from 'rxjs';
 import { bootApp } from '../support/boot.js';
 
 export class Bank {
@@ -43,7 +44,7 @@ export class Bank {
   }
 }
 
-const byCustomer = { scope: (request) => request.customer };
+const byCustomer = { scope: ({ customer, headers }) => (headers['x-slow-scope'] ? sleep(350, customer) : customer) };
 const signIn = {
   canActivate(context) {
     const request = context.switchToHttp().getRequest();
@@ -63,6 +64,17 @@ const giveUpEarly = { intercept: (_context, next) => next.handle().pipe(timeout(
 
 const outsideAnyRequest = AsyncResource.bind((work) => work());
 const loseContext = { intercept: (_context, next) => outsideAnyRequest(() => next.handle()) };
+
+/** Each request is started by the end of the one before it, and so in that one's async context. */
+export const waiting: (() => void)[] = [];
+const oneAtATime = {
+  intercept: (_context, next) =>
+    new Observable((subscriber) => {
+      const startNext = () => (waiting.shift(), waiting[0]?.());
+      waiting.push(() => next.handle().pipe(finalize(startNext)).subscribe(subscriber));
+      if (waiting.length === 1) waiting[0]();
+    }),
+};
 
 @Controller()
 @UseGuards(signIn)
@@ -96,6 +108,20 @@ export class Payments {
   @Idempotent(byCustomer)
   @RateLimit({ limit: 1, period: '1h', maxWait: 0 })
   limitedInside() {
+    return this.bank.run();
+  }
+
+  @Post('one-slot')
+  @Idempotent(byCustomer)
+  @ConcurrencyLimit(1)
+  oneSlot() {
+    return this.bank.run();
+  }
+
+  @Post('in-turn')
+  @Idempotent({ ...byCustomer, required: false })
+  @UseInterceptors(oneAtATime)
+  inTurn() {
     return this.bank.run();
   }
 

@@ -1,12 +1,14 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, it } from '@jest/globals';
-import { Controller, HttpException, Injectable, Sse } from '@nestjs/common';
+import { Controller, HttpException, Injectable, HostParam, Post, Sse } from '@nestjs/common';
 import { Idempotent } from 'nestjs-resilience-starter';
 import { bootApp } from '../support/boot.js';
 import { scrapeMetrics } from '../support/metrics.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, startRedis } from '../support/servers.mjs';
-import { bootPayments, PAY, Payments, Bank } from './payments.js';
+import { bootPayments, PAY, Payments, Bank, waiting } from './payments.js';
 
 const fail = (error) => () => Promise.reject(error);
 const declined = () => new HttpException('Declined', 402);
@@ -68,6 +70,25 @@ describeWith('redis', 'an idempotent route', () => {
       });
       expect((await post(PAY, { headers: { 'x-signed-out': 'yes' } })).status).toBe(403);
       expect((await post(PAY, { headers: { 'x-customer': '' } })).status).toBe(400);
+    });
+
+    it('keeps apart the tenants that a host name tells apart', async () => {
+      @Controller({ host: ':tenant.bank.test' })
+      class Tenants {
+        @Post()
+        @Idempotent({ scope: 'global' })
+        pay(@HostParam('tenant') tenant) {
+          return tenant;
+        }
+      }
+      const { url } = await bootApp({ adapter, controllers: [Tenants], config: { idempotency: { url: redis.url } } });
+      async function payAt(host) {
+        const sent = request(url, { method: 'POST', headers: { host, 'idempotency-key': adapter } }).end();
+        const [response] = await once(sent, 'response');
+        return String(await response.toArray());
+      }
+
+      expect([await payAt('north.bank.test'), await payAt('south.bank.test')]).toEqual(['north', 'south']);
     });
 
     it('answers 422 when the body, the path or the query differs', async () => {
@@ -211,6 +232,23 @@ describeWith('redis', 'an idempotent route', () => {
       expect([(await post('queued')).isReplayed, bank.runs]).toEqual(['true', 1]);
     });
 
+    it.each(['first-in-turn', null])(
+      'keeps the key when an interceptor has run the handler in the context of a request with the key %s',
+      async (key) => {
+        const { post, bank } = await boot();
+        bank.work = fail(declined());
+        const release = bank.hold();
+        const first = post('in-turn', { key });
+        await eventually(() => bank.runs === 1);
+        const second = post('in-turn');
+        await eventually(() => waiting.length === 2);
+        release();
+        await Promise.all([first, second]);
+
+        expect([(await post('in-turn')).isReplayed, bank.runs]).toEqual(['true', 2]);
+      },
+    );
+
     it('calls the outcome unknown when the handler never answers', async () => {
       const { post, bank, logs } = await boot({ lease: '1s' });
       const caller = new AbortController();
@@ -222,6 +260,34 @@ describeWith('redis', 'an idempotent route', () => {
       expect(logs).toContainEqual(
         expect.stringMatching(/^warn: Payments.silent: .* Idempotency-Key "[\w-]+" is unknown/),
       );
+    });
+  });
+
+  describe('frees the key of a request whose deadline passes', () => {
+    const config = { propagation: { enabled: true } };
+    const hurried = { headers: { 'x-request-timeout-ms': '300' } };
+
+    it("in the queue of the handler's limit", async () => {
+      const { post, bank } = await bootPayments({ url: redis.url }, { config });
+      const release = bank.hold();
+      const first = post('one-slot', { key: 'holds-the-slot' });
+      await eventually(() => bank.runs === 1);
+
+      const expired = await post('one-slot', hurried);
+      release();
+      await first;
+
+      expect([expired.status, expired.header('x-request-handled')]).toEqual([504, 'no']);
+      expect(await post('one-slot')).toMatchObject({ status: 201, isReplayed: null });
+    });
+
+    it('while it gets its key', async () => {
+      const { post } = await bootPayments({ url: redis.url }, { config });
+
+      const expired = await post(PAY, { headers: { ...hurried.headers, 'x-slow-scope': 'yes' } });
+
+      expect([expired.status, expired.header('x-request-handled')]).toEqual([504, 'no']);
+      expect(await post()).toMatchObject({ text: '{"id":1}', isReplayed: null });
     });
   });
 
@@ -258,6 +324,23 @@ describe('@Idempotent', () => {
 
   it('stops the start when there is no store', async () => {
     await expect(bootPayments(undefined)).rejects.toThrow('Payments.pay is @Idempotent, but there is no store');
+  });
+
+  it('stops the start when a decorator above it hides it', async () => {
+    function logged(_target, _key, descriptor) {
+      const method = descriptor.value;
+      descriptor.value = function (...args) {
+        return method.apply(this, args);
+      };
+    }
+    @Controller()
+    class Cards {
+      @Post()
+      @logged
+      @Idempotent({ scope: 'global' })
+      charge() {}
+    }
+    await expect(bootApp({ controllers: [Cards] })).rejects.toThrow('Cards.charge has a decorator that hides');
   });
 
   it('stops the start where it would protect nothing', async () => {

@@ -10,7 +10,7 @@ import { AppProviders } from '../nest/internals/app-providers.js';
 import { appRoutes, isEventStream } from '../nest/internals/app-routes.js';
 import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import type { Idempotency } from './idempotency.js';
-import { idempotentRouteOf } from './idempotent.decorator.js';
+import { idempotentRouteOf, isDeclaredIdempotent } from './idempotent.decorator.js';
 
 /** An `Idempotency`, or undefined in an app with no idempotent route. */
 export const IDEMPOTENCY = Symbol('Idempotency');
@@ -41,6 +41,9 @@ async function createIdempotency(
   const methods = idempotentMethodsOf(providers);
   if (methods.length === 0) return undefined;
 
+  const hidden = methods.find(({ method }) => !idempotentRouteOf(method));
+  if (hidden) throw new Error(`${hidden.name} has a decorator that hides @Idempotent. Put @Idempotent above it.`);
+
   const routeHandlers = new Set<object>(Array.from(appRoutes(modules, app), ({ handler }) => handler));
   const misplaced = methods.find(({ method }) => !routeHandlers.has(method) || isEventStream(method));
   if (misplaced) throw new Error(`${misplaced.name} is @Idempotent, which is only for an HTTP route with one answer.`);
@@ -55,10 +58,10 @@ async function createIdempotency(
 
 function idempotentMethodsOf(providers: AppProviders): { name: string; method: object }[] {
   const scanner = new MetadataScanner();
-  return providers.classes().flatMap(({ name, prototype }) => {
-    const methods = scanner
+  return providers.classes().flatMap(({ name, prototype }) =>
+    scanner
       .getAllMethodNames(prototype)
-      .map((key) => ({ name: `${name}.${key}`, method: prototype[key] }));
-    return methods.filter(({ method }) => idempotentRouteOf(method));
-  });
+      .filter((key) => idempotentRouteOf(prototype[key]) || isDeclaredIdempotent(prototype, key))
+      .map((key) => ({ name: `${name}.${key}`, method: prototype[key] })),
+  );
 }

@@ -21,12 +21,16 @@ export interface IdempotentRoute extends IdempotentOptions {
 }
 
 /** @internal Ties a call of the method to its request. */
-export const requestStorage = new AsyncLocalStorage<{
+export interface TiedRequest {
   readonly route: IdempotentRoute;
   call(method: () => unknown): unknown;
-}>();
+}
+
+/** @internal */
+export const requestStorage = new AsyncLocalStorage<TiedRequest>();
 
 const ROUTE = Symbol('IdempotentRoute');
+const DECLARER = Symbol('IdempotentDeclarer');
 
 /** Runs a route's handler once for each `Idempotency-Key`, across replicas. A repeat gets the first answer. */
 export function Idempotent(options: IdempotentOptions): MethodDecorator {
@@ -48,7 +52,13 @@ export function Idempotent(options: IdempotentOptions): MethodDecorator {
       return method.apply(this, args);
     });
     Reflect.defineMetadata(ROUTE, route, descriptor.value);
+    Reflect.defineMetadata(DECLARER, target, target, key);
   };
+}
+
+/** @internal Also when another decorator has since replaced the method, and dropped its metadata. */
+export function isDeclaredIdempotent(prototype: Record<string, object>, key: string): boolean {
+  return Reflect.getMetadata(DECLARER, prototype, key)?.[key] === prototype[key];
 }
 
 /** @internal */

@@ -8,14 +8,16 @@ import {
   ServiceUnavailableException,
   UnprocessableEntityException,
 } from '@nestjs/common';
-import { finalize, NEVER, Observable } from 'rxjs';
+import { finalize, NEVER, Observable, throwError } from 'rxjs';
+import { callerOf } from '../core/engine/caller.js';
+import { scopeStorage } from '../core/engine/scope.js';
 import type { BoundedLog } from '../events/bounded-log.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { handlerName } from '../transports/policy-reply.js';
 import { type Answer, nodeResponseOf, replay, type Reply, type WatchReply } from './answers.js';
 import { Claim, type Claims } from './claims.js';
-import { HandlerRun } from './handler-run.js';
-import { type IdempotentRoute, idempotentRouteOf, requestStorage } from './idempotent.decorator.js';
+import { HandlerRun, keylessRun } from './handler-run.js';
+import { type IdempotentRoute, idempotentRouteOf, requestStorage, type TiedRequest } from './idempotent.decorator.js';
 import type { TakenKey } from './key-store.js';
 import { identify, type Request } from './keyed-request.js';
 
@@ -66,7 +68,7 @@ export class IdempotentInterceptor implements NestInterceptor {
 
     const [request, reply] = context.getArgs<[Request, Reply]>();
     if (route.required === false && request.headers['idempotency-key'] === undefined) {
-      return handleIn({ route, call: (method) => method() }, next);
+      return handleIn(keylessRun(route), next);
     }
     return this.admit({ request, reply, route, handler: handlerName(context) }, next);
   }
@@ -103,23 +105,28 @@ export class IdempotentInterceptor implements NestInterceptor {
   }
 
   private runFirst({ reply, route, handler }: Exchange, claim: Claim, next: CallHandler): Observable<unknown> {
-    this.counts.add(handler, 'ran');
     const run = new HandlerRun(route, handler);
     this.watchReply(reply, (answer) => {
       const isFreed = run.conclude(answer.status);
       return this.claims.settle(claim, isFreed ? undefined : JSON.stringify(answer));
     });
 
+    // The store may have taken the rest of the request's time.
+    const caller = callerOf(scopeStorage.getStore());
+    const hasExpired = caller?.departure() === 'deadline';
+    if (!hasExpired) this.counts.add(handler, 'ran');
+    const result = hasExpired ? throwError(() => caller.refuse('deadline')) : handleIn(run, next);
+
     const response = nodeResponseOf(reply);
     let isClosed = response.destroyed;
     let hasEnded = false;
     response.once('close', () => (isClosed = true));
     claim.isAbandoned = () => hasEnded && isClosed;
-    return handleIn(run, next).pipe(finalize(() => (hasEnded = true)));
+    return result.pipe(finalize(() => (hasEnded = true)));
   }
 }
 
-function handleIn(request: Parameters<typeof requestStorage.run>[0], next: CallHandler): Observable<unknown> {
+function handleIn(request: TiedRequest, next: CallHandler): Observable<unknown> {
   return new Observable((subscriber) => requestStorage.run(request, () => next.handle().subscribe(subscriber)));
 }
 

@@ -12,6 +12,8 @@ export interface Request {
   readonly originalUrl?: string;
   readonly headers: IncomingHttpHeaders;
   readonly body?: unknown;
+  /** What `@HostParam` reads, such as a tenant. */
+  readonly hosts?: object;
   readonly raw?: IncomingMessage;
   readonly route?: { readonly path: string };
   readonly routeOptions?: { readonly url: string };
@@ -29,7 +31,7 @@ export async function identify(request: Request, service: string, { scope }: Ide
   const caller = scope === 'global' ? '' : checkedCaller(await scope(request));
   const route = request.routeOptions?.url ?? request.route?.path;
   return {
-    id: digest([service, request.method, route, caller, key]),
+    id: digest([service, request.method, route, request.hosts ?? {}, caller, key]),
     fingerprint: digest([key, request.originalUrl ?? request.url, parsedBodyOf(request)]),
   };
 }
