@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { connect } from 'node:http2';
+import { createConnection } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
-import { Body, Controller, Get, Inject, Module, Post, Res, Sse } from '@nestjs/common';
+import { Body, Controller, Get, Inject, Module, Post, Res, Sse, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { ResilienceEvents, ResilienceModule } from 'nestjs-resilience-starter';
@@ -35,6 +36,15 @@ class Pool {
   }
 }
 
+class SlowGuard {
+  constructor(@Inject(Pool) private readonly pool: Pool) {}
+
+  async canActivate() {
+    await this.pool.slowQuery().catch(() => {});
+    return true;
+  }
+}
+
 @Controller()
 class Reports {
   constructor(
@@ -56,6 +66,12 @@ class Reports {
   @Get('download')
   download(@Res() response) {
     void this.pool.slowQuery().then((rows) => response.send(rows));
+  }
+
+  @Post('guarded')
+  @UseGuards(SlowGuard)
+  guarded() {
+    this.pool.history.push('handled');
   }
 
   @Post('upload')
@@ -123,6 +139,49 @@ describe.each(['express', 'fastify'])("a shutdown on %s runs the app's onModuleD
     await closing;
 
     expect(pool.history).toEqual(IN_ORDER);
+  });
+
+  it('and begins no handler after that, for a request whose client left while a guard ran', async () => {
+    const { app, get, pool } = await boot();
+    const client = new AbortController();
+    const running = get('guarded', { method: 'POST', signal: client.signal }).catch(() => {});
+    await untilBegun(pool);
+    client.abort();
+    await running;
+
+    await app.close();
+    pool.release();
+    await aMoment();
+
+    expect(pool.history).toEqual(['began', 'closed', 'ended']);
+  });
+
+  it('without waiting for the pipelined requests of a client that has gone', async () => {
+    const { app, url, pool, logs } = await boot({ grace: '2s' });
+    const socket = createConnection(Number(new URL(url).port), '127.0.0.1');
+    socket.write('GET /slow HTTP/1.1\r\nHost: a\r\n\r\n'.repeat(2));
+    await eventually(() => pool.history.length === 2);
+    socket.destroy();
+    await aMoment();
+    pool.release();
+
+    await app.close();
+
+    expect(logs.filter((line) => line.includes('grace is over'))).toEqual([]);
+  });
+
+  it('no sooner when the app is closed twice at once', async () => {
+    const { app, get, pool } = await boot();
+    const running = get('slow');
+    await untilBegun(pool);
+
+    // What a second `close()` does before Nest 12.
+    const closings = [app.close(), aMoment().then(() => app.callDestroyHook())];
+    await sleep(300);
+    pool.release();
+    await Promise.all(closings);
+
+    expect(await (await running).text()).toBe('rows');
   });
 
   it('after a request whose body was still on its way', async () => {

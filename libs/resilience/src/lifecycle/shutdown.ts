@@ -55,6 +55,7 @@ export class Shutdown {
   private readonly logger = new Logger('Resilience');
   private readonly drains: Drain[] = [];
   private readonly graceOver = new AbortController();
+  private draining: Promise<void> | undefined;
   private hasPassedOneEnd = false;
   private connections: Connections | undefined;
   private graceTimer: Timer | undefined;
@@ -80,8 +81,12 @@ export class Shutdown {
   }
 
   /** Resolves when the app's own shutdown hooks may run. */
-  async drain(): Promise<void> {
-    if (this.begun.aborted) return;
+  drain(): Promise<void> {
+    // Before Nest 12, a second `close()` runs the hooks again, and must wait for the first one's work too.
+    return (this.draining ??= this.drainOnce());
+  }
+
+  private async drainOnce(): Promise<void> {
     this.beginning.abort();
     this.connections?.endKeepAlive();
     await this.serveForDelay();

@@ -1,4 +1,9 @@
-import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import {
+  type CallHandler,
+  type ExecutionContext,
+  type NestInterceptor,
+  ServiceUnavailableException,
+} from '@nestjs/common';
 import type { AbstractHttpAdapter, ApplicationConfig } from '@nestjs/core';
 import { Observable } from 'rxjs';
 import type { LoadedConfig } from '../config/load-config.js';
@@ -38,6 +43,7 @@ export class HttpRoutes implements NestInterceptor {
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     if (context.getType() !== 'http') return next.handle();
+    if (this.running.isTooLate(context.getArgByIndex(1))) throw new ServiceUnavailableException();
     const result = this.protectedRoutes.interceptorFor(context)?.intercept(context, next) ?? next.handle();
 
     return new Observable((subscriber) => {

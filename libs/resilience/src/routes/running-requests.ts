@@ -15,6 +15,7 @@ export class RunningRequests {
   /** A handler may outlast its response, when its client has gone, and a response its handler. */
   handlers = 0;
   private responses = 0;
+  private hasDrained = false;
   private readonly admitted = new WeakSet<ServerResponse>();
 
   constructor(
@@ -42,12 +43,19 @@ export class RunningRequests {
     });
   }
 
+  /** Nothing counts a request that is still in its guards when its client goes, so the app may have closed its pools. */
+  isTooLate(response: ServerResponse): boolean {
+    return this.hasDrained && this.admitted.has(raw(response));
+  }
+
   private admit(response: ServerResponse): boolean {
     if (this.admitted.has(response)) return true;
     if (this.shutdown.isRefusing) return false;
 
     this.admitted.add(response);
-    if (!response.destroyed) this.countUntilEnded(response);
+    // A pipelined response waits for its socket, and never closes if the client goes before that.
+    if (response.socket === null) response.once('socket', () => this.countUntilEnded(response));
+    else if (!response.destroyed) this.countUntilEnded(response);
     return true;
   }
 
@@ -58,13 +66,14 @@ export class RunningRequests {
       hasEnded = true;
     };
     this.responses++;
-    // The response that a serverless adapter makes has no socket, and never closes.
+    // The response that a serverless adapter makes never closes.
     response.on('finish', end).on('close', end);
   }
 
   private async drain(): Promise<void> {
     const count = (): number => Math.max(this.handlers, this.responses);
     await this.shutdown.waitWhile(() => count() > 0);
+    this.hasDrained = true;
     if (count() > 0) new Logger('Resilience').warn(`shutdown.grace is over: closing ${count()} unfinished request(s)`);
   }
 }
