@@ -8,10 +8,12 @@ const LIMIT = Number(process.argv[2] ?? 20);
 try {
   for (const [name, start] of Object.entries({ Redis: startRedis, PostgreSQL: startPostgres })) {
     const server = await start();
-    const { rows, failed, longestStoreWaitMs } = await runFleet(server, LIMIT);
-    console.log(`\n${name}: four replicas share ${LIMIT} calls a second, with a burst of 1`);
-    console.table(rows);
-    console.log(`${failed} calls failed. The longest wait for the store was ${Math.round(longestStoreWaitMs)} ms.`);
+    for (const rate of [{ limit: LIMIT }, { limit: LIMIT, burst: 1 }]) {
+      const { rows, failed, longestStoreWaitMs } = await runFleet(server, rate);
+      console.log(`\n${name}: four replicas share ${JSON.stringify(rate)} a second`);
+      console.table(rows);
+      console.log(`${failed} calls failed. The longest wait for the store was ${Math.round(longestStoreWaitMs)} ms.`);
+    }
     console.table(await compareCost(server.url));
     await server.close();
   }

@@ -40,10 +40,10 @@ async function answersOf(replicas, message) {
 }
 
 /** Four replicas call through a store that is well, stopped, back, silent and back. Gives what the provider saw. */
-export async function runFleet(server, limit) {
+export async function runFleet(server, rate) {
   const [provider, proxy] = await Promise.all([startProvider(), startProxy(server)]);
   const replicas = SKEWS_MS.map((skewMs, rank) => {
-    const settings = { url: proxy.url, limit, providerPort: provider.port, rank, skewMs };
+    const settings = { url: proxy.url, rate, providerPort: provider.port, rank, skewMs };
     return fork(new URL('replica.mjs', import.meta.url), [JSON.stringify(settings)]);
   });
   const phases = {
@@ -62,7 +62,7 @@ export async function runFleet(server, limit) {
       const from = performance.now();
       await begin();
       await sleep(PHASE_MS);
-      rows[phase] = describePhase(provider.calls, from, limit);
+      rows[phase] = describePhase(provider.calls, from, rate.limit);
     }
     const reports = await answersOf(replicas, 'report');
     const failed = reports.reduce((sum, report) => sum + report.failed, 0);

@@ -4,12 +4,12 @@ import { connect } from 'node:net';
 import { bootSharing } from './app.mjs';
 
 const CALLERS = 8;
-const { url, limit, providerPort, rank, skewMs } = JSON.parse(process.argv[2]);
+const { url, rate, providerPort, rank, skewMs } = JSON.parse(process.argv[2]);
 
 const { now } = Date;
 Date.now = () => now() + skewMs;
 
-const { pipeline } = await bootSharing(url, { limit, burst: 1 });
+const { pipeline } = await bootSharing(url, rate);
 const provider = connect({ port: providerPort, host: '127.0.0.1', noDelay: true });
 const report = { failed: 0, longestStoreWaitMs: 0 };
 

@@ -16,6 +16,7 @@ export class Membership implements Fleet {
   /** On the store's clock: the first heartbeat since the last outage. */
   private backAt = -Infinity;
   private isOut = false;
+  private absentBefore = 0;
 
   constructor(
     private readonly ownId: string,
@@ -36,13 +37,17 @@ export class Membership implements Fleet {
     this.isOut = false;
     this.clockOffset = now - systemClock.now();
 
+    const mayBeIncomplete = now - this.backAt < REGROUPING_MS && heardAt.size < this.replicas;
+    if (!mayBeIncomplete) {
+      this.replicas = heardAt.size;
+      this.rank = [...heardAt.keys()].sort().indexOf(this.ownId);
+    }
+
     // One that was last heard before the outage has not found the store again yet.
     const presentSince = Math.max(now - PRESENT_FOR_MS, this.backAt);
-    this.present = [...heardAt.values()].filter((time) => time >= presentSince).length;
-
-    const mayBeIncomplete = now - this.backAt < REGROUPING_MS && heardAt.size < this.replicas;
-    if (mayBeIncomplete) return;
-    this.replicas = heardAt.size;
-    this.rank = [...heardAt.keys()].sort().indexOf(this.ownId);
+    const absent = this.replicas - [...heardAt.values()].filter((time) => time >= presentSince).length;
+    // One that is back keeps its share for another heartbeat, in which it reports what it has spent.
+    this.present = Math.max(this.replicas - Math.max(absent, this.absentBefore), 1);
+    this.absentBefore = absent;
   }
 }

@@ -105,11 +105,12 @@ function takeFromBucket(quotaId: string, request: BucketRequest): string {
 function takeFromWindow(quotaId: string, request: WindowRequest): string {
   const { wanted, limit, windowMs, sliceMs, latestMs, unreported, leastUsed } = request;
   const owner = `'${quotaId}:window'`;
-  // Materialized, since other rows' members are no numbers.
+  // Other rows' members are no numbers, and the planner may cast before it filters.
+  const sliceStart = `CASE WHEN owner = ${owner} THEN member::float8 END`;
   const liveSlices = `
     clock AS (SELECT ${NOW} AS now),
-    slices AS MATERIALIZED (
-      SELECT member::float8 + ${windowMs} - now AS frees_in, at_ms AS tokens FROM ${TABLE}, clock WHERE owner = ${owner}
+    slices AS (
+      SELECT ${sliceStart} + ${windowMs} - now AS frees_in, at_ms AS tokens FROM ${TABLE}, clock WHERE owner = ${owner}
     ),
     live AS (SELECT * FROM slices WHERE frees_in > 0),
     total AS (SELECT coalesce(sum(tokens), 0) AS used FROM live)`;

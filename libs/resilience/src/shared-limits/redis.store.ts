@@ -23,16 +23,17 @@ const TAKE_FROM_BUCKET = `${NOW}
 
 const TAKE_FROM_WINDOW = `${NOW}
   local ask = cjson.decode(ARGV[1])
-  local stored, live, used = redis.call('HGETALL', KEYS[1]), {}, 0
-  local function note(start, tokens)
-    table.insert(live, { freesIn = start + ask.windowMs - now, tokens = tokens })
-    used = used + tokens
+  local stored, starts, tokens, used = redis.call('HGETALL', KEYS[1]), {}, {}, 0
+  local function note(start, count)
+    if not tokens[start] then starts[#starts + 1] = start end
+    tokens[start] = (tokens[start] or 0) + count
+    used = used + count
   end
-  local function book(first, tokens)
+  local function book(first, count)
     local start = math.floor((now + first) / ask.sliceMs) * ask.sliceMs
-    redis.call('HINCRBY', KEYS[1], text(start), tokens)
+    redis.call('HINCRBY', KEYS[1], start, count)
     redis.call('PEXPIRE', KEYS[1], math.max(math.ceil(first + ask.windowMs), redis.call('PTTL', KEYS[1])))
-    note(start, tokens)
+    note(start, count)
   end
 
   for index = 1, #stored, 2 do
@@ -43,10 +44,10 @@ const TAKE_FROM_WINDOW = `${NOW}
   if ask.unreported > 0 then book(0, math.max(ask.unreported, ask.leastUsed - used)) end
 
   local first, free = 0, ask.limit - used
-  if free <= 0 then table.sort(live, function(a, b) return a.freesIn < b.freesIn end) end
-  for _, slice in ipairs(live) do
+  if free <= 0 then table.sort(starts) end
+  for _, start in ipairs(starts) do
     if free > 0 then break end
-    first, free = slice.freesIn, free + slice.tokens
+    first, free = start + ask.windowMs - now, free + tokens[start]
   end
   local count = first <= ask.latestMs and math.min(ask.wanted, free) or 0
   if count > 0 then book(first, count) end

@@ -74,7 +74,8 @@ export class SlidingLog implements Meter {
     if (rate.burst !== undefined) return meterFor(rate, now, spent);
 
     const log = new SlidingLog(rate);
-    for (const { starts, lastAt } of this.slices) log.take(starts, lastAt);
+    log.slices = this.slices.map((slice) => ({ ...slice }));
+    log.starts = spent;
     return log;
   }
 }

@@ -138,10 +138,10 @@ describe('a shared rate limit', () => {
     const { clock, first, times } = fleetOf(1, { limit: 1, period: '1h', maxWait: '2h', ...options });
     void first.call();
     void first.call();
-    await clock.advance(5500);
+    await clock.advance(5200);
     first.policy.reconfigure(new RateLimitPolicy({ name: 'sms', shared: true, limit: 100, ...options, clock }));
     await clock.advance(1000);
-    expect(times()).toEqual([0, 6000]);
+    expect(times()).toEqual([0, 5500]);
   });
 
   it('needs an app', () => {
@@ -185,6 +185,32 @@ describe('a shared rate limit with no burst', () => {
     }
     await clock.advance(6000);
     expect([busiestSecond(), between(10_000, 12_120)]).toEqual([20, 40]);
+  });
+
+  it("is kept when the others took the whole of it between one replica's last answer and an outage", async () => {
+    const { clock, first, replicas, busiestSecond } = fleetOf(2, { limit: 4, maxWait: 0 });
+    const send = ({ call }, calls) => Promise.allSettled(Array.from({ length: calls }, () => call()));
+    await send(replicas[1], 4);
+    await clock.advance(600);
+    await send(first, 1);
+    await clock.advance(500);
+    await send(replicas[1], 4);
+    first.isUp = false;
+    for (let step = 0; step < 20; step++) {
+      await send(first, 2);
+      await clock.advance(100);
+    }
+    expect([busiestSecond(), first.policy.counts.permitted]).toEqual([4, 2]);
+  });
+
+  it('refuses nothing of a steady load that is within the share of a replica with no store', async () => {
+    const { clock, first } = fleetOf(2, { limit: 400, maxWait: 0 });
+    first.isUp = false;
+    for (let n = 0; n < 500; n++) {
+      first.call().catch(() => {});
+      await clock.advance(8);
+    }
+    expect(first.policy.counts).toEqual({ permitted: 500, refused: 0 });
   });
 
   it('leaves a replica that loses the store its share of what was left, and counts what it then spent', async () => {

@@ -7,7 +7,8 @@ import { BucketSupply, TOKEN_LIFETIME_MS, type TokenRun, type TokenSupply, Windo
 const ADMIT_ALL: Guard = { enter() {} };
 /** No token is booked further ahead, since a booking outlasts a change of the rate. Callers ask again instead. */
 const BOOKING_HORIZON_MS = 10_000;
-const ASK_AGAIN_MS = 1000;
+/** Well within a heartbeat, so that what was spent in an outage is reported before the others count on it. */
+const ASK_AGAIN_MS = 500;
 
 /** The tokens of a limit that all replicas share, or of one of its keys. Callers wait here in the order they came. */
 export class SharedQuota implements Quota, Guard {

@@ -1,6 +1,6 @@
 import type { BucketRequest, SharedTokens, TokenGrant } from '../../engine/shared-tokens.js';
 import type { Clock } from '../../time/clock.js';
-import { type Meter, type Rate, SLICES, SlidingLog } from './meters.js';
+import { type Meter, meterFor, type Rate, SLICES, SlidingLog } from './meters.js';
 
 /** A token is good for this long after it falls due. */
 export const TOKEN_LIFETIME_MS = 50;
@@ -40,6 +40,7 @@ export class WindowSupply implements TokenSupply {
   private share: Meter;
   private spentOnShare = 0;
   private lastOnShareAt = -Infinity;
+  private wasAnswered = false;
 
   constructor(private readonly source: SupplySource) {
     this.share = new SlidingLog(source.rate);
@@ -70,7 +71,8 @@ export class WindowSupply implements TokenSupply {
       kind: 'window',
       quota,
       wanted: Math.min(wanted, share),
-      latestMs: Math.max(latestAt - clock.now(), 0),
+      // Those who seem absent may be back in a moment, and a booking under the lower limit would be far too late.
+      latestMs: present < replicas ? 0 : Math.max(latestAt - clock.now(), 0),
       limit: Math.max(rate.limit - (replicas - present) * share, 1),
       windowMs: this.windowMs + sliceMs,
       sliceMs,
@@ -81,6 +83,7 @@ export class WindowSupply implements TokenSupply {
 
     const nextAt = clock.now() + grant.firstMs;
     this.spentOnShare = 0;
+    this.wasAnswered = true;
     this.share = new SlidingLog(this.shareRate);
     this.share.take(Math.ceil(grant.used! / replicas), grant.count > 0 ? nextAt : clock.now());
     return { nextAt, count: grant.count, intervalMs: 0 };
@@ -101,7 +104,11 @@ export class WindowSupply implements TokenSupply {
   private takeFromShare(wanted: number): TokenRun {
     const { shareRate } = this;
     const now = this.source.clock.now();
-    this.share = this.share.withRate(shareRate, now);
+    // The others went on spending after the store's last answer, up to its outage.
+    this.share = this.wasAnswered
+      ? meterFor(shareRate, now, this.share.spent(now))
+      : this.share.withRate(shareRate, now);
+    this.wasAnswered = false;
     const wait = this.share.waitFor(1, now);
     // Nothing is booked ahead, since the store may be back by then.
     if (wait > 0) return { nextAt: now + wait, count: 0, intervalMs: 0 };
