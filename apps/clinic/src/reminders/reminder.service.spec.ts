@@ -93,6 +93,15 @@ describe('ReminderService', () => {
       });
     });
 
+    it('a request retries an injected 503 as it does a real one', async () => {
+      const scenario = async () => {
+        await start({ takesKey: false });
+        await service.sendNow('r1').finally(() => moduleRef.close());
+      };
+      await rehearse(scenario, { only: 'an error at the 1st call of SmsClient.send' });
+      expect(fetch).toHaveBeenCalledTimes(1);
+    });
+
     it('a job texts at most once, and either has or waits for a person', async () => {
       await rehearse(async () => {
         await start({ takesKey: false });

@@ -36,7 +36,7 @@ export function classifySmsError(error: unknown): Partial<Classification> | unde
 
 /** `classify` cannot know that this provider answers 503 only for a text that it has not taken. Check yours. */
 export function mayHaveArrived(error: unknown): boolean {
-  return classify(error).uncertain && !(error instanceof HttpStatusError && error.status === 503);
+  return classify(error).uncertain && (error as { status?: number } | undefined)?.status !== 503;
 }
 
 /** A bad credential is no fault of the number. */
