@@ -11,7 +11,7 @@ const newJob = (id: string, more = {}) => ({
   args: '[1]',
   delay: 0,
   mayExist: true,
-  hasEffects: false,
+  needsReview: false,
   ...more,
 });
 const entry = (outcome: string, more = {}) => ({ at: new Date(), attempt: 1, outcome, ...more });
@@ -95,8 +95,8 @@ export function describeStore(open: () => Promise<any>) {
     await eventually(() => failures.length === 2);
 
     expect(claims).toMatchObject([
-      { attempt: 1, hasEffects: false },
-      { attempt: 1, hasEffects: true, args: '[1]', written: [false, true] },
+      { attempt: 1, needsReview: false },
+      { attempt: 1, needsReview: true, args: '[1]', written: [false, true] },
     ]);
     expect(claims[1].journal.filter((one) => one.result === result)).toHaveLength(12);
     expect(await store.changeIfUnchanged(failed, { to: 'removed' })).toBe(false);

@@ -298,7 +298,7 @@ class World {
   }
 
   async play(): Promise<void> {
-    const job = { id: ID, type: 'Pay', args: '[]', delay: 0, hasEffects: this.idempotent === false };
+    const job = { id: ID, type: 'Pay', args: '[]', delay: 0, needsReview: this.idempotent === false };
     await this.store.addIfAbsent(job as any);
 
     for (let turn = 0; turn < MOST_TURNS; turn++) {

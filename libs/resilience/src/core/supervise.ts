@@ -60,7 +60,7 @@ export function hadNoEffect(effects: Effects): boolean {
   return effects.hasReachedMarked && effects.any === undefined;
 }
 
-/** A part of an attempt's work, with a scope of its own. */
+/** A part of an attempt's work with a scope of its own: a job's step. */
 export interface Part {
   readonly scope: Scope;
   /** It was aborted and has read its signal, so it may have stopped halfway. */

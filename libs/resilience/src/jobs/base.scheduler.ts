@@ -227,7 +227,7 @@ function newJob(definition: JobDefinition, args: unknown[], id: string | undefin
     lane: definition.lane,
     delay,
     mayExist: id !== undefined,
-    hasEffects: definition.settings.idempotent === false,
+    needsReview: definition.settings.idempotent === false,
   };
 }
 

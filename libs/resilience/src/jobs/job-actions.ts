@@ -127,8 +127,8 @@ export function requireReplaceable(old: StoredJob, job: NewJob): void {
   if (old.state === 'running') throw refusal(old, 'is running, and cannot be replaced');
   if (stepsIn(old.journal).size > 0) throw refusal(old, 'has stored a step, and cannot be replaced');
 
-  // Release 0.2.0 noted no effects.
-  const mayHaveUnnoted = endedUncertain(old.journal) || (job.hasEffects && old.state === 'succeeded');
+  // Release 0.2.0 noted no effects. A new job needs a review only if it says `idempotent: false`.
+  const mayHaveUnnoted = endedUncertain(old.journal) || (job.needsReview && old.state === 'succeeded');
   const hasEffect = notesEffects(old.journal) ? effectsIn(old.journal).length > 0 : mayHaveUnnoted;
   if (hasEffect) throw refusal(old, 'has begun an effect, and cannot be replaced');
 }

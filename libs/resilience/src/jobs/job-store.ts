@@ -57,7 +57,7 @@ interface JobContents extends JobOrigin {
   /** A JSON array. */
   readonly args: string;
   /** Its journal must be read before it runs. The store sets this with the first effect, abort or late success. */
-  readonly hasEffects: boolean;
+  readonly needsReview: boolean;
 }
 
 export interface NewJob extends JobContents {

@@ -13,7 +13,7 @@ interface Row extends NewJob {
   readonly enqueuedAt: number;
   readonly order: number;
   readonly journal: JournalEntry[];
-  hasEffects: boolean;
+  needsReview: boolean;
   state: JobStatus['state'];
   attempts: number;
   interruptions: number;
@@ -124,14 +124,14 @@ export class MemoryJobStore implements JobStore {
 
     const lease = new Lease(this.leaseMs);
     this.update(row, { state: 'running', lease });
-    const { type, args, context, trace, hasEffects, enqueuedAt, interruptions } = row;
+    const { type, args, context, trace, needsReview, enqueuedAt, interruptions } = row;
     return {
       id,
       type,
       args,
       context,
       trace,
-      hasEffects,
+      needsReview,
       enqueuedAt,
       interruptions,
       attempt: row.attempts + 1,
@@ -200,7 +200,7 @@ export class MemoryJobStore implements JobStore {
 
   private append(row: Row, entries: readonly JournalEntry[]): void {
     row.journal.push(...entries);
-    this.update(row, { hasEffects: row.hasEffects || mustBeReviewed(entries) });
+    this.update(row, { needsReview: row.needsReview || mustBeReviewed(entries) });
   }
 
   private update(row: Row, fields: Partial<Row>): void {

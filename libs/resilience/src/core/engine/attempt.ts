@@ -22,9 +22,9 @@ export interface GuardedAttempt {
   readonly call: Call;
   /** When its time limit ends, on the call's clock. */
   expiresAt: number | undefined;
-  /** Has the permit told how the attempt ends. */
+  /** The permit is then told how the attempt ends. */
   hold(permit: Permit): void;
-  /** Keeps the attempt from going on. The two words are for its trace. */
+  /** Keeps the attempt from going on until `resume`. The arguments are for its trace. */
   pause(policy: string, waitsFor: string): void;
   resume(): void;
   /** Ends the attempt before its work has begun. */
@@ -112,7 +112,7 @@ export class Attempt implements Run, GuardedAttempt {
     else this.runWork();
   }
 
-  /** Only now, so that an attempt which waits or is refused leaves nothing in doubt. */
+  /** The effect begins after the guards, so that an attempt which waits or is refused leaves nothing in doubt. */
   private runAsEffect(effect: Effect): void {
     const refuse = (error: unknown): void => this.interrupt('refused', error);
     let noting: Promise<void> | undefined;
@@ -182,7 +182,7 @@ export class Attempt implements Run, GuardedAttempt {
     for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.ended(wasAbandoned);
   }
 
-  /** Without a kept context, the attempt has not yet left its caller's. */
+  /** Runs `step` in the caller's async context. If none was kept, the attempt is still in it. */
   private asCaller(step: () => void): void {
     const context = this.callerContext;
     this.callerContext = undefined;

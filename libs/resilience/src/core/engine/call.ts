@@ -153,7 +153,7 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
     answer(request, result);
   }
 
-  /** The time of the current step. Policies share one reading, since a reading costs as much as a policy. */
+  /** Policies share one reading of the clock, since a reading costs as much as a policy. */
   now(clock: Clock): number {
     if (this.readClock !== clock) {
       this.reading = clock.now();
@@ -162,7 +162,7 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
     return this.reading;
   }
 
-  /** Begins a new step, after a wait or the work. */
+  /** Has the next `now` read the clock again: after a wait, or after the work. */
   forgetTime(): void {
     this.readClock = undefined;
   }

@@ -1,4 +1,4 @@
-/** What a guard gives an attempt to hold, such as a slot or a place in a line. It hears how the attempt ends. */
+/** What a guard gives an attempt to hold, such as a slot or a place in a wait queue. It hears how the attempt ends. */
 export abstract class Permit {
   /** The permit that the attempt got before this one. A linked list costs less than an array for each attempt. */
   earlier: Permit | undefined = undefined;

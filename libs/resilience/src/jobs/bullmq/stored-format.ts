@@ -63,7 +63,7 @@ export interface JobRow {
 export interface LogRows {
   readonly rows: string[];
   /** They move the job to `EFFECTS_FORMAT`. */
-  readonly hasEffects: boolean;
+  readonly needsReview: boolean;
 }
 
 /** The steps that BullMQ cannot take atomically, each as one statement or script of ours. */
@@ -104,8 +104,8 @@ export function unknownFormatOf({ version }: Payload): number | undefined {
   return version === PLAIN_FORMAT || version === EFFECTS_FORMAT ? undefined : Number(version);
 }
 
-export function toRow({ id, type, name, args, context, trace, delay, hasEffects }: NewJob): NewRow {
-  const payload: Payload = { version: hasEffects ? EFFECTS_FORMAT : PLAIN_FORMAT, type, args, context, trace };
+export function toRow({ id, type, name, args, context, trace, delay, needsReview }: NewJob): NewRow {
+  const payload: Payload = { version: needsReview ? EFFECTS_FORMAT : PLAIN_FORMAT, type, args, context, trace };
   const options = { jobId: storedId(id), delay, attempts: ENDLESS_ATTEMPTS, backoff: { type: 'resilience' } };
   const addedAt = Date.now();
   const dueAt = delay > 0 ? addedAt + delay : undefined;
@@ -113,7 +113,7 @@ export function toRow({ id, type, name, args, context, trace, delay, hasEffects 
 }
 
 export function toLogRows(entries: readonly JournalEntry[] = []): LogRows {
-  return { rows: entries.map((entry) => JSON.stringify(entry)), hasEffects: mustBeReviewed(entries) };
+  return { rows: entries.map((entry) => JSON.stringify(entry)), needsReview: mustBeReviewed(entries) };
 }
 
 export function toJournal(rows: string[]): JournalEntry[] {

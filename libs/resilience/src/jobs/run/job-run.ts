@@ -109,7 +109,7 @@ export class JobRun {
     try {
       await this.running.result;
     } catch {
-      // `ending` has it, unless it is an abort's. After a person's abort, the method decides how the job ends.
+      // The method's error is in `ending`. After a person's abort, the method decides how the job ends.
       if (this.abortAction && !this.isAborted) await this.waitForMethod();
     }
     this.steps?.close();
@@ -131,7 +131,7 @@ export class JobRun {
     if (unrecorded <= 0) return;
 
     // A run that noted nothing did nothing, unless it was one of release 0.2.0, or from before the job was marked.
-    const wasUnnoted = !job.hasEffects && (this.idempotent === false || endedUncertain(entries));
+    const wasUnnoted = !job.needsReview && (this.idempotent === false || endedUncertain(entries));
     if (wasUnnoted) await journal.record(journal.effectEntry(job.type, 'method'));
     for (let count = 0; count < unrecorded; count++) {
       await journal.record(attemptEntry(job.attempt, 'interrupted', new Error('Its worker lost the lease.')));

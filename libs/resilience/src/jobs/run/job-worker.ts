@@ -88,7 +88,7 @@ export class JobWorker implements Claimant {
 
     const run = new JobRun(job, handler, this.services);
     try {
-      const next = job.hasEffects || job.interruptions > 0 ? await run.review() : 'run';
+      const next = job.needsReview || job.interruptions > 0 ? await run.review() : 'run';
       const end = await this.carryOut(next, job, run);
       if (end.action === 'complete') await this.options.onSuccess?.(job);
       return end;

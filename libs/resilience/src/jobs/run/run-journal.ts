@@ -62,7 +62,7 @@ export class RunJournal implements EffectJournal {
     return this.runningEffects.size > 0;
   }
 
-  /** Those of this run. It began with none. */
+  /** Only this run's entries count, since a run does not begin while an earlier effect is unsettled. */
   get unsettled(): NotedEffect[] {
     return unsettledIn(this.written);
   }

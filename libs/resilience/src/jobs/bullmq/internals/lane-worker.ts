@@ -48,7 +48,7 @@ class AttemptFailure extends Error {
   }
 }
 
-/** BullMQ's worker for one lane. It makes a `ClaimedJob` of each job, and of a `RunEnd` what BullMQ expects. */
+/** BullMQ's worker for one lane. It hands out each job as a `ClaimedJob`, and translates its `RunEnd` for BullMQ. */
 export class LaneWorker extends bullmq.Worker<Payload, Result> {
   /** By the stored id. */
   readonly leases = new Map<string, Lease>();
@@ -67,7 +67,7 @@ export class LaneWorker extends bullmq.Worker<Payload, Result> {
     const { driver } = store;
     super(
       queueName,
-      (job) => this.hold(job),
+      (job) => this.runLeased(job),
       bullmqOptions(options, driver.connectionFor(queueName)),
       driver.createBackend,
     );
@@ -145,7 +145,7 @@ export class LaneWorker extends bullmq.Worker<Payload, Result> {
   }
 
   /** `DelayedError` tells BullMQ to store nothing more of the run. */
-  private async hold(job: BullmqJob): Promise<Result> {
+  private async runLeased(job: BullmqJob): Promise<Result> {
     const claimed = this.claim(job);
     const { lease } = claimed;
     lease.renewed();
@@ -176,7 +176,7 @@ export class LaneWorker extends bullmq.Worker<Payload, Result> {
       // A note that is written twice does no harm, and the effect can wait.
       return this.persist(
         () => jobs.appendIfLeased(key, token!, log),
-        () => log.hasEffects && !lease.endedBy,
+        () => log.needsReview && !lease.endedBy,
       );
     };
     const appendIfPresent = async (entries: readonly JournalEntry[]): Promise<void> => {
@@ -188,7 +188,7 @@ export class LaneWorker extends bullmq.Worker<Payload, Result> {
       args: data.args,
       context: data.context,
       trace: data.trace,
-      hasEffects: data.version === EFFECTS_FORMAT,
+      needsReview: data.version === EFFECTS_FORMAT,
       unknownFormat: unknownFormatOf(data),
       attempt: attemptsMade + 1,
       enqueuedAt: timestamp,

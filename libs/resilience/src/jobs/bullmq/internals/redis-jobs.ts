@@ -40,7 +40,7 @@ const PLACE = `
     redis.call('ZADD', prefix .. 'marker', math.floor(first / ${SCORES_PER_MS}), '1')
   end`;
 
-// ARGV[2] is for the condition, ARGV[3] says whether the rows note an effect, and ARGV[4] is the rows, as lines.
+// ARGV[2] is for the condition, ARGV[3] says whether the job now needs a review, and ARGV[4] is the rows, as lines.
 const APPEND = `
   for row in string.gmatch(ARGV[4], '[^\\n]+') do redis.call('RPUSH', logs, row) end
   if ARGV[3] == 'true' then
@@ -188,10 +188,10 @@ export class RedisJobs implements JobRows {
     script: Script,
     key: JobKey,
     condition: string | number,
-    { rows, hasEffects }: LogRows,
+    { rows, needsReview }: LogRows,
     ...args: (string | number)[]
   ): Promise<boolean> {
-    return (await this.run(script, key, condition, String(hasEffects), rows.join('\n'), ...args)) === 1;
+    return (await this.run(script, key, condition, String(needsReview), rows.join('\n'), ...args)) === 1;
   }
 
   /** As a command of the client, a script is sent once, and then by its digest. */

@@ -26,7 +26,7 @@ function readSql(schema: string): string {
 const READ_LOG = 'SELECT row FROM job_log WHERE queue = $1 AND job_id = $2 ORDER BY idx';
 
 /**
- * Takes the queue, the id, the rows, whether they note an effect, and what the condition needs.
+ * Takes the queue, the id, the rows, whether the job now needs a review, and what the condition needs.
  * `progress` counts the log's rows, since a statement that has waited for the job's lock sees that row anew, but not the log.
  */
 function appendSql(condition: string, changes = '', wakes = false): string {
@@ -214,7 +214,7 @@ export class SqlJobs implements JobRows {
   }
 
   private append(sql: string, { queue, id }: JobKey, log: LogRows, ...params: unknown[]): Promise<boolean> {
-    return this.findsRow(sql, [queue, id, log.rows, log.hasEffects, ...params]);
+    return this.findsRow(sql, [queue, id, log.rows, log.needsReview, ...params]);
   }
 
   private async findsRow(sql: string, params: unknown[]): Promise<boolean> {
