@@ -1,7 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
-import { Controller, Get, Inject, Injectable, Module } from '@nestjs/common';
+import { Controller, Get, Inject, Injectable, Module, Post } from '@nestjs/common';
 import {
   ConcurrencyLimit,
+  Idempotent,
   InjectHttpClient,
   RateLimit,
   ResilienceModule,
@@ -44,10 +45,10 @@ class Reports {
 /** Checks an app of these parts, whose file only hands over the module. */
 async function check(
   yaml: string,
-  { resilience = ResilienceModule.forRoot(), providers = [] }: any = {},
+  { resilience = ResilienceModule.forRoot(), providers = [], controllers = [] }: any = {},
   args = ['--json'],
 ) {
-  @Module({ imports: [resilience], providers: [Cards, ...providers], controllers: [Reports] })
+  @Module({ imports: [resilience], providers: [Cards, ...providers], controllers: [Reports, ...controllers] })
   class Root {}
 
   (globalThis as any).checkedModule = Root;
@@ -173,6 +174,28 @@ describe('check --app', () => {
     }
 
     expect((await check('', { providers: [Sms] })).mistakes).toEqual(containing('no store in common'));
+  });
+
+  it('finds an @Idempotent that has no store', async () => {
+    @Controller('payments')
+    class Payments {
+      @Post()
+      @Idempotent({ scope: 'global' })
+      pay() {}
+    }
+
+    const withStore = 'resilience.idempotency.url: redis://127.0.0.1:1';
+    expect((await check('', { controllers: [Payments] })).mistakes).toEqual(containing('no store for its keys'));
+    expect((await check(withStore, { controllers: [Payments] })).mistakes).toEqual([]);
+  });
+
+  it('finds an @Idempotent that is on no route', async () => {
+    class Ledger {
+      @Idempotent({ scope: 'global' })
+      post() {}
+    }
+
+    expect((await check('', { providers: [Ledger] })).mistakes).toEqual(containing('only for an HTTP route'));
   });
 
   it('only warns of an instance that code may ask the registry for', async () => {

@@ -12,6 +12,13 @@ const readJson = (file: string) => JSON.parse(readFileSync(file, 'utf8'));
 const manifest = readJson('package.json');
 const ALWAYS = [...Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }), '@nestjs/platform-express'];
 
+const APP_MODULE = `
+  import { Module } from '@nestjs/common';
+  import { ResilienceModule } from 'nestjs-resilience-starter';
+
+  export class AppModule {}
+  Module({ imports: [ResilienceModule.forRoot()] })(AppModule);`;
+
 const MAIN = `
   import { Module } from '@nestjs/common';
   import { NestFactory } from '@nestjs/core';
@@ -97,19 +104,26 @@ describe('an app that turns jobs on', () => {
 });
 
 describe('check', () => {
-  async function warningsFor(yaml: string) {
+  async function warningsFor(yaml: string, ...args: string[]) {
     const app = appWith({ bullmq: ['bullmq', '6.10.0'], ioredis: ['ioredis', '4.28.5'], pg: 'pg' });
     writeFileSync(join(app, 'application.yaml'), yaml);
-    const command = [join('node_modules', manifest.name, 'dist/esm/cli/main.js'), 'check', '--json'];
+    writeFileSync(join(app, 'app.mjs'), APP_MODULE);
+    const command = [join('node_modules', manifest.name, 'dist/esm/cli/main.js'), 'check', '--json', ...args];
     const { stdout } = await promisify(execFile)(process.execPath, command, { cwd: app });
     return JSON.parse(stdout).warnings;
   }
 
   it('warns of a package outside the tested range, but not of one whose feature is off', async () => {
     expect(await warningsFor(`resilience.jobs.url: ${POSTGRES.url}`)).toEqual([
-      'bullmq is 6.10.0, and must be at least 6.9.0 and below 6.10.0, or the app will not start. Run: npm install bullmq@6.9',
+      'bullmq is 6.10.0, and must be at least 6.9.0 and below 6.10.0. The app will not start. Run: npm install bullmq@6.9',
     ]);
     expect(await warningsFor('resilience.retry.max-retries: 2')).toEqual([]);
+  });
+
+  it('with --app warns of one that is missing too', async () => {
+    const yaml = 'resilience.tracing.enabled: true';
+    expect(await warningsFor(yaml, '--app', 'app.mjs')).toEqual([expect.stringContaining('api is not installed')]);
+    expect(await warningsFor(yaml)).toEqual([]);
   });
 });
 

@@ -5,7 +5,7 @@ import type { Origin } from '../config/settings-reader.js';
 import type { Environment } from '../config/sources/entry.js';
 import { PROPERTIES_NOT_READ } from '../config/sources/files.js';
 import { PACKAGES } from '../jobs/stores/store-driver.js';
-import { type PackageName, untestedPackages } from '../packages/optional-packages.js';
+import { type PackageName, packageWarnings } from '../packages/optional-packages.js';
 import { storeKindOf } from '../stores/store-url.js';
 import type { MethodReport, PreviewApp } from './app/preview-app.js';
 
@@ -73,7 +73,9 @@ function reportOn({ file, profiles, strict, environment }: CheckOptions, app?: P
     ...openDashboard(config, app),
     ...(ofApp?.problems ?? []),
   ];
-  const warnings = [...config.warnings, ...untestedPackages(packagesInUse(config)), ...(ofApp?.warnings ?? [])];
+  // A file alone may be checked where its app is not installed.
+  const ofPackages = packageWarnings(packagesInUse(config), { mayBeMissing: !app });
+  const warnings = [...config.warnings, ...ofPackages, ...(ofApp?.warnings ?? [])];
   if (config.settings.chaos.enabled) warnings.push('resilience.chaos.enabled is true, which injects faults.');
   const isAllDefault = [...origins.values()].every(({ source }) => source === 'default');
   if (isAllDefault && problems.length === 0) warnings.push('Nothing is set under resilience.');

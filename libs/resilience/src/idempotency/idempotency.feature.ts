@@ -38,8 +38,24 @@ async function createIdempotency(
   startup: Startup,
   ...dependencies: Dependencies
 ): Promise<Idempotency | undefined> {
+  const names = idempotentHandlers(modules, app, providers);
+  if (names.length === 0) return undefined;
+
+  const { Idempotency } = await import('./idempotency.js');
+  const idempotency = new Idempotency(names, ...dependencies);
+  // Not sooner, since a start that fails must leave no socket open.
+  void startup.finished.then(() => idempotency.start());
+  return idempotency;
+}
+
+/** Their names. It throws if `@Idempotent` is where it cannot work. */
+export function idempotentHandlers(
+  modules: ModulesContainer,
+  app: ApplicationConfig,
+  providers: AppProviders,
+): string[] {
   const methods = idempotentMethodsOf(providers);
-  if (methods.length === 0) return undefined;
+  if (methods.length === 0) return [];
 
   const hidden = methods.find(({ method }) => !idempotentRouteOf(method));
   if (hidden) throw new Error(`${hidden.name} has a decorator that hides @Idempotent. Put @Idempotent above it.`);
@@ -47,13 +63,7 @@ async function createIdempotency(
   const routeHandlers = new Set<object>(Array.from(appRoutes(modules, app), ({ handler }) => handler));
   const misplaced = methods.find(({ method }) => !routeHandlers.has(method) || isEventStream(method));
   if (misplaced) throw new Error(`${misplaced.name} is @Idempotent, which is only for an HTTP route with one answer.`);
-
-  const { Idempotency } = await import('./idempotency.js');
-  const names = methods.map(({ name }) => name);
-  const idempotency = new Idempotency(names, ...dependencies);
-  // Not sooner, since a start that fails must leave no socket open.
-  void startup.finished.then(() => idempotency.start());
-  return idempotency;
+  return methods.map(({ name }) => name);
 }
 
 function idempotentMethodsOf(providers: AppProviders): { name: string; method: object }[] {

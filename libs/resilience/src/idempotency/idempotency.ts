@@ -17,7 +17,7 @@ import { replyWatcherFor } from './answers.js';
 import { Claims } from './claims.js';
 import { IdempotentInterceptor, OutcomeCounts } from './idempotent.interceptor.js';
 import type { KeyStore } from './key-store.js';
-import { keysLocationOf } from './keys-table.js';
+import { keysLocationOf, requireKeysUrl } from './keys-table.js';
 import { PostgresKeyStore } from './postgres.store.js';
 import { RedisKeyStore } from './redis.store.js';
 
@@ -75,11 +75,8 @@ function openStore(
 ): KeyStore {
   const { idempotency, jobs } = settings;
   const location = keysLocationOf(settings);
-  const { url, schema } = location;
-  if (url === undefined || (url === 'embedded' && !embedded)) {
-    const advice = 'Set resilience.idempotency.url to a postgres:// or redis:// URL.';
-    throw new Error(`${handler} is @Idempotent, but there is no store for its keys. ${advice}`);
-  }
+  const { schema } = location;
+  const url = requireKeysUrl(handler, settings);
 
   const leaseMs = Math.ceil(idempotency.lease);
   const keepMs = Math.ceil(idempotency.keep);

@@ -19,6 +19,16 @@ export function keysLocationOf({ idempotency, jobs }: ResilienceSettings): KeysL
   return { url, schema, migrate, isJobsSchema: shared?.enabled === true && schema === shared.schema };
 }
 
+/** The embedded store is there only while jobs use it. */
+export function requireKeysUrl(handler: string, settings: ResilienceSettings): string {
+  const { url } = keysLocationOf(settings);
+  const hasEmbedded = settings.jobs?.enabled && settings.jobs.url === 'embedded';
+  if (url !== undefined && (url !== 'embedded' || hasEmbedded)) return url;
+
+  const advice = 'Set resilience.idempotency.url to a postgres:// or redis:// URL.';
+  throw new Error(`${handler} is @Idempotent, but there is no store for its keys. ${advice}`);
+}
+
 /** The config allows only letters, digits and underscores in a schema's name. */
 export function keysTableIn(schema: string): string {
   return `"${schema}".${KEYS_TABLE}`;

@@ -46,11 +46,11 @@ export function checkPackages(feature: string, names: readonly PackageName[]): v
   throw new Error([`${feature} cannot start: ${problems}. Run: ${command}`, ...advice].join('\n'));
 }
 
-/** For `check`: a line for each of these packages that is installed in a version that we have not tested. */
-export function untestedPackages(names: readonly PackageName[]): string[] {
-  const installed = [...new Set(names)].filter((name) => mainFileOf(installedName(name)));
-  const faults = installed.flatMap((name) => findFault(name) ?? []);
-  return faults.map(({ problem, install }) => `${problem}, or the app will not start. Run: npm install ${install}`);
+/** For `check`: a line for each of these packages that is of a version that we have not tested, or is missing. */
+export function packageWarnings(names: readonly PackageName[], { mayBeMissing = false }): string[] {
+  const checked = [...new Set(names)].filter((name) => !mayBeMissing || mainFileOf(installedName(name)));
+  const faults = checked.flatMap((name) => findFault(name) ?? []);
+  return faults.map(({ problem, install }) => `${problem}. The app will not start. Run: npm install ${install}`);
 }
 
 /** The package under its alias, if the app has installed that, or else under its own name. */

@@ -4,6 +4,8 @@ import { InstanceNames } from '../../config/instance-names.js';
 import { isOnlyInDefaults, type LoadedConfig } from '../../config/load-config.js';
 import { ALL_KINDS, DESCRIPTIONS } from '../../core/policy-kinds.js';
 import { httpClientNames } from '../../http/inject-http-client.decorator.js';
+import { idempotentHandlers } from '../../idempotency/idempotency.feature.js';
+import { requireKeysUrl } from '../../idempotency/keys-table.js';
 import { findJobMethods } from '../../jobs/api/job-methods.js';
 import { JobCatalog } from '../../jobs/job-catalog.js';
 import { assertNoJobs } from '../../jobs/jobs.feature.js';
@@ -76,6 +78,8 @@ export class PreviewApp {
       ...this.inspectJobs(config),
     ];
 
+    this.attempt(() => this.inspectIdempotency(config));
+
     const warnings = this.options ? [] : [OPTIONS_UNKNOWN];
     if (mayBeUsed) warnings.push(...unusedPolicies.map((path) => `No decorator or route uses ${path}.`));
     for (const kind of ALL_KINDS) this.attempt(() => warnings.push(...lostWhileOff(catalog.policies, kind)));
@@ -119,6 +123,11 @@ export class PreviewApp {
   private unusedChaos({ byName, policies }: PipelineCatalog, config: LoadedConfig): string[] {
     const names = [...byName.keys(), ...ALL_KINDS.flatMap((kind) => policies.names(kind))];
     return this.unused('resilience.chaos.instances', config.settings.chaos.instances, names, config);
+  }
+
+  private inspectIdempotency({ settings }: LoadedConfig): void {
+    const [handler] = idempotentHandlers(this.modules, new ApplicationConfig(), this.providers);
+    if (handler) requireKeysUrl(handler, settings);
   }
 
   /** Gives the paths of the settings that fit no job. */
