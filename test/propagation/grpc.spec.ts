@@ -1,3 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { describe, expect, it } from '@jest/globals';
 import grpc from '@grpc/grpc-js';
 import { Catch, Controller } from '@nestjs/common';
@@ -20,8 +23,8 @@ describe.each([
     @Controller()
     class Bank {
       @GrpcMethod('Bank', 'work')
-      async work() {
-        return { text: String(await handle()) };
+      async work(request) {
+        return { text: String(await handle(request)) };
       }
     }
     const address = grpcAt(await freePort());
@@ -79,6 +82,27 @@ describe.each([
     subscription.unsubscribe();
 
     expect([(await ended).message, calls]).toEqual(['down', 1]);
+  });
+
+  it('keeps nothing of a cancelled call whose handler has ended', async () => {
+    setFlagsFromString('--expose-gc');
+    const collectGarbage = runInNewContext('gc');
+    const requests: WeakRef<object>[] = [];
+    const { send } = await service(async (request) => {
+      requests.push(new WeakRef(request));
+      await failureOf(retry({ delay: '50s' }).execute(() => Promise.reject('down')));
+      await sleep(50);
+    });
+
+    const subscriptions = Array.from({ length: 10 }, () => send().subscribe({ error: () => {} }));
+    await eventually(() => requests.length === 10);
+    for (const subscription of subscriptions) subscription.unsubscribe();
+
+    // The engine may hold on to the last one or two.
+    await eventually(() => {
+      collectGarbage();
+      expect(requests.filter((request) => request.deref()).length).toBeLessThan(3);
+    });
   });
 
   it("does not pass on its dependency's word that nothing happened, with no switch", async () => {

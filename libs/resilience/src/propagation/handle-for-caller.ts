@@ -2,6 +2,7 @@
 import type { CallHandler } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import type { Caller, Departure, Dropped } from '../core/engine/caller.js';
+import { detached } from '../core/engine/scope.js';
 import { asksForNoRetry } from '../core/failure/retry-after.js';
 import type { Metrics } from '../metrics/metrics.js';
 
@@ -40,9 +41,14 @@ export function handleFor(
       running.unsubscribe();
       if (hasEnded) return;
       caller.hangUp();
-      setTimeout(end, UNOBSERVED_HANDLER_MS).unref();
+      endLater(new WeakRef(caller));
     };
   });
+}
+
+/** Weakly, or under overload the timers would keep every request that was given up, with its payload. */
+function endLater(caller: WeakRef<Caller>): void {
+  detached(() => setTimeout(() => caller.deref()?.end(), UNOBSERVED_HANDLER_MS).unref());
 }
 
 /** Whether another try of the request would multiply retries, or repeat an effect. */
