@@ -1,10 +1,12 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect, constants } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, it } from '@jest/globals';
 import { Controller, HttpException, Injectable, HostParam, Post, Sse } from '@nestjs/common';
 import { Idempotent } from 'nestjs-resilience-starter';
 import { bootApp } from '../support/boot.js';
+import { afterTest } from '../support/cleanup.js';
 import { scrapeMetrics } from '../support/metrics.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, startRedis } from '../support/servers.mjs';
@@ -289,6 +291,26 @@ describeWith('redis', 'an idempotent route', () => {
       expect([expired.status, expired.header('x-request-handled')]).toEqual([504, 'no']);
       expect(await post()).toMatchObject({ text: '{"id":1}', isReplayed: null });
     });
+  });
+
+  it('stores the answer of a caller that has reset its HTTP/2 stream', async () => {
+    const { url, bank } = await bootPayments({ url: redis.url }, { adapter: 'http2' });
+    const session = connect(url);
+    afterTest(() => session.destroy());
+    const headers = { ':method': 'POST', ':path': `/${PAY}`, 'x-customer': 'ada', 'idempotency-key': 'reset' };
+    const send = () => session.request(headers).end();
+    const repeat = async () => String(await send().toArray());
+    const release = bank.hold();
+    const first = send();
+    await eventually(() => bank.runs === 1);
+
+    first.close(constants.NGHTTP2_CANCEL);
+    await sleep(100);
+    const meanwhile = await repeat();
+    release();
+
+    expect(meanwhile).toContain('still running');
+    await eventually(async () => expect(await repeat()).toBe('{"id":1}'));
   });
 
   it('stores the answer of a request that a shutdown waited for', async () => {

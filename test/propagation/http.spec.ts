@@ -1,7 +1,9 @@
+import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect, constants } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
-import { All, Controller, Get, HttpException, Post, UseGuards } from '@nestjs/common';
+import { All, Controller, Get, HttpException, Post, Res, UseGuards } from '@nestjs/common';
 import {
   CircuitBreakerPolicy,
   classify,
@@ -251,6 +253,20 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       expect((await fetch(url, POST)).headers.get('x-should-retry')).toBe(header);
     });
 
+    it('does not say that it was not handled, though its handler has copied that from a response', async () => {
+      @Controller()
+      class Proxy {
+        @Post()
+        forward(@Res({ passthrough: true }) response) {
+          response.header('x-request-handled', 'no');
+          throw new HttpException('Service Unavailable', 503);
+        }
+      }
+      const { url } = await bootApp({ adapter, controllers: [Proxy], config: { propagation: { enabled: true } } });
+
+      expect((await fetch(url, POST)).headers.get('x-request-handled')).toBeNull();
+    });
+
     it('passes on "do not retry" through a service that has no retry', async () => {
       const next = await answering(500, { 'x-should-retry': 'false' });
       const { url } = await service((http) => http.fetch(next.url));
@@ -340,6 +356,35 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
     expect([response.status, response.headers.get('x-should-retry')]).toEqual([500, null]);
     expect([next.requests[0].headers[TIMEOUT], classify(ended[0]).uncertain]).toEqual([undefined, true]);
   });
+});
+
+it('over HTTP/2, no retry begins for a caller that left while a guard ran', async () => {
+  let attempts = 0;
+  let ended;
+  let stream;
+  const outlastCaller = {
+    async canActivate(context) {
+      stream.close(constants.NGHTTP2_CANCEL);
+      await once(context.getArgByIndex(1).raw, 'close');
+      return true;
+    },
+  };
+  @Controller()
+  class Api {
+    @Post()
+    @UseGuards(outlastCaller)
+    async handle() {
+      ended = await failureOf(retry().execute(() => (attempts++, Promise.reject(new Error()))));
+    }
+  }
+  const { url } = await bootApp({ adapter: 'http2', controllers: [Api], config: { propagation: { enabled: true } } });
+  const session = connect(url);
+
+  stream = session.request({ ':method': 'POST' }).end();
+  await eventually(() => ended !== undefined);
+  session.destroy();
+
+  expect(attempts).toBe(1);
 });
 
 describe('a payment that the next service did not handle', () => {

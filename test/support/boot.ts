@@ -49,5 +49,5 @@ async function create(module, adapter, options) {
   if (adapter === 'none') return NestFactory.createApplicationContext(module, options);
   if (adapter === 'express') return NestFactory.create(module, options);
   const { FastifyAdapter } = await import('@nestjs/platform-fastify');
-  return NestFactory.create(module, new FastifyAdapter(), options);
+  return NestFactory.create(module, new FastifyAdapter({ http2: adapter === 'http2' } as any), options);
 }

@@ -64,10 +64,10 @@ function fastifyWatcher(adapter: AbstractHttpAdapter): WatchReply {
 
   return (reply, keep) => {
     keepers.set(reply, keep);
-    // A handler that writes to Node's own response goes around the hook.
+    // A handler that writes to Node's own response goes around the hook. Over HTTP/2, a reset is a `finish` too.
     const response = nodeResponseOf(reply);
     response.once('finish', () => {
-      if (keepers.delete(reply)) void keep({ status: response.statusCode, headers: {} });
+      if (response.writableEnded && keepers.delete(reply)) void keep({ status: response.statusCode, headers: {} });
     });
   };
 }

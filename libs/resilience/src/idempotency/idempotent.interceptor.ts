@@ -13,6 +13,7 @@ import { callerOf } from '../core/engine/caller.js';
 import { scopeStorage } from '../core/engine/scope.js';
 import type { BoundedLog } from '../events/bounded-log.js';
 import type { Metrics } from '../metrics/metrics.js';
+import { isClosed } from '../routes/http-errors.js';
 import { handlerName } from '../transports/policy-reply.js';
 import { type Answer, nodeResponseOf, replay, type Reply, type WatchReply } from './answers.js';
 import { Claim, type Claims } from './claims.js';
@@ -118,10 +119,8 @@ export class IdempotentInterceptor implements NestInterceptor {
     const result = hasExpired ? throwError(() => caller.refuse('deadline')) : handleIn(run, next);
 
     const response = nodeResponseOf(reply);
-    let isClosed = response.destroyed;
     let hasEnded = false;
-    response.once('close', () => (isClosed = true));
-    claim.isAbandoned = () => hasEnded && isClosed;
+    claim.isAbandoned = () => hasEnded && isClosed(response);
     return result.pipe(finalize(() => (hasEnded = true)));
   }
 }

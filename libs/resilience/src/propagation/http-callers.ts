@@ -6,7 +6,7 @@ import { callNeverMade } from '../core/engine/policy.error.js';
 import { causes } from '../core/failure/causes.js';
 import { HANDLED_HEADER, SHOULD_RETRY_HEADER, TIMEOUT_HEADER } from '../core/failure/clients/http.js';
 import { systemClock } from '../core/time/clock.js';
-import { raw } from '../routes/http-errors.js';
+import { isClosed, raw } from '../routes/http-errors.js';
 import type { ProtectedRoutes } from '../routes/protected-routes.js';
 import { handlerName } from '../transports/policy-reply.js';
 import { type DropCounts, handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
@@ -31,7 +31,8 @@ export class HttpCallers implements NestInterceptor {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     if (context.getType() !== 'http') return next.handle();
     const { method, headers } = context.getArgByIndex<IncomingMessage>(0);
-    const response = raw(context.getArgByIndex(1));
+    const reply = context.getArgByIndex<ServerResponse>(1);
+    const response = raw(reply);
 
     const caller = new Caller({
       deadline: this.deadlines.get(response) ?? deadlineIn(headers),
@@ -42,21 +43,22 @@ export class HttpCallers implements NestInterceptor {
       count: this.counts.count,
     });
     const onClose = (): void => (response.writableEnded ? caller.end() : caller.hangUp());
-    if (response.destroyed) onClose();
+    if (isClosed(response)) onClose();
     else response.on('close', onClose);
 
     return handleFor(caller, next, (error) => {
-      if (!response.headersSent) adviseOnRetry(response, caller, error);
+      if (!response.headersSent) adviseOnRetry(reply, caller, error);
       return error;
     });
   }
 }
 
-function adviseOnRetry(response: ServerResponse, caller: Caller, error: unknown): void {
+function adviseOnRetry(reply: ServerResponse, caller: Caller, error: unknown): void {
+  const response = raw(reply);
   if (mustNotBeRetried(caller, error)) response.setHeader(SHOULD_RETRY_HEADER, 'false');
 
-  // A handler may have copied the header from a response of its own.
-  response.removeHeader(HANDLED_HEADER);
+  // A handler may have copied the header from a response of its own, to Fastify's reply or to Node's response.
+  for (const holder of [reply, response]) holder.removeHeader(HANDLED_HEADER);
   const refusedBy = causes(error).flatMap((link) => callNeverMade(link) ?? []);
   const wasRefused = caller.wasRefused || refusedBy.some((name) => caller.incoming.guardsHandler(name));
   if (wasRefused && !caller.isCommitted) response.setHeader(HANDLED_HEADER, 'no');

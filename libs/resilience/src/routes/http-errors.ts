@@ -22,6 +22,11 @@ export function raw(response: ServerResponse & { raw?: ServerResponse }): Server
   return response.raw ?? response;
 }
 
+/** Whether its `close` has come, or is about to. An HTTP/2 response has no `destroyed` of its own. */
+export function isClosed(response: ServerResponse & { stream?: { destroyed: boolean } }): boolean {
+  return response.destroyed ?? response.stream?.destroyed;
+}
+
 /** Matches the errors of another copy of this package too. */
 class AnyPolicyError {
   static [Symbol.hasInstance](error: unknown): boolean {

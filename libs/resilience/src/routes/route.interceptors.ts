@@ -3,7 +3,7 @@ import { Observable } from 'rxjs';
 import type { Pipeline } from '../core/index.js';
 import { guardStream } from '../decorators/guard-stream.js';
 import { isEventStream } from '../nest/internals/app-routes.js';
-import { raw } from './http-errors.js';
+import { isClosed, raw } from './http-errors.js';
 
 /** Nobody will read this answer. As an `HttpException` it stays out of the error log; 499 is nginx's code for it. */
 const CLIENT_GONE = new HttpException('The client closed the request.', 499);
@@ -55,7 +55,7 @@ function guardRequest(pipeline: Pipeline, context: ExecutionContext, handler: Ca
       });
     }
 
-    if (response.destroyed) onClose();
+    if (isClosed(response)) onClose();
     else response.on('close', onClose);
 
     pipeline.execute(attempt, { signal: stop.signal }).then(

@@ -4,7 +4,7 @@ import type { AbstractHttpAdapter } from '@nestjs/core';
 import { HANDLED_HEADER } from '../core/failure/clients/http.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
 import type { OpenRoutes } from '../management/open-routes.js';
-import { raw } from './http-errors.js';
+import { isClosed, raw } from './http-errors.js';
 
 const REFUSAL = { statusCode: 503, message: 'Service Unavailable' };
 /** A poll of socket.io waits for as long as its client is connected. */
@@ -55,7 +55,7 @@ export class RunningRequests {
     this.admitted.add(response);
     // A pipelined response waits for its socket, and never closes if the client goes before that.
     if (response.socket === null) response.once('socket', () => this.countUntilEnded(response));
-    else if (!response.destroyed) this.countUntilEnded(response);
+    else if (!isClosed(response)) this.countUntilEnded(response);
     return true;
   }
 
