@@ -62,6 +62,8 @@ await runScript(async () => {
   say('The provider goes down. 15 reminders.');
   switchProviders({ mode: 'down' });
   const cutOff = await ask(15, 200);
+  // Only a 202 is a promise, and a busy machine may not have given them all yet.
+  await allAnswered(cutOff.filter(({ mode }) => mode === 'durable'));
   await sleep(1000);
 
   say('kill -9 on every clinic, and a restart.');
