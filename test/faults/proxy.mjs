@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { resetSocket } from '../support/relay.mjs';
 
-const WAITS_FOR_JOBS = /LISTEN bullmq_jobs|bzpopmin/i;
+/** For Redis, as a command: the check of rights names it too, as an argument. */
+const WAITS_FOR_JOBS = /LISTEN bullmq_jobs|\*\d+\r\n\$8\r\nbzpopmin/i;
 
 /** A loopback proxy in front of `server`, which does to connections what networks do. */
 export async function startProxy(server) {

@@ -9,6 +9,8 @@ const FEW_JOBS = 5000;
 const SHORTEST_REUSE_MS = 5000;
 /** So that counting takes a twentieth of the time at most. */
 const REUSE_PER_COUNTING = 20;
+/** One count that a stall held up must not freeze the gauges for minutes. */
+const LONGEST_REUSE_MS = 30_000;
 
 const WORKER_GONE_AFTER_MS = 30_000;
 const FORGET_WORKER_AFTER_MS = 86_400_000;
@@ -66,7 +68,8 @@ export class BacklogReader {
     this.last = { lanes, abandoned: await this.countAbandoned(names) };
 
     const tookMs = performance.now() - startedAt;
-    this.reusableUntil = performance.now() + Math.max(SHORTEST_REUSE_MS, tookMs * REUSE_PER_COUNTING);
+    const reuseMs = Math.max(SHORTEST_REUSE_MS, tookMs * REUSE_PER_COUNTING);
+    this.reusableUntil = performance.now() + Math.min(reuseMs, LONGEST_REUSE_MS);
     return this.last;
   }
 
