@@ -93,7 +93,9 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
     const old = await fill('waiting', 3);
     await pool.query("INSERT INTO bullmq.meta VALUES ($1, 'stalled-check', $2)", [old, Date.now() - 600_000]);
     const { metric } = await bootJobs({ url });
-    await eventually(async () => (await metric('resilience_jobs_unclaimable', `name="${old}"`)) === 3);
+    const unclaimable = () => metric('resilience_jobs_unclaimable', `name="${old}"`);
+    await eventually(async () => (await unclaimable()) > 0);
+    expect(await unclaimable()).toBe(3);
   });
 
   it('in twenty lanes take no more connections than in one, and each lane hears of its jobs', async () => {

@@ -1,4 +1,4 @@
-/** @import { JobSummary } from '../../api/job-status.js' */
+/** @import { JobSummary } from '../../api/job-scheduler.js' */
 /** @import { Choices, FailureGroups, Json } from '../views.js' */
 import { get, jobPath } from './api.js';
 import { bulkButtons } from './bulk.js';
