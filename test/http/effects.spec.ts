@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { classify, createPipeline, PermanentError } from 'nestjs-resilience-starter';
-import { captureWarnings } from '../support/harness.js';
+import { captureWarnings, throwing } from '../support/harness.js';
 import { bootClient, failureOf } from '../support/http-client.js';
 import { serve } from '../support/http-server.js';
 import { freePort } from '../support/servers.mjs';
@@ -118,6 +118,22 @@ describe('a POST that was taken', () => {
     const { charge, requests } = await bootProvider([cutOff]);
     const error = await failureOf(retried(charge));
     expect([requests.length, classify(error).uncertain]).toEqual([1, true]);
+  });
+
+  it('is not sent again with a new key and a new reference, when the next line fails', async () => {
+    const { charge, requests } = await bootProvider([answer(200)]);
+    const pay = (reference) => charge({ ...withKey(reference), body: reference });
+    const error = await failureOf(retried(() => pay(randomUUID()).then(throwing(new Error('No ledger')))));
+    expect([requests.length, classify(error).uncertain]).toEqual([1, true]);
+  });
+
+  it('does not keep a loop from going on where it stopped', async () => {
+    const { charge, requests } = await bootProvider([answer(200), loseReply, answer(200)]);
+    const unpaid = ['a', 'b', 'c'];
+    await retried(async () => {
+      for (; unpaid.length > 0; unpaid.shift()) await charge({ ...withKey(unpaid[0]), body: unpaid[0] });
+    });
+    expect(requests.map(({ headers }) => headers['idempotency-key'])).toEqual(['a', 'b', 'b', 'c']);
   });
 
   it('is uncertain when its receipt page answers 401', async () => {

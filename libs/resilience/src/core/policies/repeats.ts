@@ -126,23 +126,29 @@ export class SentKeys {
   private refuse(replaced: Effect): Error {
     this.policy.reportStop(this.site, replaced, `It came again under a new Idempotency-Key. ${USE_OWN_KEY}`);
     const error = new PermanentError(
-      `${replaced.name} was not sent: an earlier attempt has sent it under another Idempotency-Key. ${USE_OWN_KEY}`,
+      `${replaced.name} was not sent: an earlier attempt has sent it under another Idempotency-Key. ${USE_OWN_KEY} ` +
+        'If the method skips what is already done, say idempotent: true on it.',
     );
     markUncertain(error);
     return error;
   }
 }
 
-/** A request that this attempt has not sent again. While it has no answer, a body that differs proves nothing: it may hold the time. */
+/**
+ * An earlier request that this attempt has not sent again. A body that differs may only hold the time, so it counts as
+ * another request only once the earlier one is done, and this attempt has shown that its keys do not change.
+ */
 function findReplaced(
   request: KeyedRequest,
   own: Map<string, Effect>,
   others: Map<string, Effect>[],
 ): Effect | undefined {
+  const hasReusedKey = others.some((sent) => [...own.keys()].some((id) => sent.has(id)));
   for (const sent of others) {
     for (const [id, earlier] of sent) {
       if (own.has(id) || earlier.state === 'none' || earlier.keyed?.target !== request.target) continue;
-      if (earlier.state !== 'done' || earlier.keyed.body === request.body) return earlier;
+      const isAnother = hasReusedKey && earlier.state === 'done' && earlier.keyed.body !== request.body;
+      if (!isAnother) return earlier;
     }
   }
   return undefined;
