@@ -86,15 +86,17 @@ describe.each(['README.md', 'docs/policies.md'])('the first example of %s', (pag
 });
 
 it.each([
-  ['a 200', answer(200), 'paid', 1],
-  ['a 402', answer(402), 'not paid', 1],
-  ['a 429', answer(429), 'not paid', 4],
-  ['a 504', answer(504), 'unknown', 1],
-  ['a dropped connection', (response) => response.destroy(), 'unknown', 1],
-])('the example of a payment, after %s', async (_what, given, verdict, sent) => {
+  ['a 200', 'p1', answer(200), 'paid', 1],
+  ['a 402', 'p1', answer(402), 'not paid', 1],
+  ['a 429', 'p1', answer(429), 'not paid', 4],
+  ['a 409', 'p1', answer(409), 'unknown', 4],
+  ['a 504', 'p1', answer(504), 'unknown', 4],
+  ['a 504', '', answer(504), 'unknown', 1],
+  ['a dropped connection', '', (response) => response.destroy(), 'unknown', 1],
+])('the example of a payment, after %s with the key "%s"', async (_what, key, given, verdict, sent) => {
   reply = given;
   const booted = await bootExample('docs/payments.md', 'Payments');
-  expect(await withoutWaits(booted, () => booted.example.pay(100))).toBe(verdict);
+  expect(await withoutWaits(booted, () => booted.example.pay(key, 100))).toBe(verdict);
   expect(requests).toBe(sent);
 });
 

@@ -16,7 +16,7 @@ const typeDefs = `
   type Note { text: String, receipt: Note, receipts: [Note], returned: Note, queried: Note }
   type Query {
     circuit: Note, rate: Note, slots: Note, slow: Note, nested: Note, retried: Note
-    crash: Note, ping: Note, work: Note, query: Note, stream: Note, guarded: Note
+    crash: Note, ping: Note, work: Note, query: Note, stream: Note, guarded: Note, passOn: Note
   }`;
 
 class AsksTheLedger {
