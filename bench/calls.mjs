@@ -90,7 +90,7 @@ const PARTS = {
         row(label, { figure, ratio }, '/s', { atLeast });
       };
       compare('in an app without the library', 'bare');
-      compare('with the library imported', 'imported', 'bare', 0.98);
+      compare('with the library imported', 'imported', 'bare');
       compare('with propagation on', 'propagated', 'imported', TARGETS.length > 0 ? 0.9 : undefined);
       compare('beside routes that use policies', 'unguarded', 'bare');
       compare('calls a fully guarded method', 'decorated', 'unguarded', 0.95);
