@@ -55,7 +55,9 @@ describe('the built-in read timeout', () => {
       }),
     };
 
-    const outcomes = await Promise.all(Object.entries(cases).map(async ([name, call]) => [name, await outcomeOf(call)]));
+    const outcomes = await Promise.all(
+      Object.entries(cases).map(async ([name, call]) => [name, await outcomeOf(call)]),
+    );
     expect(Object.fromEntries(outcomes)).toEqual({
       'no time limit': 'UND_ERR_HEADERS_TIMEOUT',
       'a time limit': 'late',

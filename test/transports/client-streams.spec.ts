@@ -31,7 +31,8 @@ describe.each([
   ['a rate limit', () => [RateLimit({ limit: 1, period: 50, maxWait: '10s' }), upload()]],
 ])('a client stream that waits under %s', (_what, decorators) => {
   // As the compiler does: a decorator may return a new descriptor.
-  const Guarded = (): any => (target, key, descriptor) => Reflect.decorate(decorators().reverse(), target, key, descriptor);
+  const Guarded = (): any => (target, key, descriptor) =>
+    Reflect.decorate(decorators().reverse(), target, key, descriptor);
 
   it('reaches a handler that returns an Observable whole', async () => {
     @Controller()
