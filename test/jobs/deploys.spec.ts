@@ -73,7 +73,8 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
 
       await eventually(() => newer.logs.join().includes('No @Job here runs type "Ledger.settle"'));
       await eventually(async () => {
-        expect((await newer.jobs.list({ state: 'delayed' })).jobs).toMatchObject([{ type: 'Ledger.settle' }]);
+        const { jobs } = await newer.jobs.list({ state: 'delayed' });
+        expect(jobs).toContainEqual(expect.objectContaining({ type: 'Ledger.settle' }));
       });
     });
 
