@@ -1,3 +1,4 @@
+import { isOnlyInDefaults, type LoadedConfig } from './load-config.js';
 import { plainName } from './spelling.js';
 
 /**
@@ -38,6 +39,12 @@ export class InstanceNames {
 
   unused(): string[] {
     return Object.keys(this.instances).filter((instance) => !this.firstUsers.has(instance));
+  }
+
+  /** Without those that only `forRoot({ defaults })` has, which serves other apps too. */
+  unusedPaths(config: LoadedConfig): string[] {
+    const paths = this.unused().map((instance) => `${this.path}.${instance}`);
+    return paths.filter((path) => !isOnlyInDefaults(config, path));
   }
 
   /** A profile that spells an instance in another way was meant to change it, and would be passed over. */

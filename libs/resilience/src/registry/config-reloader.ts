@@ -4,13 +4,13 @@ import { refuse, refuseAll } from '../config/config.error.js';
 import type { LoadedConfig } from '../config/load-config.js';
 import { printable } from '../config/secrets.js';
 import { kebabCase } from '../config/spelling.js';
-import type { Policy } from '../core/engine/policy.js';
 import { ALL_KINDS, descriptionOf } from '../core/policy-kinds.js';
-import { describePolicies, type PolicyReport } from './describe.js';
+import { loadAppConfig } from '../nest/config.feature.js';
+import type { AppOptions } from '../nest/module-options.js';
+import { describePolicies } from './describe.js';
 import type { PipelineCatalog } from './pipeline-catalog.js';
 import type { PolicyCatalog } from './policy-catalog.js';
-import type { PolicySettings } from './policy-settings.js';
-import { unusedInstances } from './start-report.js';
+import { warningsOnInstances } from './start-report.js';
 import { unmetRequirements } from './worst-case.js';
 
 /** What one reload did. */
@@ -23,33 +23,25 @@ export interface ReloadResult {
   readonly needRestart: readonly string[];
 }
 
-/** @internal How an app reads its config, and turns that into the settings of its policies. */
-export interface ConfigReader {
-  load(): LoadedConfig;
-  settingsOf(config: LoadedConfig): PolicySettings;
-}
-
 /** @internal Reads the config again and reconfigures the app's policies: all of them, or none. */
 export class ConfigReloader {
   /** Undefined until the first reload. */
   last: ReloadResult | undefined = undefined;
   private readonly logger = new Logger('Resilience');
-  private readonly policies: PolicyCatalog;
   private current: LoadedConfig;
 
   constructor(
     private readonly started: LoadedConfig,
-    private readonly reader: ConfigReader,
+    private readonly options: AppOptions,
     private readonly pipelines: PipelineCatalog,
   ) {
-    this.policies = pipelines.policies;
     this.current = started;
   }
 
   /** It never throws: a bad file must not end a service that runs well. */
   reload(): ReloadResult {
     try {
-      this.last = this.apply(this.reader.load());
+      this.last = this.apply(loadAppConfig(this.options));
     } catch (thrown) {
       const error = thrown as Error;
       const lines = error.message.split('\n').map(printable).join('\n');
@@ -60,28 +52,26 @@ export class ConfigReloader {
   }
 
   private apply(next: LoadedConfig): ReloadResult {
+    const { policies, methods } = this.pipelines;
     this.refuseLostFiles(next);
-    const settingsBefore = describePolicies(this.policies);
+    const settingsBefore = settingsInEffect(policies);
     const warningsBefore = this.warnings();
 
-    const settings = this.reader.settingsOf(this.withSwitchesAsStarted(next));
-    this.policies.reconfigure(settings, (asChanged) => this.verifyRequirements(asChanged, next));
-    this.policies.app.chaos?.reconfigure(next.settings.chaos);
-    const changedChaos = changedKeys(this.current, next).filter(isOfChaos);
+    policies.reconfigure(policies.settings.reloaded(next), (asChanged) => {
+      // The next start would refuse it too.
+      const changedMethods = methods.map(({ name, policies: own }) => {
+        return { name, policies: own.map((policy) => asChanged.get(policy)!) };
+      });
+      refuseAll(unmetRequirements(changedMethods, next));
+    });
+    policies.app.chaos?.reconfigure(next.settings.chaos);
+    const changedChaos = changedKeys(this.current.origins, next.origins).filter(isOfChaos);
     this.current = next;
 
-    const changed = [...changesBetween(settingsBefore, describePolicies(this.policies)), ...changedChaos];
-    const result = { changed, needRestart: changedKeys(this.started, next).filter(needsRestart) };
+    const changed = [...changedKeys(settingsBefore, settingsInEffect(policies)), ...changedChaos];
+    const result = { changed, needRestart: changedKeys(this.started.origins, next.origins).filter(needsRestart) };
     this.report(result, warningsBefore);
     return result;
-  }
-
-  /** The next start would refuse it too. */
-  private verifyRequirements(asChanged: Map<Policy, Policy>, next: LoadedConfig): void {
-    const methods = this.pipelines.methods.map(({ name, policies }) => {
-      return { name, policies: policies.map((policy) => asChanged.get(policy)!) };
-    });
-    refuseAll(unmetRequirements(methods, next));
   }
 
   /** An editor or a failed deploy can leave a file gone or empty, which would put every limit back to its default. */
@@ -92,16 +82,8 @@ export class ConfigReloader {
     }
   }
 
-  /** Which policies a pipeline has is settled when it is built. */
-  private withSwitchesAsStarted(next: LoadedConfig): LoadedConfig {
-    const started = this.started.settings;
-    const sections = ALL_KINDS.map((kind) => [kind, { ...next.settings[kind], enabled: started[kind].enabled }]);
-    return { ...next, settings: { ...next.settings, ...Object.fromEntries(sections), routes: started.routes } };
-  }
-
   private warnings(): string[] {
-    const unused = ALL_KINDS.flatMap((kind) => [...unusedInstances(this.policies, kind, this.current)]);
-    return [...this.current.warnings, ...unused, ...(this.policies.app.chaos?.warnings() ?? [])];
+    return [...this.current.warnings, ...warningsOnInstances(this.pipelines.policies, this.current)];
   }
 
   private report({ changed, needRestart }: ReloadResult, warningsBefore: string[]): void {
@@ -117,17 +99,17 @@ export class ConfigReloader {
   }
 }
 
-/** A reload adds and removes no policy, so the two lists are in one order. */
-function changesBetween(before: PolicyReport[], after: PolicyReport[]): string[] {
-  return before.flatMap(({ kind, name, settings: old }, index) => {
-    const { settings } = after[index]!;
-    const keys = Object.keys({ ...old, ...settings });
-    const differing = keys.filter((key) => !isDeepStrictEqual(old[key]?.value, settings[key]?.value));
-    return differing.map((key) => `${kebabCase(kind)} "${name}" ${key}`);
-  });
+type Values = ReadonlyMap<string, { readonly value: unknown }>;
+
+/** By the names that `ReloadResult.changed` gives them. */
+function settingsInEffect(policies: PolicyCatalog): Values {
+  const lines = describePolicies(policies).flatMap(({ kind, name, settings }) =>
+    Object.entries(settings).map(([key, setting]) => [`${kebabCase(kind)} "${name}" ${key}`, setting] as const),
+  );
+  return new Map(lines);
 }
 
-function changedKeys({ origins: before }: LoadedConfig, { origins: after }: LoadedConfig): string[] {
+function changedKeys(before: Values, after: Values): string[] {
   const keys = new Set([...before.keys(), ...after.keys()]);
   return [...keys].filter((key) => !isDeepStrictEqual(before.get(key)?.value, after.get(key)?.value));
 }

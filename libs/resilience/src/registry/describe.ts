@@ -1,9 +1,8 @@
 import { kebabCase } from '../config/spelling.js';
 import type { Options } from '../core/engine/description.js';
-import { ALL_KINDS, descriptionOf } from '../core/policy-kinds.js';
-import type { PolicyCatalog } from './policy-catalog.js';
-import type { PolicyEntry } from './policy-entry.js';
-import { groupsOf, type PolicySettings } from './policy-settings.js';
+import { descriptionOf } from '../core/policy-kinds.js';
+import { firstWritten, type PolicyCatalog, type PolicyEntry } from './policy-catalog.js';
+import type { PolicySettings } from './policy-settings.js';
 
 /** One policy as it is now. It is plain data, fit for JSON. */
 export interface PolicyReport {
@@ -18,41 +17,30 @@ export interface PolicyReport {
   readonly settings: Readonly<Record<string, { readonly value: unknown; readonly source: string }>>;
 }
 
-export function describePolicies(policies: PolicyCatalog): PolicyReport[] {
-  const inUse = ALL_KINDS.flatMap((kind) => policies.entriesOf(kind)).filter(({ policy }) => policy);
-  return inUse.map((entry) => reportOn(entry, policies.settings));
-}
-
-function reportOn(entry: PolicyEntry, settings: PolicySettings): PolicyReport {
-  const { kind, name, policy } = entry;
-  const enabled = settings.isEnabled(kind);
-  const state = enabled ? descriptionOf(kind).state?.(policy!) : undefined;
-  const inEffect = enabled ? [...optionsInEffect(entry)] : [];
-  const lines = inEffect.map(([path, value]) => {
-    return [path.map(kebabCase).join('.'), { value: asData(value), source: sourceOf(entry, settings, path) }];
+export function describePolicies({ inUse, settings }: PolicyCatalog): PolicyReport[] {
+  return inUse.map((entry) => {
+    const { kind, name, policy } = entry;
+    if (!settings.isEnabled(kind)) return { kind, name, enabled: false, state: {}, settings: {} };
+    const state = descriptionOf(kind).state?.(policy!) ?? {};
+    return { kind, name, enabled: true, state, settings: settingsOf(entry, settings) };
   });
-  return { kind, name, enabled, state: state ?? {}, settings: Object.fromEntries(lines) };
 }
 
 /** The options of a group, such as a retry's `budget`, come one by one. */
-function* optionsInEffect({ kind, policy }: PolicyEntry): Iterable<[path: string[], value: unknown]> {
-  const { options, config } = descriptionOf(kind);
-  for (const option of Object.keys(options.rules)) {
-    const value: unknown = Reflect.get(policy!.settings, option);
-    if (value === undefined) continue;
-    if (!groupsOf(kind).includes(option)) {
-      yield [[option], value];
-      continue;
-    }
-    const group = { ...config.groups![option]!.defaults, ...(value as Options) };
-    for (const [inner, innerValue] of Object.entries(group)) yield [[option, inner], innerValue];
-  }
-}
-
-function sourceOf(entry: PolicyEntry, settings: PolicySettings, path: string[]): string {
-  if (entry.isKeyed && path[0] === 'perKey') return `the key of ${descriptionOf(entry.kind).decorator.name}`;
-  const { source, written } = entry.firstSource;
-  return settings.sourceOf(entry.kind, entry.name, source, written, path);
+function settingsOf(entry: PolicyEntry, settings: PolicySettings): PolicyReport['settings'] {
+  const { options, config, decorator } = descriptionOf(entry.kind);
+  const { sourceOf } = settings.resolve(entry.kind, entry.name, firstWritten(entry));
+  const lines = Object.keys(options.rules).flatMap((option) => {
+    const value: unknown = Reflect.get(entry.policy!.settings, option);
+    const group = config.groups?.[option];
+    if (value === undefined) return [];
+    if (entry.isKeyed && option === 'perKey') return [['per-key', { value, source: `the key of ${decorator.name}` }]];
+    if (!group) return [[kebabCase(option), { value: asData(value), source: sourceOf(option) }]];
+    return Object.entries({ ...group.defaults, ...(value as Options) }).map(([key, inner]) => {
+      return [kebabCase(`${option}.${key}`), { value: inner, source: sourceOf(option, key) }];
+    });
+  });
+  return Object.fromEntries(lines);
 }
 
 /** Error lists may hold classes, and some options are functions. */

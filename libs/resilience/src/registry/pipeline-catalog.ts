@@ -17,10 +17,8 @@ export type AppPipeline = PolicyPipeline<Policy>;
 /** The name of each policy that a pipeline is to have. */
 export type PolicyNames = { [K in Kind]?: string };
 
-interface PipelinePlan {
-  /** Where the keys of its calls come from: a function for each kind of policy, or the caller. Default: nowhere. */
-  readonly keys?: ReadonlyMap<Kind, KeyFunction | undefined> | 'caller';
-}
+/** Where the keys of a pipeline's calls come from: a function for each kind of policy, or the caller. */
+type Keys = ReadonlyMap<Kind, KeyFunction | undefined> | 'caller';
 
 /** One app's pipelines: those of its guarded methods, and those that are asked for by name. */
 export class PipelineCatalog {
@@ -55,7 +53,7 @@ export class PipelineCatalog {
     if (known) return known;
 
     this.declareAll();
-    const spellings = [name, ...this.policies.spellingsOf(name)];
+    const spellings = [name, ...ALL_KINDS.flatMap((kind) => this.policies.find(kind, name)?.name ?? [])];
     const [knownOtherwise] = spellings.flatMap((spelling) => this.byName.get(spelling) ?? []);
     if (knownOtherwise) return knownOtherwise;
 
@@ -64,7 +62,7 @@ export class PipelineCatalog {
       const spelling = spellings.find((candidate) => this.policies.has(kind, candidate));
       if (spelling !== undefined) names[kind] = spelling;
     }
-    return Object.keys(names).length > 0 ? this.create(spellings.at(-1)!, names, { keys: 'caller' }) : undefined;
+    return Object.keys(names).length > 0 ? this.create(spellings.at(-1)!, names, 'caller') : undefined;
   }
 
   policy<K extends Kind>(kind: K, name: string): PolicyOf<K> {
@@ -88,7 +86,7 @@ export class PipelineCatalog {
   }
 
   /** A pipeline of the named policies, less those that are turned off. */
-  create(name: string, names: PolicyNames, { keys = new Map() }: PipelinePlan = {}): AppPipeline {
+  create(name: string, names: PolicyNames, keys: Keys = new Map()): AppPipeline {
     const members: Policy[] = [];
     const keyFunctions = new Map<Policy, KeyFunction>();
     for (const kind of ALL_KINDS) {
@@ -96,7 +94,8 @@ export class PipelineCatalog {
       if (policyName === undefined) continue;
       // Even one that is off is made, so that a mistake in it shows before somebody turns it on.
       const policy = this.policies.get(kind, policyName);
-      if (!this.policies.applies(kind, policyName)) continue;
+      const isOff = !this.policies.settings.isEnabled(kind);
+      if (isOff && !descriptionOf(kind).config.staysWhenOff?.(this.policies.optionsOf(kind, policyName))) continue;
       members.push(policy);
 
       if (keys === 'caller') continue;
@@ -116,7 +115,7 @@ export class PipelineCatalog {
     checkDeclarations(method, prototype);
     const names = this.declareMethod(method, prototype, declarations);
     const keys = new Map(declarations.map(({ kind, key }) => [kind, key]));
-    const pipeline = this.create(namingOf(method, prototype).name, names, { keys });
+    const pipeline = this.create(namingOf(method, prototype).name, names, keys);
 
     const pipelines = this.byPrototype.get(prototype) ?? new Map();
     pipelines.set(method, pipeline);
@@ -134,10 +133,10 @@ export class PipelineCatalog {
   private declareMethod(method: GuardedMethod, prototype: object, declarations: Declaration[]): PolicyNames {
     const { name: methodName, owner } = namingOf(method, prototype);
     const names: PolicyNames = {};
-    for (const { kind, name = methodName, options, key } of declarations) {
+    for (const declaration of declarations) {
+      const { kind, name = methodName } = declaration;
       if (name === methodName) this.claimName(name, owner, kind);
-      this.policies.declare(kind, name, methodName, options);
-      if (key) this.policies.declareKeyed(kind, name);
+      this.policies.declare(declaration, name, methodName);
       names[kind] = name;
     }
     return names;

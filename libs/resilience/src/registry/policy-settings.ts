@@ -9,20 +9,23 @@ import { readOptions } from '../core/options/read-options.js';
 import { ALL_KINDS, descriptionOf, type Kind } from '../core/policy-kinds.js';
 import type { AppProviders } from '../nest/internals/app-providers.js';
 
-type Sections = { [K in Kind]?: { enabled: boolean; instances: Record<string, Options> } } & {
-  routes?: readonly { [K in Kind]?: string | undefined }[];
-};
+/** The options that one decorator gives, which may still hold placeholders. */
+export interface Written {
+  readonly method: string;
+  readonly options: Options;
+}
 
-/** @internal The rest of the config: what placeholders read, and where things are written. */
-type Surroundings = Pick<LoadedConfig, 'lookup' | 'locate' | 'origins'>;
+interface Resolved {
+  readonly options: Options;
+  /** Where an option's value was written. A group's option has a path of two. */
+  readonly sourceOf: (...path: string[]) => string;
+}
 
 const PLACEHOLDER_KEY = /\$\{([^:{}$]+)/g;
-const NOTHING_AROUND: Surroundings = { lookup: () => undefined, locate: () => undefined, origins: new Map() };
 
 /** A placeholder that our own sources do not fill is looked up in the app's `ConfigService`. */
 export function settingsOfApp(config: LoadedConfig, app: AppProviders): PolicySettings {
-  const lookup: Lookup = (key) => config.lookup(key) ?? app.configService()?.get(key);
-  return new PolicySettings(config.settings, { ...config, lookup });
+  return new PolicySettings(config, (key) => app.configService()?.get(key));
 }
 
 export function instancesKey(kind: Kind): string {
@@ -34,124 +37,99 @@ export function groupsOf(kind: Kind): string[] {
   return Object.keys(descriptionOf(kind).config.groups ?? {});
 }
 
-/** Lays the config around what a decorator says. */
+/** Lays the config, if there is one, around what a decorator says. */
 export class PolicySettings {
   private readonly names: Map<Kind, InstanceNames>;
 
-  /** @internal */
   constructor(
-    private readonly sections: Sections = {},
-    private readonly config = NOTHING_AROUND,
+    private readonly config?: LoadedConfig,
+    private readonly lookupElsewhere?: Lookup,
+    /** Which policies a pipeline has is settled when it is built, so `enabled` and the routes are read from this. */
+    private readonly started = config,
   ) {
-    this.names = new Map(ALL_KINDS.map((kind) => [kind, this.matcherOf(kind)]));
+    this.names = new Map(ALL_KINDS.map((kind) => [kind, this.match(kind, [])]));
+  }
+
+  reloaded(config: LoadedConfig): PolicySettings {
+    return new PolicySettings(config, this.lookupElsewhere, this.started);
   }
 
   isEnabled(kind: Kind): boolean {
-    return this.sections[kind]?.enabled !== false;
+    return this.started?.settings[kind].enabled ?? true;
   }
 
-  /** The instances that none of these names fits. */
-  unusedInstances(kind: Kind, names: string[]): string[] {
-    return this.matcherOf(kind, names).unused();
+  /** The instances of a kind, as these names use them. */
+  match(kind: Kind, namesInUse: string[]): InstanceNames {
+    const names = new InstanceNames(instancesKey(kind), this.config?.settings[kind].instances ?? {});
+    for (const name of namesInUse) names.use(name);
+    return names;
   }
 
-  refuseSecondSpellings(kind: Kind, names: string[]): void {
-    this.matcherOf(kind, names).refuseSecondSpellings();
-  }
-
-  /** The config's name for a policy. An environment variable cannot spell `SmsClient.send`, so it need not. */
+  /** The config's name for a policy. All the spellings that match one instance are one policy. */
   instanceName(kind: Kind, name: string): string | undefined {
     return this.names.get(kind)!.find(name);
   }
 
-  /** What identifies a policy: all the spellings that match one instance are one policy. */
-  identify(kind: Kind, name: string): string {
-    return this.instanceName(kind, name) ?? name;
-  }
-
-  /** The options of the policy `name`, given what the decorator on the method `source` says. */
-  resolve(kind: Kind, name: string, source: string, written: Options): Options {
-    const { defaults, section, decorator, instance } = this.layersOf(kind, name, source, written);
+  /** The options that a policy gets while its section is on. */
+  resolve(kind: Kind, name: string, written: Written): Resolved {
+    const { defaults, section, decorator, instance } = this.layersOf(kind, name, written);
     const options = { ...defaults, ...section, ...decorator, ...instance };
-
     for (const group of groupsOf(kind)) {
       const parts = [section, decorator, instance].flatMap((layer) => layer[group] ?? []);
       if (parts.length > 0) options[group] = Object.assign({}, ...parts);
     }
-    return options;
-  }
 
-  /** Where the value that `resolve` gives to an option was written. A group's option has a path of two. */
-  sourceOf(kind: Kind, name: string, source: string, written: Options, path: string[]): string {
-    const { section, decorator, instance } = this.layersOf(kind, name, source, written);
-    const isIn = (layer: Options): boolean => propertyOf(layer, ...path) !== undefined;
-    const lineUnder = (parent: string): string =>
-      this.config.origins.get([parent, ...path.map(kebabCase)].join('.'))?.source ?? 'the config';
+    const sourceOf = (...path: string[]): string => {
+      const isIn = (layer: Options): boolean => propertyOf(layer, ...path) !== undefined;
+      const lineUnder = (parent: string): string =>
+        this.config?.origins.get(`${parent}.${kebabCase(path.join('.'))}`)?.source ?? 'the config';
 
-    if (isIn(instance)) return lineUnder(`${instancesKey(kind)}.${this.instanceName(kind, name)}`);
-    if (isIn(decorator)) return this.decoratorAt(kind, source, written);
-    return isIn(section) ? lineUnder(`resilience.${kebabCase(kind)}`) : 'default';
-  }
-
-  /** Fills in the placeholders of a decorator's options. `owner` begins the message of a mistake. */
-  fillPlaceholders(kind: Kind, owner: string, options: Options): Options {
-    const filled = this.fillValues(owner, options);
-    for (const group of groupsOf(kind)) {
-      const inner = options[group];
-      if (typeof inner === 'object' && inner !== null) filled[group] = this.fillValues(owner, inner as Options);
-    }
-    return filled;
-  }
-
-  private layersOf(kind: Kind, name: string, source: string, written: Options): Layers {
-    const { options, config } = descriptionOf(kind);
-    const owner = this.decoratorAt(kind, source, written);
-    const rules = { ...options.rules, classifiers: classifierList };
-    const instanceName = this.instanceName(kind, name);
-    const { enabled: _enabled, instances: _instances, ...section } = this.sections[kind] ?? {};
-    const layers = {
-      defaults: options.defaults as Options,
-      section,
-      decorator: readOptions(owner, rules, this.fillPlaceholders(kind, owner, written)),
-      instance: instanceName === undefined ? {} : this.instancesOf(kind)[instanceName]!,
-      isOnRoute: this.isOnRoute(kind, name),
+      if (isIn(instance)) return lineUnder(`${instancesKey(kind)}.${this.instanceName(kind, name)}`);
+      if (isIn(decorator)) return this.placeOf(kind, written);
+      return isIn(section) ? lineUnder(`resilience.${kebabCase(kind)}`) : 'default';
     };
-    return { ...layers, ...config.adjust?.(layers) };
+    return { options, sourceOf };
   }
 
-  /** Names a decorator, with the lines and variables that its placeholders read. */
-  private decoratorAt(kind: Kind, source: string, written: Options): string {
-    const texts = Object.values(written).filter((value) => typeof value === 'string');
-    const keys = texts.flatMap((text) => Array.from(text.matchAll(PLACEHOLDER_KEY), ([, key]) => key!.trim()));
-    const places = new Set(keys.flatMap((key) => this.config.locate(key) ?? []));
-    const reads = places.size > 0 ? ` (reading ${[...places].join(', ')})` : '';
-    return `${descriptionOf(kind).decorator.name} on ${source}${reads}`;
-  }
-
-  private matcherOf(kind: Kind, namesInUse: string[] = []): InstanceNames {
-    const matcher = new InstanceNames(instancesKey(kind), this.instancesOf(kind));
-    for (const name of namesInUse) matcher.use(name);
-    return matcher;
-  }
-
-  private instancesOf(kind: Kind): Record<string, Options> {
-    return this.sections[kind]?.instances ?? {};
-  }
-
-  private isOnRoute(kind: Kind, name: string): boolean {
-    const namesOnRoutes = this.sections.routes?.flatMap((route) => route[kind] ?? []) ?? [];
-    return namesOnRoutes.some((other) => this.identify(kind, other) === this.identify(kind, name));
-  }
-
-  private fillValues(owner: string, options: Options): Record<string, unknown> {
+  /** Fills in the placeholders of a decorator's options, and of its groups. `owner` begins the message of a mistake. */
+  fillPlaceholders(kind: Kind, owner: string, options: Options, groups = groupsOf(kind)): Options {
+    const lookup: Lookup = (key) => this.config?.lookup(key) ?? this.lookupElsewhere?.(key);
     const filled = { ...options };
     for (const [key, value] of Object.entries(options)) {
+      const isGroup = groups.includes(key) && typeof value === 'object' && value !== null;
+      if (isGroup) filled[key] = this.fillPlaceholders(kind, owner, value as Options, []);
       try {
-        if (typeof value === 'string') filled[key] = resolvePlaceholders(value, this.config.lookup);
+        if (typeof value === 'string') filled[key] = resolvePlaceholders(value, lookup);
       } catch (error) {
         throw new Error(`${owner}: ${key} ${(error as Error).message}`, { cause: error });
       }
     }
     return filled;
+  }
+
+  private layersOf(kind: Kind, name: string, written: Written): Layers {
+    const { options, config } = descriptionOf(kind);
+    const owner = this.placeOf(kind, written);
+    const rules = { ...options.rules, classifiers: classifierList };
+    const instanceName = this.instanceName(kind, name);
+    const { enabled: _enabled, instances, ...section } = this.config?.settings[kind] ?? {};
+    const onRoutes = this.started?.settings.routes.flatMap((route) => Reflect.get(route, kind) ?? []) ?? [];
+    const layers = {
+      defaults: options.defaults as Options,
+      section,
+      decorator: readOptions(owner, rules, this.fillPlaceholders(kind, owner, written.options)),
+      instance: instanceName === undefined ? {} : instances![instanceName]!,
+      isOnRoute: onRoutes.some((other) => (this.instanceName(kind, other) ?? other) === (instanceName ?? name)),
+    };
+    return { ...layers, ...config.adjust?.(layers) };
+  }
+
+  /** Names a decorator, with the lines and variables that its placeholders read. */
+  private placeOf(kind: Kind, { method, options }: Written): string {
+    const texts = Object.values(options).filter((value) => typeof value === 'string');
+    const keys = texts.flatMap((text) => Array.from(text.matchAll(PLACEHOLDER_KEY), ([, key]) => key!.trim()));
+    const places = new Set(keys.flatMap((key) => this.config?.locate(key) ?? []));
+    const reads = places.size > 0 ? ` (reading ${[...places].join(', ')})` : '';
+    return `${descriptionOf(kind).decorator.name} on ${method}${reads}`;
   }
 }

@@ -1,41 +1,20 @@
 import type { LoadedConfig } from '../config/load-config.js';
 import { systemClock } from '../core/time/clock.js';
 import { Metrics } from '../metrics/metrics.js';
-import { loadAppConfig } from '../nest/config.feature.js';
-import { AppProviders } from '../nest/internals/app-providers.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ConfigReloader, type ReloadResult } from '../registry/config-reloader.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
-import { settingsOfApp } from '../registry/policy-settings.js';
 import { RESILIENCE_CONFIG as CONFIG, RESILIENCE_OPTIONS as OPTIONS } from '../nest/tokens.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, provideClass } from '../nest/feature.js';
 
 const WATCHER = Symbol('ConfigWatcher');
 
-interface Watcher {
-  onApplicationBootstrap(): void;
-  onModuleDestroy(): void;
-}
-
 export function reloadFeature(): Feature {
   const providers = [
-    { provide: ConfigReloader, inject: [CONFIG, OPTIONS, PipelineCatalog, AppProviders], useFactory: createReloader },
+    provideClass(ConfigReloader, CONFIG, OPTIONS, PipelineCatalog),
     { provide: WATCHER, inject: [CONFIG, OPTIONS, ConfigReloader, Metrics], useFactory: watch },
   ];
   return { providers };
-}
-
-function createReloader(
-  started: LoadedConfig,
-  options: ResilienceModuleOptions,
-  pipelines: PipelineCatalog,
-  app: AppProviders,
-): ConfigReloader {
-  const reader = {
-    load: () => loadAppConfig(options),
-    settingsOf: (loaded: LoadedConfig) => settingsOfApp(loaded, app),
-  };
-  return new ConfigReloader(started, reader, pipelines);
 }
 
 async function watch(
@@ -43,13 +22,12 @@ async function watch(
   { clock = systemClock }: ResilienceModuleOptions,
   reloader: ConfigReloader,
   metrics: Metrics,
-): Promise<Watcher | undefined> {
+): Promise<object | undefined> {
   publishStatus(metrics, reloader);
   if (!settings.reload.enabled) return undefined;
 
-  const { FileWatcher } = await import('../config/file-watcher.js');
-  const watcher = new FileWatcher(possibleFiles, clock, () => reloader.reload());
-  return { onApplicationBootstrap: () => watcher.start(), onModuleDestroy: () => watcher.stop() };
+  const { FileWatcher } = await import('./file-watcher.js');
+  return new FileWatcher(possibleFiles, clock, () => reloader.reload());
 }
 
 /** An app that has never reloaded has no such series. */

@@ -97,7 +97,7 @@ export class PreviewApp {
   private buildPipelines(config: LoadedConfig): PipelineCatalog {
     const prototypes = [...this.providers.prototypes(), ...this.providers.likelyProducts(guardedPrototypes())];
     const sharedTokens = new UnopenedSharedLimits(config.settings, this.options ?? {});
-    const policies = new PolicyCatalog(new PolicySettings(config.settings, config), {}, { sharedTokens });
+    const policies = new PolicyCatalog(new PolicySettings(config), {}, { sharedTokens });
     const catalog = new PipelineCatalog(policies, () => prototypes);
     for (const prototype of prototypes) this.attempt(() => catalog.declareClass(prototype));
     for (const prototype of prototypes) {
@@ -154,8 +154,7 @@ export class PreviewApp {
   private unused(section: string, instances: object, names: string[], config: LoadedConfig): string[] {
     const instanceNames = new InstanceNames(section, instances);
     for (const name of names) this.attempt(() => instanceNames.use(name));
-    const paths = instanceNames.unused().map((instance) => `${section}.${instance}`);
-    return paths.filter((path) => !isOnlyInDefaults(config, path));
+    return instanceNames.unusedPaths(config);
   }
 
   private fitsNothing(path: string, { origins }: LoadedConfig): ConfigProblem {

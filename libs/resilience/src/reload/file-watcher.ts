@@ -21,17 +21,18 @@ export class FileWatcher {
     private readonly onChange: () => void,
   ) {}
 
-  start(): void {
-    this.timer = this.clock.setTimer(() => this.poll(), INTERVAL);
-    this.timer.keepAlive(false);
+  onApplicationBootstrap(): void {
+    this.poll();
   }
 
-  stop(): void {
+  onModuleDestroy(): void {
     this.timer?.cancel();
   }
 
   private poll(): void {
-    this.start();
+    this.timer = this.clock.setTimer(() => this.poll(), INTERVAL);
+    this.timer.keepAlive(false);
+
     const now = this.clock.now();
     const fingerprint = this.paths.map(fingerprintOf).join('\n');
     if (fingerprint !== this.seen.fingerprint) this.seen = { fingerprint, since: now };
