@@ -13,7 +13,7 @@ import { reportAtStart } from './registry/start-report.js';
 import { unmetRequirements } from './registry/worst-case.js';
 import { appRoutes } from './nest/internals/app-routes.js';
 import { HttpRoutes } from './routes/http-routes.js';
-import { RESILIENCE_CONFIG } from './nest/tokens.js';
+import { RESILIENCE_CONFIG } from './nest/feature.js';
 import { asFactory, configFeature, extensionModule } from './nest/config.feature.js';
 import { eventsFeature } from './events/events.feature.js';
 import { healthFeature } from './health/health.feature.js';

@@ -18,8 +18,14 @@ import { ConfigReloader } from '../registry/config-reloader.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { PolicyCatalog } from '../registry/policy-catalog.js';
 import { settingsOfApp } from '../registry/policy-settings.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_SHARED_TOKENS, RESILIENCE_TRACER } from '../nest/tokens.js';
-import { type Feature, provideClass } from '../nest/feature.js';
+import {
+  type Feature,
+  provideClass,
+  RESILIENCE_CONFIG,
+  RESILIENCE_OPTIONS,
+  RESILIENCE_SHARED_TOKENS,
+  RESILIENCE_TRACER,
+} from '../nest/feature.js';
 
 /** Resolves once the config is loaded and the pipelines can be built. */
 class CatalogArrival {

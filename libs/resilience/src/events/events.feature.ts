@@ -2,8 +2,7 @@ import type { LoadedConfig } from '../config/load-config.js';
 import { BoundedLog } from './bounded-log.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ResilienceEvents } from './resilience-events.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/feature.js';
 
 /** The app's events, and the log that is written from them. */
 export function eventsFeature(): Feature {

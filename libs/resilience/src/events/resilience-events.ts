@@ -1,7 +1,21 @@
 import { Observable, type Observer, type Operator, Subject, Subscription } from 'rxjs';
 import { callSafely } from '../core/call-safely.js';
 import type { PolicyEvent } from '../core/index.js';
-import type { JobFailedEvent } from './job-failed.event.js';
+
+/** Published once when a job fails for good, in the process that ran its last attempt. */
+export class JobFailedEvent {
+  readonly type = 'job-failed';
+
+  constructor(
+    readonly id: string,
+    /** The job's `type`: `Class.method` unless `@Job` sets it. */
+    readonly jobType: string,
+    readonly args: unknown[],
+    /** What the last attempt threw. */
+    readonly error: unknown,
+    readonly attempts: number,
+  ) {}
+}
 
 /** Published once, when a shutdown's delay has passed and its grace begins: the time to end endless streams and loops. */
 interface ShutdownEvent {

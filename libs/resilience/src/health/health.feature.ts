@@ -5,9 +5,8 @@ import { OpenRoutes } from '../management/open-routes.js';
 import { CircuitBreakerRegistry } from '../registry/registries.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
 import { Startup } from '../lifecycle/startup.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { type Feature, provideClass, RESILIENCE_CONFIG } from '../nest/feature.js';
 import { WarmupService } from '../warmup/warmup.service.js';
-import { type Feature, provideClass } from '../nest/feature.js';
 
 export function healthFeature(): Feature {
   return {

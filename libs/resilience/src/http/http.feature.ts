@@ -1,6 +1,5 @@
-import { type Feature, provideClass } from '../nest/feature.js';
+import { type Feature, provideClass, RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/feature.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import { HttpClientFactory } from './http-client.factory.js';
 import { HttpServices } from './http-services.js';
 import { HttpClientsModule } from './inject-http-client.decorator.js';

@@ -5,10 +5,9 @@ import { EmbeddedStore } from '../jobs/api/job-scheduler.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
 import { Startup } from '../lifecycle/startup.js';
 import { Metrics } from '../metrics/metrics.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/feature.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import { appRoutes, isEventStream } from '../nest/internals/app-routes.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
 import type { Idempotency } from './idempotency.js';
 import { idempotentRouteOf, isDeclaredIdempotent } from './idempotent.decorator.js';
 

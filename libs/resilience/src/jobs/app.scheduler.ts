@@ -6,7 +6,7 @@ import { Shutdown } from '../lifecycle/shutdown.js';
 import { Startup } from '../lifecycle/startup.js';
 import { Metrics } from '../metrics/metrics.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
-import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { RESILIENCE_OPTIONS } from '../nest/feature.js';
 import type { ResolveOptions } from './api/job-scheduler.js';
 import { BaseScheduler } from './base.scheduler.js';
 import { BacklogReader } from './bullmq/backlog.js';

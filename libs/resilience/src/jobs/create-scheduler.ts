@@ -3,7 +3,7 @@ import type { LoadedConfig } from '../config/load-config.js';
 import type { Tracer } from '../core/engine/tracer.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { checkPackages } from '../packages/optional-packages.js';
-import { RESILIENCE_OPTIONS } from '../nest/tokens.js';
+import { RESILIENCE_OPTIONS } from '../nest/feature.js';
 import { storeKindOf } from '../stores/store-url.js';
 import type { JobScheduler } from './api/job-scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';

@@ -1,4 +1,4 @@
-export { JobFailedEvent } from '../events/job-failed.event.js';
+export { JobFailedEvent } from '../events/resilience-events.js';
 export { EmbeddedStore, JobActionRefusedError, JobScheduler, JobStoreUnavailableError } from './api/job-scheduler.js';
 export type {
   ActionOptions,

@@ -7,9 +7,8 @@ import { EmbeddedStore, JobScheduler } from './api/job-scheduler.js';
 import { enqueuersOf, findJobMethods } from './api/job-methods.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { OpenRoutes } from '../management/open-routes.js';
-import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
+import { type Feature, RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/feature.js';
 import { WarmupRegistry } from '../warmup/warmup.registry.js';
-import type { Feature } from '../nest/feature.js';
 
 const ADD_THE_SECTION = 'Set resilience.jobs.url to a postgres:// or redis:// URL, or to embedded.';
 

@@ -1,9 +1,8 @@
 import { Inject, Module } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { ResilienceEvents } from '../events/resilience-events.js';
-import { type Feature, provideClass } from '../nest/feature.js';
+import { type Feature, provideClass, RESILIENCE_CONFIG } from '../nest/feature.js';
 import { HookOrder } from '../nest/internals/hook-order.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { Shutdown } from './shutdown.js';
 import { Startup } from './startup.js';

@@ -4,8 +4,7 @@ import { Metrics } from '../metrics/metrics.js';
 import { BoundedLog } from '../events/bounded-log.js';
 import { OpenRoutes } from '../management/open-routes.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, RESILIENCE_CONFIG } from '../nest/feature.js';
 
 const LOAD_SHEDDING = Symbol('LoadShedding');
 

@@ -1,8 +1,7 @@
 import type { LoadedConfig } from '../config/load-config.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
 import { Startup } from '../lifecycle/startup.js';
-import { type Feature, provideClass } from '../nest/feature.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { type Feature, provideClass, RESILIENCE_CONFIG } from '../nest/feature.js';
 import { OpenRoutes } from './open-routes.js';
 
 const MANAGEMENT_PORT = Symbol('ManagementPort');

@@ -7,8 +7,7 @@ import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { OpenRoutes } from '../management/open-routes.js';
 import { checkPackages, requirePackage } from '../packages/optional-packages.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/tokens.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from '../nest/feature.js';
 
 export function metricsFeature(): Feature {
   const inject = [RESILIENCE_CONFIG, RESILIENCE_OPTIONS, PipelineCatalog, OpenRoutes];

@@ -2,9 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { type DynamicModule, Logger, Module } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
-import type { Feature } from './feature.js';
+import { type Feature, RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from './feature.js';
 import type { AppOptions, ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './module-options.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from './tokens.js';
 
 const ROOT_OPTIONS = Symbol('ResilienceRootOptions');
 const EXTENSION = Symbol('ResilienceExtension');

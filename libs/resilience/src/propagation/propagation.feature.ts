@@ -1,7 +1,6 @@
 import { ApplicationConfig, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { Metrics } from '../metrics/metrics.js';
-import type { Feature } from '../nest/feature.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { type Feature, RESILIENCE_CONFIG } from '../nest/feature.js';
 import { ProtectedRoutes } from '../routes/protected-routes.js';
 import { TRANSPORTS } from '../transports/transports.feature.js';
 import type { Propagation } from './propagation.js';

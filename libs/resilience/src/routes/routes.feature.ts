@@ -1,8 +1,7 @@
 import { ApplicationConfig } from '@nestjs/core';
 import { Shutdown } from '../lifecycle/shutdown.js';
 import { OpenRoutes } from '../management/open-routes.js';
-import { type Feature, provideClass } from '../nest/feature.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
+import { type Feature, provideClass, RESILIENCE_CONFIG } from '../nest/feature.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { HttpRoutes } from './http-routes.js';
 import { ProtectedRoutes } from './protected-routes.js';

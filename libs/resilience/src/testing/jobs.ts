@@ -11,7 +11,7 @@ import { JobCatalog } from '../jobs/job-catalog.js';
 import { JobOrigins } from '../jobs/job-origins.js';
 import { JobWorker } from '../jobs/run/job-worker.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
-import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_TRACER } from '../nest/tokens.js';
+import { RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_TRACER } from '../nest/feature.js';
 import { MemoryJobStore } from './memory-job-store.js';
 
 /** How long a run waits for the steps that it left running, when the config has no jobs section. */

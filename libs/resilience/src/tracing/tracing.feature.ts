@@ -1,8 +1,7 @@
 import type { LoadedConfig } from '../config/load-config.js';
 import type { Tracer } from '../core/engine/tracer.js';
 import { checkPackages, requirePackage } from '../packages/optional-packages.js';
-import { RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/tokens.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, RESILIENCE_CONFIG, RESILIENCE_TRACER } from '../nest/feature.js';
 
 export function tracingFeature(): Feature {
   return { providers: [{ provide: RESILIENCE_TRACER, inject: [RESILIENCE_CONFIG], useFactory: createTracer }] };

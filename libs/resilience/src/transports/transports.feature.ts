@@ -1,10 +1,9 @@
 import { ModulesContainer } from '@nestjs/core';
 import type { LoadedConfig } from '../config/load-config.js';
 import { Shutdown } from '../lifecycle/shutdown.js';
-import type { Feature } from '../nest/feature.js';
+import { type Feature, RESILIENCE_CONFIG } from '../nest/feature.js';
 import { AppProviders } from '../nest/internals/app-providers.js';
 import { findMessageHandlers } from '../nest/internals/message-handlers.js';
-import { RESILIENCE_CONFIG } from '../nest/tokens.js';
 import type { AppTransports } from './app-transports.js';
 
 export const TRANSPORTS = Symbol('Transports');

@@ -3,7 +3,7 @@ import { extname } from 'node:path';
 import type { ModuleRef } from '@nestjs/core';
 import { describeError } from '../../core/failure/describe-error.js';
 import { OpenRoutes } from '../../management/open-routes.js';
-import { RESILIENCE_OPTIONS } from '../../nest/tokens.js';
+import { RESILIENCE_OPTIONS } from '../../nest/feature.js';
 import { JobActionRefusedError, JobStoreUnavailableError } from '../api/job-scheduler.js';
 import type { AppScheduler } from '../app.scheduler.js';
 import { logger } from '../logger.js';

@@ -1,7 +1,7 @@
 import type { Fields, LogLine } from '../../core/engine/events.js';
 import { formatDuration } from '../../core/time/duration.js';
 import type { BoundedLog } from '../../events/bounded-log.js';
-import type { JobFailedEvent } from '../../events/job-failed.event.js';
+import type { JobFailedEvent } from '../../events/resilience-events.js';
 import type { ClaimedJob } from '../job-store.js';
 import type { NotedEffect } from '../journal.js';
 import { logger } from '../logger.js';
