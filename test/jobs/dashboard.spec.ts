@@ -8,7 +8,7 @@ import { describeWith } from '../support/needs.js';
 import { eventually, findProgram, freePort, startPostgres } from '../support/servers.mjs';
 import { apiOf } from './contract-dashboard.js';
 import { doubtfulCharge } from './contract-operations.js';
-import { bootJobs, failWith, Work } from './harness.js';
+import { bootJobs, failWith, untilAborted, Work } from './harness.js';
 
 const CREDENTIALS = { username: 'operator', password: 'pä:ss' };
 const basic = (text: string) => ({ authorization: `Basic ${Buffer.from(text).toString('base64')}` });
@@ -213,6 +213,7 @@ describeWith('postgres', 'the dashboard', () => {
       await reaches('pay-1', 'failed');
       const { page, shows, press, follow, problems } = await open(`${url}/jobs/`);
 
+      await shows('failed\n1\nof which uncertain\n1');
       await follow('Settle the uncertain jobs');
       await follow('pay-1');
       await shows('Did it happen?');
@@ -225,6 +226,7 @@ describeWith('postgres', 'the dashboard', () => {
 
       await shows('The app requeued it');
       await press('Yes, “charge” happened');
+      await shows('cannot be changed afterwards');
       await page.getByRole('textbox').fill('ch_1');
       await press('Confirm');
       await shows('The result is not JSON.');
@@ -233,6 +235,65 @@ describeWith('postgres', 'the dashboard', () => {
 
       await shows('"booked ch_1"');
       expect([work.runs.length, problems]).toEqual([3, []]);
+    });
+
+    it('opens and cancels a job whose id a URL cannot hold in its path', async () => {
+      const { url, jobs } = await boot({ access: 'local' });
+      const { page, shows, press } = await open(`${url}/jobs`);
+
+      for (const id of ['.', '..']) {
+        await jobs.of(Work, { id, delay: '1h' }).quick();
+        await page.goto(`${url}/jobs?job=${id}`);
+        await shows('It waits for the time that it was scheduled for.');
+        await press('Cancel job');
+        await press('Confirm');
+        await shows(`No job has the id ${id}`);
+        expect(await jobs.get(id)).toBeUndefined();
+      }
+    });
+
+    it("does not take a proxy's 404 to mean that there is no such job", async () => {
+      const { page, shows } = await open(`${(await boot({ access: 'local' })).url}/jobs?job=pay-1`);
+      await shows('No job has the id pay-1');
+
+      await page.route('**/api/**', (route) => route.fulfill({ status: 404, body: 'No such backend' }));
+      await page.reload();
+
+      await shows('The request was refused. (HTTP 404)');
+      expect(await page.innerText('body')).not.toContain('No job has');
+    });
+
+    it('says which attempt is running, and aborts it', async () => {
+      const { url, jobs, work, reaches } = await boot({ access: 'local' });
+      work.behave = () => untilAborted().then((reason) => failWith(reason)());
+      await jobs.of(Work, { id: 'report' }).quick();
+      await reaches('report', 'running');
+      const { shows, press } = await open(`${url}/jobs?job=report`);
+
+      await shows('Attempt 1 is running.');
+      await press('Abort');
+      await press('Confirm');
+
+      await shows('JobAbortedError: Aborted by the dashboard');
+    });
+
+    it('says what to do if an effect in no step did happen', async () => {
+      class Transfers {
+        @Job({ idempotent: false })
+        async send() {
+          throw new Error('No answer');
+        }
+      }
+      const { url, jobs, reaches } = await boot({ access: 'local' }, { providers: [Transfers] });
+      await jobs.of(Transfers, { id: 'transfer' }).send();
+      await reaches('transfer', 'failed');
+      const { shows, press } = await open(`${url}/jobs?job=transfer`);
+
+      await shows('Transfers.send may have happened. If it did, do the rest by hand');
+      await press('End as succeeded');
+      await press('Confirm');
+
+      await reaches('transfer', 'succeeded');
     });
 
     it('counts the jobs of a group of failures before it requeues them, and takes no later one', async () => {
@@ -265,13 +326,13 @@ describeWith('postgres', 'the dashboard', () => {
       const { page, shows, press } = await open(`${booted.url}/jobs?job=a/1`, { httpCredentials: CREDENTIALS });
       await press('Requeue');
 
-      await page.route('**/requeue', async (route) => {
+      await page.route('**/requeue?*', async (route) => {
         const { status, body } = await send(route.request().url(), basic('operator:old'), 'POST');
         await route.fulfill({ status, body });
       });
       await press('Confirm');
       await shows('Sign in first. (HTTP 401)');
-      await page.route('**/requeue', (route) => route.fulfill({ contentType: 'text/html', body: 'Sign in' }));
+      await page.route('**/requeue?*', (route) => route.fulfill({ contentType: 'text/html', body: 'Sign in' }));
       await press('Confirm');
       await shows('Something other than the service answered.');
 
@@ -287,6 +348,7 @@ describeWith('postgres', 'the dashboard', () => {
     it("shows a schedule's failed run and its next time, and pauses its lane", async () => {
       class Ledger {
         @Recurring({ id: 'settlement', every: '1s' })
+        @Recurring({ id: 'sweep', every: '6h' })
         @Job({ queue: 'ledger', retries: 0 })
         async settle() {
           throw new Error('No bank');
@@ -298,8 +360,8 @@ describeWith('postgres', 'the dashboard', () => {
         httpCredentials: CREDENTIALS,
       });
 
-      for (const text of ['settlement', 'every 1 s', 'Error: No bank', 'never']) await shows(text);
-      expect(await page.locator('[data-column="Next run"] time').count()).toBe(2);
+      for (const text of ['settlement', 'every 1s', 'every 6h', 'Error: No bank', 'never']) await shows(text);
+      expect(await page.locator('[data-column="Next run"] time').count()).toBe(4);
       await follow('Overview');
       await press('Pause ledger');
       await press('Confirm');
