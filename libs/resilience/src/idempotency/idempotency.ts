@@ -9,10 +9,8 @@ import type { Shutdown } from '../lifecycle/shutdown.js';
 import type { Metrics } from '../metrics/metrics.js';
 import { addOutermostInterceptor } from '../nest/internals/http-enhancers.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
-import { checkPackages } from '../packages/optional-packages.js';
-import { checkConnectionOptions } from '../stores/connection-options.js';
 import { SessionPool } from '../stores/postgres/session-pool.js';
-import { storeKindOf } from '../stores/store-url.js';
+import { checkStoreAddress, storeKindOf } from '../stores/store-url.js';
 import { replyWatcherFor } from './answers.js';
 import { Claims } from './claims.js';
 import { IdempotentInterceptor, OutcomeCounts } from './idempotent.interceptor.js';
@@ -86,10 +84,8 @@ function openStore(
     return new PostgresKeyStore(database, location, times);
   }
 
-  const isRedis = storeKindOf(url) === 'redis';
-  checkPackages('resilience.idempotency', [isRedis ? 'ioredis' : 'pg']);
-  checkConnectionOptions('idempotencyConnection', 'idempotency.url', idempotencyConnection);
+  checkStoreAddress('idempotency', 'idempotencyConnection', { url, connection: idempotencyConnection });
   const connection = idempotencyConnection ?? (url === jobs?.url ? jobConnection : undefined);
-  if (isRedis) return new RedisKeyStore(url, connection, times);
+  if (storeKindOf(url) === 'redis') return new RedisKeyStore(url, connection, times);
   return new PostgresKeyStore(new SessionPool({ url, connection, schema }), location, times);
 }

@@ -1,7 +1,4 @@
-import type { Redis } from 'ioredis';
-import { clientOptions } from '../stores/redis/client-options.js';
 import { RedisClients } from '../stores/redis/redis-clients.js';
-import { refuseCluster, refuseEviction, requireRights } from '../stores/redis/server-checks.js';
 import type { KeyStore, KeyTimes, TakenKey } from './key-store.js';
 
 const PREFIX = 'resilience:idempotency:';
@@ -32,21 +29,17 @@ const FREE_IF_OWNED = `${READ}
 /** A key is a hash, which Redis itself removes when it expires. */
 export class RedisKeyStore implements KeyStore {
   private readonly clients: RedisClients;
-  private client!: Redis;
 
   constructor(
     url: string,
     connection: object | undefined,
     private readonly times: KeyTimes,
   ) {
-    this.clients = new RedisClients(clientOptions(url, connection));
+    this.clients = new RedisClients({ url, connection });
   }
 
-  async connect(): Promise<void> {
-    this.client = await this.clients.connect();
-    await refuseCluster(this.client);
-    await requireRights(this.client, COMMANDS, PREFIX);
-    await refuseEviction(this.client);
+  connect(): Promise<void> {
+    return this.clients.connect({ commands: COMMANDS, key: PREFIX });
   }
 
   async takeIfFree(id: string, owner: string, ownFingerprint: string): Promise<TakenKey | undefined> {
@@ -76,6 +69,6 @@ export class RedisKeyStore implements KeyStore {
     given = '',
     keepMs = this.times.keepUnansweredMs,
   ): Promise<unknown> {
-    return this.client.eval(script, 1, PREFIX + id, owner, this.times.leaseMs, keepMs, given);
+    return this.clients.client.eval(script, 1, PREFIX + id, owner, this.times.leaseMs, keepMs, given);
   }
 }

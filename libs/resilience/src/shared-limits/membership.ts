@@ -1,6 +1,5 @@
 import type { Fleet } from '../core/engine/shared-tokens.js';
 import { systemClock } from '../core/time/clock.js';
-import type { Heartbeats } from './limit-store.js';
 
 export const HEARTBEAT_INTERVAL_MS = 1000;
 /** A replica that is not heard for this long is taken to be spending its share without the store. */
@@ -32,7 +31,8 @@ export class Membership implements Fleet {
     this.isOut = true;
   }
 
-  update({ now, heardAt }: Heartbeats): void {
+  update(heardAt: ReadonlyMap<string, number>): void {
+    const now = heardAt.get(this.ownId)!;
     if (this.isOut) this.backAt = now;
     this.isOut = false;
     this.clockOffset = now - systemClock.now();

@@ -2,9 +2,9 @@ import type { Socket } from 'node:net';
 import type { Client, QueryResult } from 'pg';
 import type { BucketRequest, TokenGrant, TokenRequest, WindowRequest } from '../core/engine/shared-tokens.js';
 import { requirePackage } from '../packages/optional-packages.js';
-import { Mutex } from '../stores/locks.js';
 import { clientConfig } from '../stores/postgres/client-config.js';
-import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type Heartbeats } from './limit-store.js';
+import type { StoreAddress } from '../stores/store-url.js';
+import { FORGET_AFTER_MS, type LimitStore } from './limit-store.js';
 
 const TABLE = 'resilience_shared_limits';
 const NOW = '(extract(epoch FROM clock_timestamp()) * 1000)::float8';
@@ -18,13 +18,12 @@ const CREATE_TABLE = `
 
 /** Statements are sent as one text, for one round trip. All that is written into them is numbers and hexadecimal ids. */
 export class PostgresLimitStore implements LimitStore {
+  readonly concurrency = 1;
   private readonly client: Client;
-  /** A pg client takes one query at a time. */
-  private readonly mutex = new Mutex();
 
-  constructor({ url, connection }: LimitStoreOptions) {
+  constructor(address: StoreAddress) {
     const { Client } = requirePackage('pg');
-    this.client = new Client(clientConfig(url, connection));
+    this.client = new Client(clientConfig(address));
     // A failure shows in the query that meets it.
     this.client.on('error', () => {});
   }
@@ -50,7 +49,7 @@ export class PostgresLimitStore implements LimitStore {
     return grant!;
   }
 
-  async heartbeat(groupId: string, replicaId: string): Promise<Heartbeats> {
+  async heartbeat(groupId: string, replicaId: string): Promise<Map<string, number>> {
     const rows = await this.transact<{ member: string; at_ms: number }>(`
       DELETE FROM ${TABLE} WHERE (owner, member) IN (
         SELECT owner, member FROM ${TABLE} WHERE expires_ms < (SELECT ${NOW}) LIMIT 5000 FOR UPDATE SKIP LOCKED
@@ -58,12 +57,11 @@ export class PostgresLimitStore implements LimitStore {
       INSERT INTO ${TABLE} VALUES ('${groupId}', '${replicaId}', ${NOW}, ${NOW} + ${FORGET_AFTER_MS})
       ON CONFLICT (owner, member) DO UPDATE SET at_ms = excluded.at_ms, expires_ms = excluded.expires_ms;
       SELECT member, at_ms FROM ${TABLE} WHERE owner = '${groupId}'`);
-    const heardAt = new Map(rows.map(({ member, at_ms }) => [member, at_ms]));
-    return { now: heardAt.get(replicaId)!, heardAt };
+    return new Map(rows.map(({ member, at_ms }) => [member, at_ms]));
   }
 
-  async leave(groupId: string, replicaId: string): Promise<void> {
-    await this.transact(`DELETE FROM ${TABLE} WHERE owner = '${groupId}' AND member = '${replicaId}'`);
+  leave(groupId: string, replicaId: string): Promise<unknown> {
+    return this.transact(`DELETE FROM ${TABLE} WHERE owner = '${groupId}' AND member = '${replicaId}'`);
   }
 
   close(): void {
@@ -79,7 +77,7 @@ export class PostgresLimitStore implements LimitStore {
   /** The rows of the last statement. Under a stricter isolation, replicas would fail each other's transactions. */
   private async transact<Row>(statements: string): Promise<Row[]> {
     const sql = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout TO '1s'; ${statements}; COMMIT`;
-    const results = (await this.mutex.run(() => this.client.query(sql))) as unknown as QueryResult[];
+    const results = (await this.client.query(sql)) as unknown as QueryResult[];
     return results.at(-2)!.rows as Row[];
   }
 }

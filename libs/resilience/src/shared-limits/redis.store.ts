@@ -1,10 +1,8 @@
-import { once } from 'node:events';
 import type { Redis } from 'ioredis';
 import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
-import { requirePackage } from '../packages/optional-packages.js';
-import { refuseCluster } from '../stores/redis/server-checks.js';
-import { clientOptions } from '../stores/redis/client-options.js';
-import { FORGET_AFTER_MS, type LimitStore, type LimitStoreOptions, type Heartbeats } from './limit-store.js';
+import { RedisClients } from '../stores/redis/redis-clients.js';
+import type { StoreAddress } from '../stores/store-url.js';
+import { FORGET_AFTER_MS, type LimitStore } from './limit-store.js';
 
 // Redis would cut the fraction off a number in a reply, so times go back as text.
 const NOW = `
@@ -61,59 +59,46 @@ const HEARTBEAT = `${NOW}
   for index, replica in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
     heard[index] = { replica, text(tonumber(redis.call('ZSCORE', KEYS[1], replica))) }
   end
-  return { text(now), heard }`;
+  return heard`;
 
-const groupKey = (groupId: string): string => `resilience:replicas:${groupId}`;
+const SCRIPTS = { bucket: TAKE_FROM_BUCKET, window: TAKE_FROM_WINDOW, heartbeat: HEARTBEAT };
+const GROUPS = 'resilience:replicas:';
 
-type Take = (key: string, request: string) => Promise<[firstMs: string, count: number, used: number]>;
-
-type Client = Redis & {
-  bucket: Take;
-  window: Take;
-  heartbeat(key: string, replicaId: string): Promise<[now: string, heard: [replicaId: string, at: string][]]>;
-};
+type Client = Redis & Record<keyof typeof SCRIPTS, <Reply>(key: string, argument: string) => Promise<Reply>>;
 
 export class RedisLimitStore implements LimitStore {
-  private client: Client | undefined;
-  private isClosed = false;
+  readonly concurrency = Infinity;
+  private readonly clients: RedisClients;
+  private client!: Client;
 
-  constructor(private readonly options: LimitStoreOptions) {}
+  constructor(address: StoreAddress) {
+    this.clients = new RedisClients(address);
+  }
 
   async connect(): Promise<void> {
-    const options = clientOptions(this.options.url, this.options.connection);
-    const password = typeof options.password === 'function' ? await options.password() : options.password;
-    if (this.isClosed) return;
-
-    const { default: Redis } = requirePackage('ioredis');
-    const never = (): null => null;
-    const client = new Redis({ ...options, password, retryStrategy: never, sentinelRetryStrategy: never });
-    this.client = client as Client;
-    // A failure shows in the command that meets it.
-    client.on('error', () => {});
-    client.defineCommand('bucket', { numberOfKeys: 1, lua: TAKE_FROM_BUCKET });
-    client.defineCommand('window', { numberOfKeys: 1, lua: TAKE_FROM_WINDOW });
-    client.defineCommand('heartbeat', { numberOfKeys: 1, lua: HEARTBEAT });
-    await once(client, 'ready');
-    await refuseCluster(client);
+    await this.clients.connect();
+    this.client = this.clients.client as Client;
+    for (const [name, lua] of Object.entries(SCRIPTS)) this.client.defineCommand(name, { numberOfKeys: 1, lua });
+    // Were it to reconnect by itself, a store that came back empty would go unnoticed.
+    this.client.once('close', () => this.close());
   }
 
   async reserve(quotaId: string, { kind, quota: _names, ...numbers }: TokenRequest): Promise<TokenGrant> {
     const key = kind === 'bucket' ? `resilience:limit:${quotaId}` : `resilience:limit:${quotaId}:window`;
-    const [firstMs, count, used] = await this.client![kind](key, JSON.stringify(numbers));
+    const [firstMs, count, used] = await this.client[kind]<[string, number, number]>(key, JSON.stringify(numbers));
     return { firstMs: Number(firstMs), count, used };
   }
 
-  async heartbeat(groupId: string, replicaId: string): Promise<Heartbeats> {
-    const [now, heard] = await this.client!.heartbeat(groupKey(groupId), replicaId);
-    return { now: Number(now), heardAt: new Map(heard.map(([id, at]) => [id, Number(at)])) };
+  async heartbeat(groupId: string, replicaId: string): Promise<Map<string, number>> {
+    const heard = await this.client.heartbeat<[string, string][]>(GROUPS + groupId, replicaId);
+    return new Map(heard.map(([id, at]) => [id, Number(at)]));
   }
 
-  async leave(groupId: string, replicaId: string): Promise<void> {
-    await this.client!.zrem(groupKey(groupId), replicaId);
+  leave(groupId: string, replicaId: string): Promise<unknown> {
+    return this.client.zrem(GROUPS + groupId, replicaId);
   }
 
   close(): void {
-    this.isClosed = true;
-    this.client?.disconnect();
+    this.clients.close();
   }
 }

@@ -4,11 +4,8 @@ import type { Fleet, SharedTokens, TokenGrant, TokenRequest } from '../core/engi
 import { Metrics } from '../metrics/metrics.js';
 import { type Feature, RESILIENCE_CONFIG, RESILIENCE_OPTIONS, RESILIENCE_SHARED_TOKENS } from '../nest/feature.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
-import { checkPackages } from '../packages/optional-packages.js';
-import { checkConnectionOptions } from '../stores/connection-options.js';
-import { storeKindOf } from '../stores/store-url.js';
+import { checkStoreAddress, type StoreAddress } from '../stores/store-url.js';
 import { waitAtMost } from '../stores/timeouts.js';
-import type { LimitStoreOptions } from './limit-store.js';
 import type { StoreConnection } from './store-connection.js';
 
 const SHARED_LIMITS_METRICS = Symbol('SharedLimitsMetrics');
@@ -90,7 +87,7 @@ export class SharedLimits implements SharedTokens {
     await (await this.opening)?.close();
   }
 
-  chooseStore(policy: string): LimitStoreOptions {
+  chooseStore(policy: string): StoreAddress {
     const { sharedLimits, jobs } = this.settings;
     const { sharedLimitsConnection, jobConnection } = this.options;
     const url = sharedLimits.url ?? jobs?.url;
@@ -98,15 +95,14 @@ export class SharedLimits implements SharedTokens {
       const advice = 'Set resilience.shared-limits.url to a redis:// or postgres:// URL.';
       throw new Error(`The rate limit "${policy}" is shared, but the replicas have no store in common. ${advice}`);
     }
-    checkPackages('resilience.shared-limits', [storeKindOf(url) === 'redis' ? 'ioredis' : 'pg']);
-    checkConnectionOptions('sharedLimitsConnection', 'shared-limits.url', sharedLimitsConnection);
+    checkStoreAddress('shared-limits', 'sharedLimitsConnection', { url, connection: sharedLimitsConnection });
     return { url, connection: sharedLimitsConnection ?? (sharedLimits.url ? undefined : jobConnection) };
   }
 
-  private async open(store: LimitStoreOptions): Promise<StoreConnection> {
+  private async open(address: StoreAddress): Promise<StoreConnection> {
     const { StoreConnection } = await import('./store-connection.js');
     const { group = this.settings.serviceName, replicas } = this.settings.sharedLimits;
-    this.connection = new StoreConnection({ ...store, group, replicas });
+    this.connection = new StoreConnection(address, group, replicas);
     return this.connection;
   }
 }

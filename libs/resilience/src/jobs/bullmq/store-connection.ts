@@ -1,4 +1,3 @@
-import { detached } from '../../core/engine/scope.js';
 import { publicReason } from '../../config/public-reason.js';
 import { StoreSetupError } from '../../stores/misconfiguration.js';
 import { JobStoreUnavailableError } from '../api/job-scheduler.js';
@@ -60,7 +59,7 @@ export class StoreConnection {
   /** Fails with a `JobStoreUnavailableError`, within seconds if the store is silent. */
   async use<T>(work: (queue: StoredQueue) => Promise<T>, lane?: string): Promise<T> {
     try {
-      return await detached(() => this.semaphore.run(async () => work(await this.queue(lane))));
+      return await this.semaphore.run(async () => work(await this.queue(lane)));
     } catch (error) {
       throw this.unavailable(error);
     }

@@ -1,6 +1,6 @@
 import type { BackendFactory, RedisQueueBackend } from 'bullmq';
 import { propertyOf } from '../../core/failure/causes.js';
-import { checkConnectionOptions } from '../../stores/connection-options.js';
+import { checkConnectionOptions } from '../../stores/store-url.js';
 import type { JobRow, JobRows } from '../bullmq/stored-format.js';
 import type { Position } from '../job-search.js';
 

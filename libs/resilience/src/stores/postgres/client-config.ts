@@ -1,8 +1,6 @@
 import type { ClientConfig, CustomTypesConfig } from 'pg';
 import { requirePackage } from '../../packages/optional-packages.js';
-import { withEncodedCredentials } from '../store-url.js';
-
-type Parsed = { connectionParameters: ClientConfig };
+import { credentialsOf, type StoreAddress } from '../store-url.js';
 
 /** By the type's OID. All other types stay text. */
 const PARSERS: Record<number, (text: string) => unknown> = {
@@ -19,11 +17,13 @@ const PARSERS: Record<number, (text: string) => unknown> = {
 const types = { getTypeParser: (oid: number) => PARSERS[oid] ?? String } as CustomTypesConfig;
 
 /** The app's own options over those of the URL. Given both, pg would let even the URL's empty password win. */
-export function clientConfig(url: string, own: object | undefined): ClientConfig {
+export function clientConfig({ url, connection }: StoreAddress): ClientConfig {
   const { Client } = requirePackage('pg');
+  const { username = '', password = '' } = credentialsOf(url);
+  const encoded = `${encodeURIComponent(username)}:${encodeURIComponent(password)}`;
   // A client that never connects is pg's only way to read a URL.
-  const reader = new Client({ connectionString: withEncodedCredentials(url) });
-  const fromUrl = (reader as unknown as Parsed).connectionParameters;
+  const reader = new Client({ connectionString: url.replace(/(?<=^\w+:\/\/)[^/?#]*(?=@)/, () => encoded) });
+  const fromUrl = (reader as unknown as { connectionParameters: ClientConfig }).connectionParameters;
   // pg hides the password from a spread.
-  return { ...fromUrl, password: fromUrl.password, keepAlive: true, ...own, types };
+  return { ...fromUrl, password: fromUrl.password, keepAlive: true, ...connection, types };
 }

@@ -1,8 +1,9 @@
 import type { Pool, PoolClient, QueryResult } from 'pg';
 import { propertyOf } from '../../core/failure/causes.js';
 import { requirePackage } from '../../packages/optional-packages.js';
-import { clientConfig } from './client-config.js';
+import type { StoreAddress } from '../store-url.js';
 import { Watchdog } from '../watchdog.js';
+import { clientConfig } from './client-config.js';
 import { Session, type SessionOptions } from './session.js';
 
 /** Ten for queries, and one that listens for new jobs. */
@@ -17,11 +18,7 @@ const OUTDATED_PLAN = new Set<unknown>(['0A000', '42804']);
 
 const READ_ONLY = '25006';
 
-export interface PoolOptions extends SessionOptions {
-  readonly url: string;
-  /** The app's own options for pg. */
-  readonly connection?: object | undefined;
-}
+export type PoolOptions = StoreAddress & SessionOptions;
 
 /** A pg pool whose connections have our settings, also behind a pooler, and are replaced when they go silent. */
 export class SessionPool {
@@ -29,21 +26,21 @@ export class SessionPool {
   private readonly sessions = new WeakMap<object, Session>();
   private readonly pool: Pool;
 
-  constructor({ url, connection, ...sessionOptions }: PoolOptions) {
+  constructor(options: PoolOptions) {
     const pg = requirePackage('pg');
     const { watchdog, sessions } = this;
 
     // The pool tells of a client only once it has connected, and a connection can go silent before that.
     class Client extends pg.Client {
       constructor() {
-        super(clientConfig(url, connection));
-        const session = new Session(this, sessionOptions);
+        super(clientConfig(options));
+        const session = new Session(this, options);
         sessions.set(this, session);
         watchdog.add(session);
       }
     }
 
-    this.pool = new pg.Pool({ max: MOST_CONNECTIONS, ...connection, Client });
+    this.pool = new pg.Pool({ max: MOST_CONNECTIONS, ...options.connection, Client });
     // An idle connection that drops is replaced when one is next needed.
     this.pool.on('error', () => {});
   }

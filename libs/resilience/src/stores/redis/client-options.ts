@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
-import { STORE_TIMEOUT_MS } from '../timeouts.js';
 import { credentialsOf } from '../store-url.js';
+import { STORE_TIMEOUT_MS } from '../timeouts.js';
 
 /** ioredis's options, with a password that may be a function, as pg's may. */
 export type OwnRedisOptions = Omit<RedisOptions, 'password'> & { password?: string | (() => string | Promise<string>) };

@@ -1,24 +1,32 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { requirePackage } from '../../packages/optional-packages.js';
+import type { StoreAddress } from '../store-url.js';
 import { STORE_TIMEOUT_MS, waitAtMost } from '../timeouts.js';
-import type { OwnRedisOptions } from './client-options.js';
 import { Watchdog } from '../watchdog.js';
+import { clientOptions, type OwnRedisOptions } from './client-options.js';
+import { checkServer, type DurableUse } from './server-checks.js';
 
 /** What ioredis says of sentinels that are down, and also of those whose certificate it does not trust. */
 const SENTINELS_CLOSED = /sentinels are unreachable.*Connection is closed/;
+/** What it says of any command while it has no connection. */
+const NOT_CONNECTED = /^Stream isn't writeable|^Reached the max retries per request/;
 
 /** The client for commands, and the copies that BullMQ makes of it to wait for jobs on. They reconnect together. */
 export class RedisClients {
-  /** Why the client for commands is not connected. */
-  lastError: Error | undefined;
+  /** For commands, once `connect` has resolved. */
+  client!: Redis;
+  private readonly options: OwnRedisOptions;
   private readonly watchdog = new Watchdog();
   private readonly clients = new Set<Redis>();
+  private lastError: Error | undefined;
   private closed = false;
 
-  constructor(private readonly options: OwnRedisOptions) {}
+  constructor({ url, connection }: StoreAddress) {
+    this.options = clientOptions(url, connection);
+  }
 
-  /** Replaces all earlier clients. */
-  async connect(): Promise<Redis> {
+  /** Replaces all earlier clients, and refuses a server that does not suit. */
+  async connect(use?: DurableUse): Promise<void> {
     const password = await this.password();
     if (this.closed) throw new Error('The app has shut down');
     this.disconnectAll();
@@ -26,11 +34,18 @@ export class RedisClients {
     client.on('error', (error) => (this.lastError = error));
     client.on('ready', () => (this.lastError = undefined));
     try {
-      return await untilReady(client);
+      this.client = await untilReady(client);
     } catch (error) {
       if (SENTINELS_CLOSED.test((error as Error).message)) await this.reachFirstSentinel();
       throw error;
     }
+    await checkServer(client, use);
+  }
+
+  /** For a command that found no connection, why there is none. */
+  explain(error: unknown): unknown {
+    if (!NOT_CONNECTED.test((error as Error | undefined)?.message ?? '')) return error;
+    return this.lastError ?? Object.assign(new Error('Redis closed the connection'), { code: 'ECONNRESET' });
   }
 
   close(): void {
