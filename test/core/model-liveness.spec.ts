@@ -22,9 +22,9 @@ const FAULTS = { errorRate: 0.2, lostReplyRate: 0.2, latencyRate: 0.3, latency: 
 const NO_CHAOS = { enabled: false, instances: { sms: FAULTS } };
 const UNSET = fc.constant(undefined);
 
-function optionsFor({ rules, required }: any, groups = {}) {
+function optionsFor({ rules, required }: any) {
   const choices = Object.entries<any>(rules).flatMap(([option, rule]) => {
-    if (groups[option]) return [[option, optionsFor(groups[option])]];
+    if (rule.group) return [[option, optionsFor(rule.group)]];
     const candidates = [...VALUES, ...(rule.words ?? [])];
     const values =
       option === required && rule.read(WORK) ? [WORK] : candidates.filter((v) => rule.read(v) !== undefined);
@@ -266,8 +266,8 @@ const combinations = [...DESCRIPTIONS.map((description) => [description]), ...pa
 it.each(combinations.map((list) => [list.map(({ kind }) => kind).join(' + '), list] as const))(
   'every call settles and every permit comes back under %s',
   async (_title, descriptions) => {
-    const entries = descriptions.map(({ kind, options: spec, config }) => {
-      const options = optionsFor(spec, config.groups);
+    const entries = descriptions.map(({ kind, options: spec }) => {
+      const options = optionsFor(spec);
       return [kind, fc.record({ options: fc.tuple(options, options), isShared: fc.boolean() })];
     });
     const plans = fc.array(fc.record(Object.fromEntries(entries)), { minLength: 3, maxLength: 3 });

@@ -1,7 +1,8 @@
 import type { ExecuteOptions, Work } from './engine/context.js';
 import type { PolicyDescription } from './engine/description.js';
 import { PolicyPipeline } from './engine/pipeline.js';
-import { Policy, POLICY_RULES, type PolicyOptions } from './engine/policy.js';
+import { POLICY_RULES, type PolicyOptions } from './engine/options.js';
+import { Policy } from './engine/policy.js';
 import { readOptions } from './options/read-options.js';
 import { callback, objectWhere, type Rule } from './options/rules.js';
 import { DESCRIPTIONS, type Kind, type OptionsOf, type PolicyOf } from './policy-kinds.js';

@@ -1,5 +1,5 @@
 import { kebabCase } from '../config/spelling.js';
-import type { Options } from '../core/engine/description.js';
+import type { Option, Options } from '../core/engine/options.js';
 import { descriptionOf } from '../core/policy-kinds.js';
 import { firstWritten, type PolicyCatalog, type PolicyEntry } from './policy-catalog.js';
 import type { PolicySettings } from './policy-settings.js';
@@ -28,11 +28,11 @@ export function describePolicies({ inUse, settings }: PolicyCatalog): PolicyRepo
 
 /** The options of a group, such as a retry's `budget`, come one by one. */
 function settingsOf(entry: PolicyEntry, settings: PolicySettings): PolicyReport['settings'] {
-  const { options, config, decorator } = descriptionOf(entry.kind);
+  const { options, decorator } = descriptionOf(entry.kind);
   const { sourceOf } = settings.resolve(entry.kind, entry.name, firstWritten(entry));
   const lines = Object.keys(options.rules).flatMap((option) => {
     const value: unknown = Reflect.get(entry.policy!.settings, option);
-    const group = config.groups?.[option];
+    const { group } = options.rules[option] as Option;
     if (value === undefined) return [];
     if (entry.isKeyed && option === 'perKey') return [['per-key', { value, source: `the key of ${decorator.name}` }]];
     if (!group) return [[kebabCase(option), { value: asData(value), source: sourceOf(option) }]];

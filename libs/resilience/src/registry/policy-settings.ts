@@ -34,7 +34,8 @@ export function instancesKey(kind: Kind): string {
 
 /** The options of this kind that are objects with options of their own, such as a retry's `budget`. */
 export function groupsOf(kind: Kind): string[] {
-  return Object.keys(descriptionOf(kind).config.groups ?? {});
+  const { rules } = descriptionOf(kind).options;
+  return Object.keys(rules).filter((option) => 'group' in rules[option]!);
 }
 
 /** Lays the config, if there is one, around what a decorator says. */

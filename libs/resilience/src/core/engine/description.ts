@@ -1,9 +1,9 @@
-import type { OptionRules } from '../options/read-options.js';
 import type { CallSite } from './call.js';
 import type { Fields } from './events.js';
-import type { OptionsSpec, Policy } from './policy.js';
+import type { Options, OptionsSpec } from './options.js';
+import type { Policy } from './policy.js';
 
-export type Options = Readonly<Record<string, unknown>>;
+export type { Options };
 
 /** All that the rest of the library knows of one kind of policy. */
 export interface PolicyDescription<P extends Policy = Policy> {
@@ -22,21 +22,15 @@ export interface PolicyDescription<P extends Policy = Policy> {
 
 type PolicyClass = new (options: never) => Policy;
 
-/** A description whose kind, class and config keep their own types, from which users' types are made. */
-export interface Described<Kind, Class extends PolicyClass, Config> extends Omit<
+/** A description whose kind, class and options keep their own types, from which users' types are made. */
+export type Described<Kind, Class extends PolicyClass, Spec> = { kind: Kind; type: Class; options: Spec } & Omit<
   PolicyDescription<InstanceType<Class>>,
-  'kind' | 'type' | 'config'
-> {
-  readonly kind: Kind;
-  readonly type: Class;
-  readonly config: Config;
-}
+  'kind' | 'type' | 'options'
+>;
 
-export function describePolicy<
-  const Kind extends string,
-  Class extends PolicyClass,
-  const Config extends ConfigDescription,
->(description: Described<Kind, Class, Config>): Described<Kind, Class, Config> {
+export function describePolicy<Kind extends string, Class extends PolicyClass, Spec extends OptionsSpec>(
+  description: Described<Kind, Class, Spec>,
+): Described<Kind, Class, Spec> {
   return description;
 }
 
@@ -55,17 +49,7 @@ export interface DecoratedMethod {
   readonly holder: object | undefined;
 }
 
-/** Options that a config file can set. Their help texts become the JSON Schema and the reference. */
-export interface SettingsDescription {
-  readonly rules: OptionRules;
-  readonly defaults: Options;
-  /** By option. An alias needs none. */
-  readonly help: Readonly<Record<string, string>>;
-}
-
-export interface ConfigDescription extends SettingsDescription {
-  /** Options that are sections of their own, and are off unless written. */
-  readonly groups?: Readonly<Record<string, SettingsDescription & { readonly about: string }>>;
+export interface ConfigDescription {
   /** Options that a running policy cannot change. */
   readonly needRestart?: readonly string[];
   /** Changes the layers before they are merged, for defaults that depend on where an option is written. */

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { PermanentError } from '../failure/permanent.error.js';
 import { flag, wholeNumber } from '../options/rules.js';
 import type { ExecuteOptions } from './context.js';
+import { option } from './options.js';
 
 /** Lets a policy hold for each key, such as a tenant or a host, by itself. */
 export interface KeyOptions {
@@ -12,15 +13,9 @@ export interface KeyOptions {
 }
 
 /** @internal */
-export const KEY_RULES = { perKey: flag, maxKeys: wholeNumber(1) };
-
-/** @internal */
-export const KEY_DEFAULTS = { maxKeys: 10_000 };
-
-/** @internal */
-export const KEY_HELP = {
-  perKey: "Holds for each key of `execute(work, { key })` by itself. A decorator's `key` sets it.",
-  maxKeys: 'The most keys that have a state of their own.',
+export const KEY_RULES = {
+  perKey: option(flag, "Holds for each key of `execute(work, { key })` by itself. A decorator's `key` sets it."),
+  maxKeys: option(wholeNumber(1), 'The most keys that have a state of their own.', 10_000),
 };
 
 /** Gets a method's arguments and its `this`. */

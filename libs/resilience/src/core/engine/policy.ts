@@ -1,49 +1,11 @@
 import { callSafely } from '../call-safely.js';
-import { type Classifier, classifierList, type Classifiers } from '../failure/classifier.js';
-import { type OptionRules, readOptions, required, type Settings } from '../options/read-options.js';
-import { callback, objectWhere, text } from '../options/rules.js';
+import type { Classifiers } from '../failure/classifier.js';
 import { type Clock, systemClock } from '../time/clock.js';
 import type { CallSite } from './call.js';
 import type { ExecuteOptions, Work } from './context.js';
 import type { EventListener, PolicyEvent } from './events.js';
+import { type OptionsSpec, POLICY_RULES, readSettings } from './options.js';
 import { type AppServices, type PolicyParts, PolicyPipeline } from './pipeline.js';
-
-/** What every policy and pipeline takes. */
-export interface PolicyOptions {
-  /** Shown in errors and events. */
-  name?: string;
-  /** Default: the system's monotonic clock. */
-  clock?: Clock;
-  /** Hears of failed attempts and changes of state. What it throws never reaches a call. */
-  onEvent?: (event: PolicyEvent) => unknown;
-  /** Say what errors of your own mean. They are asked before ours. */
-  classifiers?: readonly Classifier[];
-}
-
-/** @internal */
-export const POLICY_RULES = {
-  name: text,
-  clock: objectWhere<Clock>('a clock, with now() and setTimer()', (clock) => clock.now && clock.setTimer),
-  onEvent: callback<EventListener>(),
-  classifiers: classifierList,
-};
-
-/** How one kind of policy reads its options. */
-export interface OptionsSpec {
-  /** Begins the message of each mistake. */
-  readonly label: string;
-  readonly rules: OptionRules;
-  readonly defaults: object;
-  /** The option that has no default. */
-  readonly required?: string;
-}
-
-type AlwaysSet<Spec extends OptionsSpec> =
-  keyof Spec['defaults'] | (Spec extends { required: infer Key } ? Key : never);
-
-/** The options once they are read: checked, in their main spelling, and with their defaults. */
-export type SettingsOf<Spec extends OptionsSpec, All = Settings<Spec['rules']>> = All &
-  Required<Pick<All, AlwaysSet<Spec> & keyof All>>;
 
 /** What the policies have in common: options, a name, a clock, and a way to be used alone. */
 export abstract class Policy {
@@ -64,10 +26,7 @@ export abstract class Policy {
 
   /** @internal */
   constructor(spec: OptionsSpec, options: object) {
-    const given = readOptions(spec.label, { ...POLICY_RULES, ...spec.rules }, options);
-    const settings = { ...spec.defaults, ...given };
-    if (spec.required) required(spec.label, spec.required, Reflect.get(settings, spec.required));
-
+    const settings = readSettings({ ...spec, rules: { ...POLICY_RULES, ...spec.rules } }, options);
     this.settings = settings;
     this.name = settings.name ?? 'default';
     this.clock = settings.clock ?? systemClock;

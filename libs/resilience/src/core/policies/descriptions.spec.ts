@@ -24,15 +24,15 @@ it('lists the policies in the order that a call meets them', () => {
 });
 
 describe.each<string>(ALL_KINDS)('the description of %s', (kind) => {
-  const { config, series, type } = about(kind);
+  const { config, options, series, type } = about(kind);
 
   it('explains each setting and each series in a sentence', () => {
-    const groups: any[] = Object.values(config.groups ?? {});
-    const texts = [...series.map(({ help }) => help), ...groups.map((group) => group.about)];
-    for (const { help, rules } of [config, ...groups]) {
-      expect(Object.keys(help).length).toBeGreaterThan(0);
-      expect(Object.keys(rules)).toEqual(expect.arrayContaining(Object.keys(help)));
-      texts.push(...Object.values(help));
+    const explained = ({ rules }) => Object.values<any>(rules).filter((rule) => 'help' in rule);
+    const groups = explained(options).flatMap(({ group }) => group ?? []);
+    const texts = series.map(({ help }) => help);
+    for (const spec of [options, ...groups]) {
+      expect(explained(spec).length).toBeGreaterThan(0);
+      texts.push(...explained(spec).map(({ help }) => help));
     }
     for (const text of texts) expect(text).toMatch(/\w.*\.$/);
   });

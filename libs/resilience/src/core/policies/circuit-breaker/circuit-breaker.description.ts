@@ -1,6 +1,5 @@
 import { describePolicy } from '../../engine/description.js';
 import { keySeries } from '../../engine/keyed-states.js';
-import { KEY_HELP } from '../../engine/keys.js';
 import { CIRCUIT_BREAKER_OPTIONS } from './circuit-breaker.options.js';
 import { CircuitBreakerPolicy } from './circuit-breaker.policy.js';
 
@@ -11,28 +10,7 @@ export const CIRCUIT_BREAKER = describePolicy({
   type: CircuitBreakerPolicy,
   options: CIRCUIT_BREAKER_OPTIONS,
   decorator: { name: '@CircuitBreaker' },
-  config: {
-    rules: CIRCUIT_BREAKER_OPTIONS.rules,
-    defaults: CIRCUIT_BREAKER_OPTIONS.defaults,
-    help: {
-      failureRateThreshold: 'Opens at this percentage of failed calls.',
-      slowCallRateThreshold: 'Opens at this percentage of slow calls, even if they succeed.',
-      slowCallDurationThreshold: 'A call that takes longer is slow.',
-      minimumNumberOfCalls: 'No verdict on fewer calls.',
-      slidingWindowType: "Whether the window's size is in seconds or in calls.",
-      slidingWindowSize: 'How many seconds or calls the rates are taken over.',
-      waitDurationInOpenState: 'How long it refuses calls before it probes.',
-      permittedNumberOfCallsInHalfOpenState: 'How many probes it admits.',
-      maxWaitDurationInHalfOpenState: 'Opens again when all probes are out and give no verdict in this time.',
-      recordExceptions:
-        "Only these errors count as failures. Unset: all but permanent errors and the caller's mistakes.",
-      ignoreExceptions: 'These errors count as nothing.',
-      state: 'Holds the breaker open or closed.',
-      ...KEY_HELP,
-    },
-    needRestart: ['perKey'],
-    whenOff: () => ({ state: 'forced-closed' }),
-  },
+  config: { needRestart: ['perKey'], whenOff: () => ({ state: 'forced-closed' }) },
   series: [
     {
       name: 'circuit_breaker_state',

@@ -1,6 +1,6 @@
 import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
-import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
-import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
+import { KEY_RULES, type KeyOptions } from '../../engine/keys.js';
+import { option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
 import { duration, oneOf, percentage, positiveDuration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
@@ -36,36 +36,31 @@ export interface CircuitBreakerOptions extends PolicyOptions, KeyOptions {
 
 const LARGEST_WINDOW = 1_000_000;
 
-const rules = {
-  failureRateThreshold: percentage,
-  slowCallRateThreshold: percentage,
-  slowCallDurationThreshold: duration,
-  minimumNumberOfCalls: wholeNumber(1),
-  slidingWindowType: oneOf('TIME_BASED', 'COUNT_BASED'),
-  slidingWindowSize: wholeNumber(1, LARGEST_WINDOW),
-  waitDurationInOpenState: duration,
-  permittedNumberOfCallsInHalfOpenState: wholeNumber(1, LARGEST_WINDOW),
-  maxWaitDurationInHalfOpenState: positiveDuration,
-  recordExceptions: errorMatchers,
-  ignoreExceptions: errorMatchers,
-  state: oneOf('auto', 'forced-open', 'forced-closed'),
+export const CIRCUIT_BREAKER_OPTIONS = optionsSpec('Circuit breaker', {
+  failureRateThreshold: option(percentage, 'Opens at this percentage of failed calls.', 50),
+  slowCallRateThreshold: option(percentage, 'Opens at this percentage of slow calls, even if they succeed.', 70),
+  slowCallDurationThreshold: option(duration, 'A call that takes longer is slow.', 2000),
+  minimumNumberOfCalls: option(wholeNumber(1), 'No verdict on fewer calls.', 20),
+  slidingWindowType: option(
+    oneOf('TIME_BASED', 'COUNT_BASED'),
+    "Whether the window's size is in seconds or in calls.",
+    'TIME_BASED',
+  ),
+  slidingWindowSize: option(wholeNumber(1, LARGEST_WINDOW), 'How many seconds or calls the rates are taken over.', 60),
+  waitDurationInOpenState: option(duration, 'How long it refuses calls before it probes.', 60_000),
+  permittedNumberOfCallsInHalfOpenState: option(wholeNumber(1, LARGEST_WINDOW), 'How many probes it admits.', 10),
+  maxWaitDurationInHalfOpenState: option(
+    positiveDuration,
+    'Opens again when all probes are out and give no verdict in this time.',
+    60_000,
+  ),
+  recordExceptions: option(
+    errorMatchers,
+    "Only these errors count as failures. Unset: all but permanent errors and the caller's mistakes.",
+  ),
+  ignoreExceptions: option(errorMatchers, 'These errors count as nothing.'),
+  state: option(oneOf('auto', 'forced-open', 'forced-closed'), 'Holds the breaker open or closed.', 'auto'),
   ...KEY_RULES,
-};
-
-const defaults = {
-  failureRateThreshold: 50,
-  slowCallRateThreshold: 70,
-  slowCallDurationThreshold: 2000,
-  minimumNumberOfCalls: 20,
-  slidingWindowType: 'TIME_BASED',
-  slidingWindowSize: 60,
-  waitDurationInOpenState: 60_000,
-  permittedNumberOfCallsInHalfOpenState: 10,
-  maxWaitDurationInHalfOpenState: 60_000,
-  state: 'auto',
-  ...KEY_DEFAULTS,
-};
-
-export const CIRCUIT_BREAKER_OPTIONS = { label: 'Circuit breaker', rules, defaults };
+});
 
 export type CircuitBreakerSettings = SettingsOf<typeof CIRCUIT_BREAKER_OPTIONS>;

@@ -1,7 +1,6 @@
 import { describePolicy, type Layers, type WorstCase } from '../../engine/description.js';
 import { keySeries } from '../../engine/keyed-states.js';
-import { KEY_HELP } from '../../engine/keys.js';
-import { ADAPTIVE_OPTIONS, CONCURRENCY_LIMIT_OPTIONS, CONCURRENCY_LIMIT_RULES } from './concurrency-limit.options.js';
+import { CONCURRENCY_LIMIT_OPTIONS } from './concurrency-limit.options.js';
 import { ConcurrencyLimitPolicy } from './concurrency-limit.policy.js';
 
 /** Each queued request holds a socket and a waiting user, so routes queue fewer, and not for ever. */
@@ -13,22 +12,6 @@ export const CONCURRENCY_LIMIT = describePolicy({
   options: CONCURRENCY_LIMIT_OPTIONS,
   decorator: { name: '@ConcurrencyLimit', shorthand: 'limit' },
   config: {
-    rules: CONCURRENCY_LIMIT_RULES,
-    defaults: CONCURRENCY_LIMIT_OPTIONS.defaults,
-    help: {
-      limit: 'Calls that may run at once; 1 makes a lock.',
-      maxQueue: 'Callers that may wait; 0 refuses instead. On a route the default is 1,000.',
-      maxWait: 'A caller who has waited this long is refused. On a route the default is 30 s.',
-      ...KEY_HELP,
-    },
-    groups: {
-      adaptive: {
-        about: 'Lets the limit find its own value, starting from `limit`. Off unless it is written.',
-        rules: ADAPTIVE_OPTIONS.rules,
-        defaults: ADAPTIVE_OPTIONS.defaults,
-        help: { min: 'The limit never falls below this.', max: 'The limit never rises above this.' },
-      },
-    },
     needRestart: ['perKey'],
     adjust: (layers) => ({
       defaults: layers.isOnRoute ? ROUTE_DEFAULTS : layers.defaults,

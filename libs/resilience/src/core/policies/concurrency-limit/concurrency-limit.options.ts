@@ -1,7 +1,6 @@
-import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
-import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
-import { readOptions } from '../../options/read-options.js';
-import { alias, duration, objectWhere, wholeNumber } from '../../options/rules.js';
+import { KEY_RULES, type KeyOptions } from '../../engine/keys.js';
+import { group, option, optionsSpec, type PolicyOptions, readSettings, type SettingsOf } from '../../engine/options.js';
+import { alias, duration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
 export interface AdaptiveOptions {
@@ -26,27 +25,28 @@ export interface ConcurrencyLimitOptions extends PolicyOptions, KeyOptions {
   adaptive?: AdaptiveOptions;
 }
 
-export const ADAPTIVE_OPTIONS = {
-  label: 'Adaptive limit',
-  rules: { min: wholeNumber(1), max: wholeNumber(1) },
-  defaults: { min: 1, max: 1000 },
-};
+const ADAPTIVE_OPTIONS = optionsSpec('Adaptive limit', {
+  min: option(wholeNumber(1), 'The limit never falls below this.', 1),
+  max: option(wholeNumber(1), 'The limit never rises above this.', 1000),
+});
 
-/** What a config file can say, `adaptive` aside. */
-export const CONCURRENCY_LIMIT_RULES = {
-  limit: wholeNumber(1),
+const rules = {
+  limit: option(wholeNumber(1), 'Calls that may run at once; 1 makes a lock.'),
   limitString: alias('limit', wholeNumber(1)),
-  maxQueue: wholeNumber(0),
-  maxWait: duration,
+  maxQueue: option(
+    wholeNumber(0),
+    'Callers that may wait; 0 refuses instead. On a route the default is 1,000.',
+    100_000,
+  ),
+  maxWait: option(duration, 'A caller who has waited this long is refused. On a route the default is 30 s.'),
   ...KEY_RULES,
+  adaptive: group(
+    ADAPTIVE_OPTIONS,
+    'Lets the limit find its own value, starting from `limit`. Off unless it is written.',
+  ),
 };
 
-export const CONCURRENCY_LIMIT_OPTIONS = {
-  label: 'Concurrency limit',
-  rules: { ...CONCURRENCY_LIMIT_RULES, adaptive: objectWhere<AdaptiveOptions>('an object with min and max') },
-  defaults: { maxQueue: 100_000, ...KEY_DEFAULTS },
-  required: 'limit',
-} as const;
+export const CONCURRENCY_LIMIT_OPTIONS = optionsSpec('Concurrency limit', rules, 'limit');
 
 export type ConcurrencyLimitSettings = SettingsOf<typeof CONCURRENCY_LIMIT_OPTIONS>;
 
@@ -56,8 +56,7 @@ export function boundsOf(name: string, { adaptive, perKey }: ConcurrencyLimitSet
   const owner = `${CONCURRENCY_LIMIT_OPTIONS.label} "${name}"`;
   if (perKey) throw new TypeError(`${owner} cannot be adaptive and hold for each key.`);
 
-  const { label, rules, defaults } = ADAPTIVE_OPTIONS;
-  const { min, max } = { ...defaults, ...readOptions(label, rules, adaptive) };
+  const { min, max } = readSettings(ADAPTIVE_OPTIONS, adaptive);
   if (min > max) throw new TypeError(`${owner}: adaptive.min (${min}) is above adaptive.max (${max}).`);
   return { min, max };
 }

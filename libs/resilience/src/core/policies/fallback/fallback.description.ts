@@ -1,6 +1,6 @@
 import { describePolicy, type DecoratedMethod, type Options } from '../../engine/description.js';
 import { stoppedSeries } from '../repeats.js';
-import { FALLBACK_OPTIONS, FALLBACK_RULES } from './fallback.options.js';
+import { FALLBACK_OPTIONS } from './fallback.options.js';
 import { FallbackPolicy } from './fallback.policy.js';
 
 export const FALLBACK = describePolicy({
@@ -8,15 +8,7 @@ export const FALLBACK = describePolicy({
   type: FallbackPolicy,
   options: FALLBACK_OPTIONS,
   decorator: { name: '@Fallback', objectTo: missingHandler },
-  config: {
-    rules: FALLBACK_RULES,
-    defaults: FALLBACK_OPTIONS.defaults,
-    help: {
-      includes: 'Only these errors are answered. Unset: all but permanent errors.',
-      excludes: 'These errors are never answered.',
-    },
-    whenOff: ({ handler }) => ({ handler, when: () => false }),
-  },
+  config: { whenOff: ({ handler }) => ({ handler, when: () => false }) },
   series: [
     {
       name: 'fallback_calls_total',

@@ -1,4 +1,4 @@
-import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
+import { option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
 import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
 import { callback, flag, type Rule, text } from '../../options/rules.js';
 
@@ -22,14 +22,14 @@ const handler: Rule<Handler | string> = {
   read: (value) => callback<Handler>().read(value) ?? (typeof value === 'string' ? text.read(value) : undefined),
 };
 
-/** What a config file can say. */
-export const FALLBACK_RULES = { includes: errorMatchers, excludes: errorMatchers };
+const rules = {
+  handler,
+  includes: option(errorMatchers, 'Only these errors are answered. Unset: all but permanent errors.'),
+  excludes: option(errorMatchers, 'These errors are never answered.'),
+  when: callback<(error: unknown) => boolean>(),
+  idempotent: flag,
+};
 
-export const FALLBACK_OPTIONS = {
-  label: 'Fallback',
-  rules: { handler, ...FALLBACK_RULES, when: callback<(error: unknown) => boolean>(), idempotent: flag },
-  defaults: {},
-  required: 'handler',
-} as const;
+export const FALLBACK_OPTIONS = optionsSpec('Fallback', rules, 'handler');
 
 export type FallbackSettings = SettingsOf<typeof FALLBACK_OPTIONS>;

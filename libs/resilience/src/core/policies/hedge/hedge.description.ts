@@ -1,6 +1,6 @@
 import { describePolicy, type WorstCase } from '../../engine/description.js';
 import { stoppedSeries } from '../repeats.js';
-import { HEDGE_OPTIONS, HEDGE_RULES } from './hedge.options.js';
+import { HEDGE_OPTIONS } from './hedge.options.js';
 import { HedgePolicy } from './hedge.policy.js';
 
 export const HEDGE = describePolicy({
@@ -13,16 +13,7 @@ export const HEDGE = describePolicy({
     objectTo: (_options, { isObservable }) =>
       isObservable ? 'returns an Observable, whose values a hedge would send twice' : undefined,
   },
-  config: {
-    rules: HEDGE_RULES,
-    defaults: HEDGE_OPTIONS.defaults,
-    help: {
-      delay: 'How long an attempt runs alone before another is started beside it.',
-      maxHedges: 'Further attempts for one call.',
-      budget: 'Hedges allowed, as a share of the calls.',
-    },
-    whenOff: () => ({ delay: 1, maxHedges: 0 }),
-  },
+  config: { whenOff: () => ({ delay: 1, maxHedges: 0 }) },
   series: [
     { name: 'hedge_started_total', help: 'Hedges that were started.', value: ({ counts }) => counts.started },
     { name: 'hedge_won_total', help: 'Hedges that gave the answer.', value: ({ counts }) => counts.won },

@@ -1,4 +1,4 @@
-import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
+import { option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
 import { flag, positiveDuration, share, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
@@ -13,14 +13,13 @@ export interface HedgeOptions extends PolicyOptions {
   idempotent?: boolean;
 }
 
-/** What a config file can say. */
-export const HEDGE_RULES = { delay: positiveDuration, maxHedges: wholeNumber(0), budget: share };
+const rules = {
+  delay: option(positiveDuration, 'How long an attempt runs alone before another is started beside it.'),
+  maxHedges: option(wholeNumber(0), 'Further attempts for one call.', 1),
+  budget: option(share, 'Hedges allowed, as a share of the calls.', '10%'),
+  idempotent: flag,
+};
 
-export const HEDGE_OPTIONS = {
-  label: 'Hedge',
-  rules: { ...HEDGE_RULES, idempotent: flag },
-  defaults: { maxHedges: 1, budget: '10%' },
-  required: 'delay',
-} as const;
+export const HEDGE_OPTIONS = optionsSpec('Hedge', rules, 'delay');
 
 export type HedgeSettings = SettingsOf<typeof HEDGE_OPTIONS>;

@@ -1,6 +1,5 @@
 import { describePolicy } from '../../engine/description.js';
 import { keySeries } from '../../engine/keyed-states.js';
-import { KEY_HELP } from '../../engine/keys.js';
 import { MOST_TOKENS, RATE_LIMIT_OPTIONS } from './rate-limit.options.js';
 import { RateLimitPolicy } from './rate-limit.policy.js';
 
@@ -9,20 +8,7 @@ export const RATE_LIMIT = describePolicy({
   type: RateLimitPolicy,
   options: RATE_LIMIT_OPTIONS,
   decorator: { name: '@RateLimit' },
-  config: {
-    rules: RATE_LIMIT_OPTIONS.rules,
-    defaults: RATE_LIMIT_OPTIONS.defaults,
-    help: {
-      limit: 'The most calls that start in any period.',
-      period: 'The time in which `limit` calls are allowed.',
-      burst: 'Makes it a token bucket of this size, which allows `limit + burst` in a period; 1 spaces calls evenly.',
-      maxWait: 'A caller who would wait longer is refused at once.',
-      shared: 'Holds across all replicas, through `shared-limits.url`.',
-      ...KEY_HELP,
-    },
-    needRestart: ['perKey', 'shared'],
-    whenOff: () => ({ limit: MOST_TOKENS, period: 1 }),
-  },
+  config: { needRestart: ['perKey', 'shared'], whenOff: () => ({ limit: MOST_TOKENS, period: 1 }) },
   series: [
     { name: 'rate_limit_queued', help: 'Callers waiting for a token.', value: ({ queued }) => queued },
     { name: 'rate_limit_permitted_total', help: 'Calls that got a token.', value: ({ counts }) => counts.permitted },

@@ -1,5 +1,5 @@
-import { KEY_DEFAULTS, KEY_RULES, type KeyOptions } from '../../engine/keys.js';
-import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
+import { KEY_RULES, type KeyOptions } from '../../engine/keys.js';
+import { option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
 import { duration, flag, positiveDuration, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
@@ -18,18 +18,18 @@ export interface RateLimitOptions extends PolicyOptions, KeyOptions {
 
 export const MOST_TOKENS = 1_000_000_000;
 
-export const RATE_LIMIT_OPTIONS = {
-  label: 'Rate limit',
-  rules: {
-    limit: wholeNumber(1, MOST_TOKENS),
-    period: positiveDuration,
-    burst: wholeNumber(1, MOST_TOKENS),
-    maxWait: duration,
-    shared: flag,
-    ...KEY_RULES,
-  },
-  defaults: { period: 1000, maxWait: 5000, ...KEY_DEFAULTS },
-  required: 'limit',
-} as const;
+const rules = {
+  limit: option(wholeNumber(1, MOST_TOKENS), 'The most calls that start in any period.'),
+  period: option(positiveDuration, 'The time in which `limit` calls are allowed.', 1000),
+  burst: option(
+    wholeNumber(1, MOST_TOKENS),
+    'Makes it a token bucket of this size, which allows `limit + burst` in a period; 1 spaces calls evenly.',
+  ),
+  maxWait: option(duration, 'A caller who would wait longer is refused at once.', 5000),
+  shared: option(flag, 'Holds across all replicas, through `shared-limits.url`.'),
+  ...KEY_RULES,
+};
+
+export const RATE_LIMIT_OPTIONS = optionsSpec('Rate limit', rules, 'limit');
 
 export type RateLimitSettings = SettingsOf<typeof RATE_LIMIT_OPTIONS>;

@@ -1,8 +1,6 @@
-import { readOptions } from '../../options/read-options.js';
+import { readSettings, type SettingsOf } from '../../engine/options.js';
 import { SlidingWindow } from '../../sliding-window.js';
 import { BUDGET_OPTIONS, type RetryBudgetOptions } from './retry.options.js';
-
-type BudgetSettings = typeof BUDGET_OPTIONS.defaults;
 
 const WINDOW_SECONDS = 10;
 
@@ -13,14 +11,14 @@ export class RetryBudget {
   /** The times of the retries. The first `expired` of them no longer count. */
   private readonly retries: number[] = [];
   private expired = 0;
-  private settings: BudgetSettings;
+  private settings: SettingsOf<typeof BUDGET_OPTIONS>;
 
   constructor(options: RetryBudgetOptions) {
-    this.settings = readBudget(options);
+    this.settings = readSettings(BUDGET_OPTIONS, options);
   }
 
   reconfigure(options: RetryBudgetOptions): void {
-    this.settings = readBudget(options);
+    this.settings = readSettings(BUDGET_OPTIONS, options);
   }
 
   recordFirstAttempt(now: number): void {
@@ -49,9 +47,4 @@ export class RetryBudget {
       this.expired = 0;
     }
   }
-}
-
-function readBudget(options: RetryBudgetOptions): BudgetSettings {
-  const { label, rules, defaults } = BUDGET_OPTIONS;
-  return { ...defaults, ...readOptions(label, rules, options) };
 }

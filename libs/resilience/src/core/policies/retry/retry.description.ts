@@ -2,7 +2,7 @@ import { describePolicy, type Layers, type WorstCase } from '../../engine/descri
 import { stoppedSeries } from '../repeats.js';
 import { backoff, spreadAbove } from './backoff.js';
 import { LONGEST_RETRY_AFTER } from './retry-rules.js';
-import { BUDGET_OPTIONS, RETRY_OPTIONS, RETRY_RULES, type RetrySettings } from './retry.options.js';
+import { RETRY_OPTIONS, type RetrySettings } from './retry.options.js';
 import { RetryPolicy } from './retry.policy.js';
 
 /** In the worst case, each retry past this many counts with the wait of the last. */
@@ -18,33 +18,6 @@ export const RETRY = describePolicy({
       whenResult && isObservable ? 'returns an Observable, whose values whenResult cannot hold back' : undefined,
   },
   config: {
-    rules: RETRY_RULES,
-    defaults: { ...RETRY_OPTIONS.defaults, idempotent: true },
-    help: {
-      maxRetries: 'Retries after the first call.',
-      maxAttempts: 'The same as `max-retries`, but counting the first call too.',
-      delay: 'The first wait.',
-      multiplier: 'Each wait is this many times the last.',
-      maxDelay: 'The longest wait.',
-      jitter: 'Spreads the waits. It is 20% where the delay comes from the configuration.',
-      includes: "Only these errors are retried. Unset: all but permanent errors and this library's refusals.",
-      excludes: 'These errors are never retried.',
-      idempotent:
-        'False retries only what cannot have had an effect. True in an instance says that the method checks first.',
-      maxDuration: 'No retry begins later than this after the call did.',
-      retryExhausted: 'Retries even an error that an inner retry gave up on.',
-    },
-    groups: {
-      budget: {
-        about: "Caps the retries of all a policy's calls together. Off unless it is written.",
-        rules: BUDGET_OPTIONS.rules,
-        defaults: BUDGET_OPTIONS.defaults,
-        help: {
-          ratio: 'Retries allowed for each first attempt of the last 10 s.',
-          minPerSecond: 'Retries allowed each second, whatever the traffic.',
-        },
-      },
-    },
     adjust: (layers) => ({ defaults: withJitterForConfiguredDelay(layers), section: withoutBlanketPromise(layers) }),
     whenOff: ({ idempotent, classifiers }) => ({ maxRetries: 0, idempotent, classifiers }),
     // A job around the method must still not repeat it.

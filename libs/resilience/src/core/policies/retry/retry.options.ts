@@ -1,16 +1,6 @@
 import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
-import type { PolicyOptions, SettingsOf } from '../../engine/policy.js';
-import {
-  alias,
-  callback,
-  duration,
-  flag,
-  numberFrom,
-  objectWhere,
-  type Rule,
-  share,
-  wholeNumber,
-} from '../../options/rules.js';
+import { group, option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
+import { alias, callback, duration, flag, numberFrom, type Rule, share, wholeNumber } from '../../options/rules.js';
 import type { Duration } from '../../time/duration.js';
 
 export interface RetryBudgetOptions {
@@ -69,42 +59,43 @@ const jitter: Rule<number | `${number}%`> = {
   read: (value) => share.read(value) ?? duration.read(value),
 };
 
-export const BUDGET_OPTIONS = {
-  label: 'Retry budget',
-  rules: { ratio: numberFrom(0), minPerSecond: numberFrom(0) },
-  defaults: { ratio: 0.2, minPerSecond: 10 },
-};
+export const BUDGET_OPTIONS = optionsSpec('Retry budget', {
+  ratio: option(numberFrom(0), 'Retries allowed for each first attempt of the last 10 s.', 0.2),
+  minPerSecond: option(numberFrom(0), 'Retries allowed each second, whatever the traffic.', 10),
+});
 
-/** What a config file can say, `budget` aside. */
 export const RETRY_RULES = {
-  maxRetries: wholeNumber(0),
-  maxAttempts: alias('maxRetries', wholeNumber(1), (attempts) => attempts - 1),
-  delay: duration,
+  maxRetries: option(wholeNumber(0), 'Retries after the first call.', 3),
+  maxAttempts: option(
+    alias('maxRetries', wholeNumber(1), (attempts) => attempts - 1),
+    'The same as `max-retries`, but counting the first call too.',
+  ),
+  delay: option(duration, 'The first wait.', 1000),
   initialIntervalMs: alias('delay', duration),
-  multiplier: numberFrom(1),
-  maxDelay: duration,
+  multiplier: option(numberFrom(1), 'Each wait is this many times the last.', 1),
+  maxDelay: option(duration, 'The longest wait.'),
   maxIntervalMs: alias('maxDelay', duration),
-  jitter,
-  includes: errorMatchers,
+  jitter: option(jitter, 'Spreads the waits. It is 20% where the delay comes from the configuration.', 0),
+  includes: option(
+    errorMatchers,
+    "Only these errors are retried. Unset: all but permanent errors and this library's refusals.",
+  ),
   retryableExceptions: alias('includes', errorMatchers),
-  excludes: errorMatchers,
+  excludes: option(errorMatchers, 'These errors are never retried.'),
   ignoreExceptions: alias('excludes', errorMatchers),
-  idempotent: flag,
-  maxDuration: duration,
-  retryExhausted: flag,
+  // It has no default: saying true is a promise that leaving it out is not.
+  idempotent: option(
+    flag,
+    'False retries only what cannot have had an effect. True in an instance says that the method checks first.',
+  ),
+  maxDuration: option(duration, 'No retry begins later than this after the call did.'),
+  retryExhausted: option(flag, 'Retries even an error that an inner retry gave up on.', false),
+  budget: group(BUDGET_OPTIONS, "Caps the retries of all a policy's calls together. Off unless it is written."),
+  when: callback<(error: unknown) => boolean>(),
+  whenResult: callback<(value: unknown) => boolean>(),
+  random: callback<() => number>(),
 };
 
-export const RETRY_OPTIONS = {
-  label: 'Retry',
-  rules: {
-    ...RETRY_RULES,
-    budget: objectWhere<RetryBudgetOptions>('an object with ratio and minPerSecond'),
-    when: callback<(error: unknown) => boolean>(),
-    whenResult: callback<(value: unknown) => boolean>(),
-    random: callback<() => number>(),
-  },
-  // `idempotent` has none: saying true is a promise that leaving it out is not.
-  defaults: { maxRetries: 3, delay: 1000, multiplier: 1, jitter: 0, retryExhausted: false },
-};
+export const RETRY_OPTIONS = optionsSpec('Retry', RETRY_RULES);
 
 export type RetrySettings = SettingsOf<typeof RETRY_OPTIONS>;

@@ -6,12 +6,7 @@ export const TIME_LIMIT = describePolicy({
   type: TimeLimitPolicy,
   options: TIME_LIMIT_OPTIONS,
   decorator: { name: '@TimeLimit', shorthand: 'duration' },
-  config: {
-    rules: TIME_LIMIT_OPTIONS.rules,
-    defaults: TIME_LIMIT_OPTIONS.defaults,
-    help: { duration: 'How long each attempt may take.' },
-    whenOff: () => ({ duration: NO_LIMIT }),
-  },
+  config: { whenOff: () => ({ duration: NO_LIMIT }) },
   series: [
     { name: 'time_limit_exceeded_total', help: 'Attempts that ran out of time.', value: ({ exceeded }) => exceeded },
   ],

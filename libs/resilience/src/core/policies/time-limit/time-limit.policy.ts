@@ -1,7 +1,8 @@
 import type { GuardedAttempt } from '../../engine/attempt.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
-import { Policy, type PolicyOptions, type SettingsOf } from '../../engine/policy.js';
+import { option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
+import { Policy } from '../../engine/policy.js';
 import { WaitQueue } from '../../engine/wait-queue.js';
 import { positiveDuration } from '../../options/rules.js';
 import { type Duration, formatDuration } from '../../time/duration.js';
@@ -14,12 +15,9 @@ export interface TimeLimitOptions extends PolicyOptions {
 /** @internal The duration of a time limit that is turned off. */
 export const NO_LIMIT = Number.MAX_SAFE_INTEGER;
 
-export const TIME_LIMIT_OPTIONS = {
-  label: 'Time limit',
-  rules: { duration: positiveDuration },
-  defaults: {},
-  required: 'duration',
-} as const;
+const rules = { duration: option(positiveDuration, 'How long each attempt may take.') };
+
+export const TIME_LIMIT_OPTIONS = optionsSpec('Time limit', rules, 'duration');
 
 export type TimeLimitSettings = SettingsOf<typeof TIME_LIMIT_OPTIONS>;
 
