@@ -1,3 +1,4 @@
+import { formatDuration } from '../../core/time/duration.js';
 import type { AppScheduler } from '../app.scheduler.js';
 import { JobActionRefusedError, type ListOptions } from '../api/job-scheduler.js';
 import { cancel, requeueIfCertain } from '../job-actions.js';
@@ -22,7 +23,7 @@ export class Refusal extends Error {
 }
 
 export interface ApiRequest {
-  /** What stands for `*` in the route. */
+  /** What stands for `*` in the route, or the query's `id` in its place. */
   readonly name: string;
   readonly query: URLSearchParams;
   readonly body: Record<string, unknown>;
@@ -79,7 +80,7 @@ export class DashboardApi {
     return {
       id: schedule.id,
       type: schedule.job.type,
-      timing: timing.cron ? `${timing.cron} (${timing.timeZone})` : `every ${timing.every! / 1000} s`,
+      timing: timing.cron ? `${timing.cron} (${timing.timeZone})` : `every ${formatDuration(timing.every!)}`,
       lastRun: lastJob && viewOfJob(lastJob),
       lastSuccessAt: lastSuccess && new Date(lastSuccess.at),
       nextAt: new Date(nextTick),

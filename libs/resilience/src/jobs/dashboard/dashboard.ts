@@ -47,14 +47,15 @@ export function mountDashboard(app: ModuleRef, jobs: AppScheduler): void {
     const file = request.method === 'GET' || request.method === 'HEAD' ? files.get(fileName) : undefined;
     if (file) return send(response, 200, CONTENT_TYPES[extname(fileName)]!, path ? file : withBase(file, request));
 
-    const [root, resource, name, ...action] = path.split('/');
-    const pattern = name === undefined ? resource : [resource, '*', ...action].join('/');
+    const [root, resource, segment, ...action] = path.split('/');
+    const pattern = segment === undefined ? resource : [resource, '*', ...action].join('/');
     const route = root === 'api' && routes.get(`${request.method} ${pattern}`);
     if (!route) throw new Refusal(404, 'The dashboard has no such route.');
 
     const query = new URLSearchParams(search.join('?'));
     const body = request.method === 'POST' ? await readBody(request) : {};
-    sendJson(response, 200, await route({ name: decodeURIComponent(name ?? ''), query, body, by }));
+    const name = query.get('id') ?? decodeURIComponent(segment ?? '');
+    sendJson(response, 200, await route({ name, query, body, by }));
   }
 
   app.get(OpenRoutes).use('jobs.dashboard.path', dashboard.path, (request, response) => {

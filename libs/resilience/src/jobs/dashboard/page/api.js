@@ -11,9 +11,10 @@ export function post(path, body = {}) {
   return send(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) });
 }
 
-/** @param {string} id */
-export function jobPath(id) {
-  return `jobs/${encodeURIComponent(id)}`;
+/** The id is in the query, since a path cannot hold `..`. @param {string} id @param {string} [action] */
+export function jobPath(id, action) {
+  const path = action ? `jobs/-/${action}` : 'jobs/-';
+  return `${path}?${new URLSearchParams({ id })}`;
 }
 
 /** @param {unknown} error */
@@ -33,7 +34,7 @@ async function send(path, request) {
   const status = response?.status ?? 0;
   const mayHaveActed = request.method === 'POST' && (status < 400 || status >= 500);
   const advice = mayHaveActed ? ' It may have been done all the same: look before you try again.' : '';
-  throw Object.assign(new Error(causeOf(response, answer) + advice), { status });
+  throw new Error(causeOf(response, answer) + advice);
 }
 
 /** @param {Response | undefined} response @param {{ message?: string } | undefined} answer */

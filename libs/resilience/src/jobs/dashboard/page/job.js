@@ -1,5 +1,5 @@
 /** @import { JobView, Json } from '../views.js' */
-import { get, jobPath, post } from './api.js';
+import { get, jobPath, messageOf, post } from './api.js';
 import { actionButton } from './dialog.js';
 import { attention, badge, element, exactTime, facts, link, paragraph, quiet, relativeTime } from './dom.js';
 import { row, section } from './dom.js';
@@ -15,8 +15,14 @@ const ACTIONS = {
 };
 
 /** @param {Record<string, string>} query */
-export function load({ job = '' }) {
-  return get(jobPath(job)).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+export async function load({ job = '' }) {
+  try {
+    return await get(jobPath(job));
+  } catch (error) {
+    // Not any 404: a proxy's says nothing of the job.
+    if (messageOf(error).startsWith('No job has the id')) return null;
+    throw error;
+  }
 }
 
 /** @param {Json<JobView> | null} job @param {Record<string, string>} query */
@@ -47,8 +53,9 @@ function summary(job) {
       ['attempts', String(attempts)],
       ['enqueued', relativeTime(job.enqueuedAt)],
     ]),
+    job.state === 'running' && paragraph(`Attempt ${attempts + 1} is running.`),
     waitsFor && paragraph(`It waits for ${waitsFor}.`),
-    dueAt && paragraph('It is due ', relativeTime(dueAt), ', at ', exactTime(dueAt), '.'),
+    dueAt && paragraph('Due ', relativeTime(dueAt), ', at ', exactTime(dueAt), '.'),
     !job.uncertain && job.error && element('p', { className: 'bad' }, job.error),
     !job.uncertain && row(...job.actions.map((action) => plainAction(job, action))),
   ];
@@ -83,15 +90,19 @@ function question(job) {
 function doubtAbout({ name, step, state }) {
   const isTheStep = name === `the step ${JSON.stringify(step)}`;
   const what = isTheStep ? `The step “${step}”` : `${name}${step ? `, in the step “${step}”,` : ''}`;
-  if (state === 'uncertain') return `${what} may have happened.`;
+  if (step && state === 'uncertain') return `${what} may have happened.`;
   if (step) return `${what} did happen, but its result was not stored.`;
-  return `${what} did happen. It is in no step, so the job cannot go on past it: do the rest by hand.`;
+
+  const byHand = 'do the rest by hand and end the job as succeeded: it is in no step, so the job cannot go on past it.';
+  return state === 'uncertain' ? `${what} may have happened. If it did, ${byHand}` : `${what} did happen, so ${byHand}`;
 }
 
 /** @param {Json<JobView>} job @param {string} step */
 function stepHappened(job, step) {
-  const { field, read } = resultField("The step's result, as JSON, if the job uses it");
-  const explanation = 'The step is stored as done, and is never repeated. The job goes on once nothing is in doubt.';
+  const { field, read } = resultField("The step's result, as JSON");
+  const explanation =
+    'The step is stored as done, and the job goes on once nothing is in doubt. ' +
+    'If the job uses what the step returns, give that here: it cannot be changed afterwards.';
   const resolve = async () => act(job, 'resolve', `Stored that ${step} happened.`, { step, result: read() });
   return actionButton(`Yes, “${step}” happened`, explanation, resolve, field);
 }
@@ -130,7 +141,7 @@ function refuseRounding(_key, value) {
  * @param {Json<JobView>} job @param {string} action @param {string} report @param {object} [body]
  */
 async function act({ id, run }, action, report, body) {
-  await post(`${jobPath(id)}/${action}`, { ...body, run });
+  await post(jobPath(id, action), { ...body, run });
   return report;
 }
 

@@ -40,7 +40,7 @@ function unclaimableIn({ lane, unclaimable }) {
 function abandonedQueue({ queue, count }) {
   return paragraph(
     `${jobCount(count)} in the queue ${queue}, which shares this store. `,
-    `If that was this service's name, set resilience.jobs.queue to it.`,
+    `If that was this service's name, run one instance with resilience.jobs.queue set to it until they are done.`,
   );
 }
 
@@ -48,16 +48,21 @@ function abandonedQueue({ queue, count }) {
 function laneSection(view) {
   const { lane, counts, uncertain, oldestDueAt, pause, limits } = view;
 
-  /** @param {[string, number]} entry @returns {[string, Node]} */
-  function count([state, value]) {
+  /** @param {string} state @param {number} value */
+  function count(state, value) {
     const anchor = link({ view: 'jobs', lane, state }, value.toLocaleString('en'));
-    return [state, Object.assign(anchor, { className: 'count', ariaLabel: `${value} ${state} in ${lane}` })];
+    return Object.assign(anchor, { className: 'count', ariaLabel: `${value} ${state} in ${lane}` });
   }
 
   return section(
     `Lane ${lane}`,
     facts([
-      ...Object.entries({ uncertain, ...counts }).map(count),
+      ['failed', count('failed', counts.failed)],
+      ['of which uncertain', count('uncertain', uncertain)],
+      ['running', count('running', counts.running)],
+      ['waiting', count('waiting', counts.waiting)],
+      ['delayed', count('delayed', counts.delayed)],
+      ['succeeded', count('succeeded', counts.succeeded)],
       ['oldest due job', oldestDueAt ? relativeTime(oldestDueAt) : 'none'],
     ]),
     pause && paragraph(badge('paused'), pause.by && ` by ${pause.by} `, pause.at && relativeTime(pause.at)),
