@@ -11,10 +11,6 @@ export function propertyOf(value: unknown, ...path: (string | symbol)[]): unknow
   }
 }
 
-export function matches(pattern: RegExp, text: unknown): boolean {
-  return typeof text === 'string' && pattern.test(text);
-}
-
 /** For any other look at a thrown value: even `instanceof` throws on a revoked proxy. */
 export function unlessItThrows<T>(look: () => T): T | undefined {
   try {
@@ -26,11 +22,12 @@ export function unlessItThrows<T>(look: () => T): T | undefined {
 
 /** The error that this one wraps. TypeORM, Prisma and Sequelize each have their own place for it. */
 export function causeOf(error: unknown): unknown {
+  const name = propertyOf(error, 'name');
   return (
     propertyOf(error, 'cause') ??
     propertyOf(error, 'driverError') ??
     propertyOf(error, 'meta', 'driverAdapterError') ??
-    (matches(/^Sequelize/, propertyOf(error, 'name')) ? propertyOf(error, 'parent') : undefined)
+    (typeof name === 'string' && name.startsWith('Sequelize') ? propertyOf(error, 'parent') : undefined)
   );
 }
 

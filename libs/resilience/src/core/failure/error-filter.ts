@@ -3,10 +3,9 @@ import { causes, propertyOf, unlessItThrows } from './causes.js';
 import type { Classifiers } from './classifier.js';
 import { failureOf } from './classify.js';
 import { type FailureKind, isTransient } from './failure.js';
+import { fits, type Test } from './rules.js';
 import { recognize, statusOf } from './shapes.js';
 import { couldBeThrownAs, isStandIn } from './stand-ins.js';
-
-type Test = (error: unknown) => boolean;
 
 function ofKind(...kinds: FailureKind[]): Test {
   return (error) => kinds.some((kind) => kind === recognize(error)?.kind);
@@ -51,32 +50,26 @@ export const errorMatchers: Rule<ErrorMatcher[]> = {
   },
 };
 
-// A proxy can make up prototypes without end.
-const DEEPEST_CLASS = 100;
-
 /** Matches errors against a list, along `cause` and `errors[]`. */
 export class ErrorFilter {
   readonly isEmpty: boolean;
-  private readonly transient: boolean;
-  private readonly anyError: boolean;
+  /** All but `transient` and `Error`, which are too broad to name an error. */
   private readonly named: ErrorMatcher[];
-  private readonly tests: Test[];
+  private readonly isNamed: Test;
+  private readonly isListed: Test;
 
-  constructor(matchers: readonly ErrorMatcher[] = []) {
-    const entries = matchers.map((matcher) => (matcher === Error ? 'Error' : matcher));
-    this.isEmpty = entries.length === 0;
-    this.transient = entries.includes('transient');
-    this.anyError = entries.includes('Error');
-    this.named = entries.filter((entry) => entry !== 'transient' && entry !== 'Error');
-    this.tests = this.named.map(testFor);
+  constructor(private readonly list: readonly ErrorMatcher[] = []) {
+    const entries = list.filter((entry) => entry !== 'transient').map((entry) => (entry === Error ? 'Error' : entry));
+    this.isEmpty = list.length === 0;
+    this.named = entries.filter((entry) => entry !== 'Error');
+    this.isNamed = fits(this.named.map(testFor));
+    this.isListed = entries.includes('Error') ? fits([this.isNamed, ofClass('Error')]) : this.isNamed;
   }
 
   matches(error: unknown, classifiers?: Classifiers): boolean {
     if (this.isEmpty) return false;
-    if (this.transient && isTransient(failureOf(error, classifiers))) return true;
-    return causes(error).some(
-      (link) => this.tests.some((test) => test(link)) || (this.anyError && hasClassNamed(link, 'Error')),
-    );
+    if (this.list.includes('transient') && isTransient(failureOf(error, classifiers))) return true;
+    return causes(error).some(this.isListed);
   }
 
   /** For a list of the errors to act on: it takes all when empty, and an injected fault that stands in for an entry. */
@@ -88,36 +81,29 @@ export class ErrorFilter {
     return own.some((entry) => couldBeThrownAs(error, entry, classifiers));
   }
 
-  /**
-   * Whether the list asks for this very error, as a permanent error or a refusal must be asked for.
-   * `transient` and `Error` are too broad for that, and so is a match on what such an error wraps.
-   */
+  /** Whether the list asks for this very error, as it must for a permanent one or a refusal: not for what that wraps. */
   names(error: unknown): boolean {
-    return causes(error, recognize).some((link) => this.tests.some((test) => test(link)));
+    return causes(error, recognize).some(this.isNamed);
   }
 }
 
 function testFor(matcher: ErrorMatcher): Test {
   if (typeof matcher !== 'string') return (error) => unlessItThrows(() => error instanceof matcher) === true;
-  const java = javaTest(matcher);
-  return (error) =>
-    propertyOf(error, 'name') === matcher ||
-    hasCode(error, matcher) ||
-    hasClassNamed(error, matcher) ||
-    java?.(error) === true;
+  const isCode: Test = (code) => (typeof code === 'number' ? String(code) : code) === matcher;
+  return fits([{ name: matcher }, { code: isCode }, ofClass(matcher), javaTest(matcher) ?? []]);
 }
 
-function hasCode(error: unknown, wanted: string): boolean {
-  const code = propertyOf(error, 'code');
-  return (typeof code === 'number' ? String(code) : code) === wanted;
-}
+// A proxy can make up prototypes without end.
+const DEEPEST_CLASS = 100;
 
-function hasClassNamed(error: unknown, name: string): boolean {
-  for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
-    if (propertyOf(link, 'constructor', 'name') === name) return true;
-    link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
-  }
-  return false;
+function ofClass(name: string): Test {
+  return (error) => {
+    for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
+      if (propertyOf(link, 'constructor', 'name') === name) return true;
+      link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
+    }
+    return false;
+  };
 }
 
 interface ErrorLists {

@@ -29,11 +29,6 @@ export const inDoubt = (kind: FailureKind): Failure => ({ kind, mayHaveHappened:
 /** It counts as "may have happened", since the statements before it in a batch may have. */
 export const CALLER_MISTAKE = maybeDone('caller-mistake');
 
-/** A look-up by code, name or message. It is a `Map`, so that any value can be asked for. */
-export function failureTable(...rows: [Failure, (string | number)[]][]): ReadonlyMap<unknown, Failure> {
-  return new Map(rows.flatMap(([failure, keys]) => keys.map((key) => [key, failure] as const)));
-}
-
 /** It may have happened, and the other side gave no answer. A refusal, such as a 402, is an answer. */
 export function isUncertain({ kind, mayHaveHappened, uncertain }: Failure): boolean {
   return uncertain ?? (mayHaveHappened && kind !== 'permanent' && kind !== 'caller-mistake');

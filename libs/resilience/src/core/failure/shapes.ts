@@ -1,28 +1,18 @@
-import { propertyOf } from './causes.js';
-import { isRefusedAwsCredential, recognizeAwsError, wasResentByAws } from './clients/aws.js';
+import * as stores from './clients/data-stores.js';
 import { isRefusedGrpcCredential, recognizeGrpcError } from './clients/grpc.js';
-import {
-  recognizeAxiosError,
-  recognizeHttpStatus,
-  recognizeRefusedTunnel,
-  statusOf,
-  wasRedirectedOrResent,
-} from './clients/http.js';
-import { recognizeKafkaError } from './clients/kafka.js';
-import { recognizeMongoError } from './clients/mongodb.js';
-import { recognizeMysqlError } from './clients/mysql.js';
-import { recognizeNetworkError } from './clients/network.js';
-import { recognizeOrmError } from './clients/orms.js';
-import { recognizePostgresError } from './clients/postgres.js';
-import { recognizeRedisError } from './clients/redis.js';
+import { recognizeHttpError, statusOf, wasRedirectedOrResent } from './clients/http.js';
 import { recognizeClientProxyError, recognizePolicyError, recognizePolicyReply } from './clients/remote-policies.js';
-import { recognizeStripeError } from './clients/stripe.js';
-import { type Failure, maybeDone } from './failure.js';
+import { isRefusedAwsCredential, recognizeAwsError, recognizeStripeError, wasResentByAws } from './clients/sdks.js';
+import { maybeDone } from './failure.js';
+import { firstOf, fits } from './rules.js';
 
 export { statusOf };
 
-/** The first that knows the error decides. */
-const RECOGNIZERS: readonly ((error: unknown) => Failure | undefined)[] = [
+const isMarkedPermanent = fits({ permanent: true });
+
+/** What this one error tells, leaving its causes aside; undefined when it tells nothing. */
+export const recognize = firstOf(
+  [maybeDone('permanent'), isMarkedPermanent],
   recognizePolicyError,
   recognizePolicyReply,
 
@@ -30,30 +20,16 @@ const RECOGNIZERS: readonly ((error: unknown) => Failure | undefined)[] = [
   recognizeAwsError,
   recognizeStripeError,
   recognizeGrpcError,
-  recognizeMongoError,
-  recognizeKafkaError,
+  stores.recognizeMongoError,
+  stores.recognizeKafkaError,
 
-  recognizeHttpStatus,
-  recognizeNetworkError,
-  recognizeRefusedTunnel,
-  recognizeAxiosError,
-  recognizePostgresError,
-  recognizeMysqlError,
-  recognizeOrmError,
-  recognizeRedisError,
+  recognizeHttpError,
+  stores.recognizePostgresError,
+  stores.recognizeMysqlError,
+  stores.recognizeOrmError,
+  stores.recognizeRedisError,
   recognizeClientProxyError,
-];
-
-/** What this one error tells, leaving its causes aside; undefined when it tells nothing. */
-export function recognize(error: unknown): Failure | undefined {
-  if (isMarkedPermanent(error)) return maybeDone('permanent');
-
-  for (const recognizer of RECOGNIZERS) {
-    const failure = recognizer(error);
-    if (failure) return failure;
-  }
-  return undefined;
-}
+);
 
 /** Whether this one error is a 401 or a 403, or says the same in its client's terms. */
 export function isRefusedCredential(error: unknown): boolean {
@@ -62,11 +38,5 @@ export function isRefusedCredential(error: unknown): boolean {
   return status === 401 || status === 403 || isRefusedGrpcCredential(error) || isRefusedAwsCredential(error);
 }
 
-function isMarkedPermanent(error: unknown): boolean {
-  return propertyOf(error, 'permanent') === true;
-}
-
 /** An error speaks of the client's last request. One before it may have had the effect. */
-export function hadEarlierRequest(error: unknown): boolean {
-  return wasRedirectedOrResent(error) || wasResentByAws(error);
-}
+export const hadEarlierRequest = fits([wasRedirectedOrResent, wasResentByAws]);

@@ -1,16 +1,12 @@
 import { propertyOf } from '../causes.js';
-import { type Failure, type FailureKind, failureTable, maybeDone, noEffect } from '../failure.js';
+import { type Failure, type FailureKind, maybeDone, noEffect } from '../failure.js';
+import { firstOf } from '../rules.js';
 
-// By name, since a company's own library may bring along another copy of this package.
-const BY_NAME = failureTable(
-  [noEffect('refusal'), ['CircuitOpenError', 'ConcurrencyLimitExceededError', 'RateLimitExceededError']],
-  [maybeDone('timeout'), ['TimeLimitExceededError']],
+/** The errors of this library's policies. By name, since a company's own library may bring along another copy of it. */
+export const recognizePolicyError = firstOf(
+  [noEffect('refusal'), { name: ['CircuitOpenError', 'ConcurrencyLimitExceededError', 'RateLimitExceededError'] }],
+  [maybeDone('timeout'), { name: 'TimeLimitExceededError' }],
 );
-
-/** The errors of this library's policies, in this process. */
-export function recognizePolicyError(error: unknown): Failure | undefined {
-  return BY_NAME.get(propertyOf(error, 'name'));
-}
 
 // Unlike a refusal in this process, another service's is worth a retry: it is that service's 429 or 503.
 const KINDS = {
@@ -40,16 +36,11 @@ export function recognizePolicyReply(error: unknown): Failure | undefined {
   return kind && typeof mayHaveHappened === 'boolean' ? { kind, mayHaveHappened } : undefined;
 }
 
-/** While it reconnects to its broker, the client throws this text itself, and sends nothing. */
-const RECONNECTING = 'Error: Connection lost. Trying to reconnect...';
-
 /** Nest's `ClientProxy`, on TCP or on a broker. */
-export function recognizeClientProxyError(error: unknown): Failure | undefined {
-  if (error === RECONNECTING) return noEffect('connect');
-
-  const message = propertyOf(error, 'message');
-  if (message === 'Connection closed') return maybeDone('connection-lost');
-
-  const handlerThrew = message === 'Internal server error' && propertyOf(error, 'status') === 'error';
-  return handlerThrew ? maybeDone('server') : undefined;
-}
+export const recognizeClientProxyError = firstOf(
+  // While it reconnects to its broker, the client throws this text itself, and sends nothing.
+  [noEffect('connect'), 'Error: Connection lost. Trying to reconnect...'],
+  [maybeDone('connection-lost'), { message: 'Connection closed' }],
+  // The handler threw.
+  [maybeDone('server'), { message: 'Internal server error', status: 'error' }],
+);
