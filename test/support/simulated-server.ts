@@ -1,6 +1,5 @@
-import { Admission } from '../../libs/resilience/src/load-shedding/admission.js';
+import { Admission, type Priority } from '../../libs/resilience/src/load-shedding/admission.js';
 import type { EventLoop } from '../../libs/resilience/src/load-shedding/event-loop.js';
-import type { Priority } from '../../libs/resilience/src/load-shedding/wait-queue.js';
 
 /** What Node itself spends, in milliseconds. */
 const COST = { turn: 0.005, accept: 0.05, read: 0.03, refuse: 0.03 };
@@ -126,11 +125,12 @@ export class SimulatedServer implements EventLoop {
 
     this.admission.enqueue({
       priority,
+      since: this.time,
       isAbandoned: () => this.time >= leavesAt,
       start: () => this.start(call),
       refuse: () => this.refuse(call),
     });
-    this.mostWaiting = Math.max(this.mostWaiting, this.admission.queue.size);
+    this.mostWaiting = Math.max(this.mostWaiting, this.admission.waiting);
   }
 
   private start(call: Call) {

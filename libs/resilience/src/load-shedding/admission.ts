@@ -1,6 +1,5 @@
-import { type EventLoop, Turn } from './event-loop.js';
+import { type EventLoop, TURN_MS } from './event-loop.js';
 import { Pacer } from './pacer.js';
-import { type Priority, type WaitingRequest, WaitQueue } from './wait-queue.js';
 
 /** Under overload, a request is refused once it has waited this long. */
 const TARGET_DELAY_MS = 100;
@@ -19,8 +18,20 @@ const RECOVERY_MS = 1000;
 const MIN_WAITING = 5;
 /** Bounds the memory, whatever the rate. */
 export const MAX_WAITING = 5000;
+/** New connections get at most two thirds of the time, so that a flood of them cannot stop all work. */
+const MAX_YIELD_MS = 2 * TURN_MS;
 
-type Outcome = 'started' | 'refused' | 'abandoned';
+export type Priority = 'normal' | 'low';
+
+/** A request that the app has not seen yet. */
+interface WaitingRequest {
+  readonly priority: Priority;
+  readonly since: number;
+  /** Whether its client has hung up. */
+  isAbandoned(): boolean;
+  start(): void;
+  refuse(): void;
+}
 
 /**
  * Admission control: decides when each request starts, and which are refused.
@@ -29,16 +40,13 @@ type Outcome = 'started' | 'refused' | 'abandoned';
  * burst, but under overload it is held to a short target delay.
  */
 export class Admission {
-  readonly counts: Record<Priority, Record<Outcome, number>> = {
-    normal: { started: 0, refused: 0, abandoned: 0 },
-    low: { started: 0, refused: 0, abandoned: 0 },
-  };
-  readonly queue = new WaitQueue();
-  private readonly turn = new Turn();
+  readonly counts = { normal: { started: 0, refused: 0, abandoned: 0 }, low: { started: 0, refused: 0, abandoned: 0 } };
+  private readonly queues: Record<Priority, WaitingRequest[]> = { normal: [], low: [] };
   private readonly pacer: Pacer;
-  private lastRefusalAt = -Infinity;
-  private idleTimeAtRefusal = 0;
-  private isWatchingTurn = false;
+  private lastRefusal = { at: -Infinity, idleTime: 0 };
+  /** This turn of the loop. The previous turn's connection counts, since this one may read before it accepts. */
+  private turn = { firstStartAt: Infinity, hasAccepted: false, previousHasAccepted: false, isWatched: false };
+  private yieldingSince: number | undefined;
   private isSleeping = false;
 
   constructor(
@@ -48,16 +56,25 @@ export class Admission {
     this.pacer = new Pacer(loop);
   }
 
+  get waiting(): number {
+    return this.queues.normal.length + this.queues.low.length;
+  }
+
+  /** When the request that has waited longest came; Infinity if none waits. */
+  get oldestSince(): number {
+    return Math.min(this.queues.normal[0]?.since ?? Infinity, this.queues.low[0]?.since ?? Infinity);
+  }
+
   get isOverloaded(): boolean {
-    if (this.loop.now() - this.lastRefusalAt >= RECOVERY_MS) return false;
-    return this.loop.idleTime() - this.idleTimeAtRefusal < RECOVERY_IDLE_MS;
+    const { at, idleTime } = this.lastRefusal;
+    return this.loop.now() - at < RECOVERY_MS && this.loop.idleTime() - idleTime < RECOVERY_IDLE_MS;
   }
 
   /** If true, the caller starts its request now. If false, it calls {@link enqueue}. */
   tryAdmit(priority: Priority): boolean {
-    if (this.queue.size > 0 || this.turn.mayHaveConnectionsWaiting) return false;
+    if (this.waiting > 0 || this.turn.hasAccepted || this.turn.previousHasAccepted) return false;
     const now = this.loop.now();
-    if (!this.turn.hasRoom(now) || this.pacer.delayMs(now) > 0) return false;
+    if (this.isTurnFull(now) || this.pacer.delayMs(now) > 0) return false;
 
     this.noteStarted(priority, now);
     this.watchTurn();
@@ -65,13 +82,13 @@ export class Admission {
   }
 
   enqueue(request: WaitingRequest): void {
-    this.queue.add(request, this.loop.now());
-    if (this.queue.size > MAX_WAITING) this.refuse(this.queue.takeOlderThan(Infinity)!);
+    this.queues[request.priority].push(request);
+    if (this.waiting > MAX_WAITING) this.refuseOneOlderThan(Infinity);
     this.watchTurn();
   }
 
   noteConnection(): void {
-    this.turn.noteConnection();
+    this.turn.hasAccepted = true;
     this.watchTurn();
   }
 
@@ -79,40 +96,57 @@ export class Admission {
   readonly noteEnded = (): void => this.pacer.noteEnded();
 
   private watchTurn(): void {
-    if (this.isWatchingTurn) return;
-    this.isWatchingTurn = true;
-    this.loop.atEndOfTurn(this.serveQueue);
+    if (!this.turn.isWatched) this.loop.atEndOfTurn(this.serveQueue);
+    this.turn.isWatched = true;
   }
 
   private readonly serveQueue = (): void => {
     const now = this.loop.now();
-    if (this.mustShed(now)) this.refuseOlderThan(now - TARGET_DELAY_MS);
-    if (this.turn.yieldsToConnections(now)) this.endTurn();
-    else this.startNext();
+    this.shed(now);
+
+    // Node accepts one connection in each turn. Behind turns full of work, new connections (so all probes) would wait
+    // in the kernel without end. So while connections come in, turns are kept empty.
+    this.yieldingSince ??= now;
+    if (this.turn.hasAccepted && now - this.yieldingSince < MAX_YIELD_MS) return this.endTurn();
+    this.yieldingSince = undefined;
+    this.startNext();
   };
 
-  private mustShed(now: number): boolean {
-    if (this.queue.size <= MIN_WAITING || this.pacer.isTooSlow) return false;
-    const backlogMs = this.queue.size * this.pacer.costMs;
-    const delayMs = now - this.queue.oldestSince;
-    return this.isOverloaded || backlogMs > MAX_BACKLOG_MS || delayMs > MAX_DELAY_MS;
+  private shed(now: number): void {
+    if (this.waiting <= MIN_WAITING || this.pacer.isTooSlow) return;
+    const backlogMs = this.waiting * this.pacer.costMs;
+    const mustShed = this.isOverloaded || backlogMs > MAX_BACKLOG_MS || now - this.oldestSince > MAX_DELAY_MS;
+    const cutoff = now - TARGET_DELAY_MS;
+    while (mustShed && this.waiting > MIN_WAITING && this.oldestSince < cutoff) this.refuseOneOlderThan(cutoff);
   }
 
-  private refuseOlderThan(time: number): void {
-    const { queue } = this;
-    while (queue.size > MIN_WAITING && queue.oldestSince < time) this.refuse(queue.takeOlderThan(time)!);
+  /** Low priority goes first. */
+  private refuseOneOlderThan(time: number): void {
+    const { low, normal } = this.queues;
+    const request = (low[0] && low[0].since < time ? low : normal).shift()!;
+    if (!this.isOverloaded) this.onOverload();
+    this.lastRefusal = { at: this.loop.now(), idleTime: this.loop.idleTime() };
+
+    const outcome = request.isAbandoned() ? 'abandoned' : 'refused';
+    this.counts[request.priority][outcome]++;
+    if (outcome === 'refused') request.refuse();
   }
 
   private readonly startNext = (): void => {
-    if (this.queue.size === 0) return this.endTurn();
     const now = this.loop.now();
-    if (!this.turn.hasRoom(now)) return this.endTurn();
+    if (this.waiting === 0 || this.isTurnFull(now)) return this.endTurn();
     const delayMs = this.pacer.delayMs(now);
     if (delayMs > 0) return this.sleep(delayMs);
 
     // Nest runs a handler from a promise, so only then does the clock show what it took.
     this.loop.afterPromises(this.startNext);
-    this.start(this.queue.takeNext()!, now);
+    const request = this.queues.normal.shift() ?? this.queues.low.shift()!;
+    if (request.isAbandoned()) {
+      this.counts[request.priority].abandoned++;
+    } else {
+      this.noteStarted(request.priority, now);
+      request.start();
+    }
   };
 
   private sleep(delayMs: number): void {
@@ -128,35 +162,18 @@ export class Admission {
   };
 
   private endTurn(): void {
-    this.turn.end();
-    this.isWatchingTurn = false;
-    const hasWork = this.queue.size > 0 && !this.isSleeping;
-    if (hasWork || this.turn.mayHaveConnectionsWaiting) this.watchTurn();
+    const { hasAccepted } = this.turn;
+    this.turn = { firstStartAt: Infinity, hasAccepted: false, previousHasAccepted: hasAccepted, isWatched: false };
+    if (hasAccepted || (this.waiting > 0 && !this.isSleeping)) this.watchTurn();
   }
 
-  private start(request: WaitingRequest, now: number): void {
-    if (request.isAbandoned()) return this.drop(request);
-    this.noteStarted(request.priority, now);
-    request.start();
-  }
-
-  private refuse(request: WaitingRequest): void {
-    if (!this.isOverloaded) this.onOverload();
-    this.lastRefusalAt = this.loop.now();
-    this.idleTimeAtRefusal = this.loop.idleTime();
-
-    if (request.isAbandoned()) return this.drop(request);
-    this.counts[request.priority].refused++;
-    request.refuse();
-  }
-
-  private drop({ priority }: WaitingRequest): void {
-    this.counts[priority].abandoned++;
+  private isTurnFull(now: number): boolean {
+    return now - this.turn.firstStartAt >= TURN_MS;
   }
 
   private noteStarted(priority: Priority, now: number): void {
     this.counts[priority].started++;
-    this.turn.noteStart(now);
+    this.turn.firstStartAt = Math.min(this.turn.firstStartAt, now);
     this.pacer.noteStarted();
   }
 }

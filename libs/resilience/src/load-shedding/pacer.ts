@@ -28,11 +28,11 @@ export class Pacer {
   isTooSlow = false;
   private creditMs = TURN_MS;
   private refilledAt: number;
-  private sample: Sample;
+  private sample = { beganAt: 0, idleTimeBefore: 0, ended: 0, hasHeldBack: false };
 
   constructor(private readonly loop: EventLoop) {
     this.refilledAt = loop.now();
-    this.sample = beginSample(loop);
+    this.beginSample();
   }
 
   /** How long until the next request may start; 0 if it may now. */
@@ -64,26 +64,15 @@ export class Pacer {
     const busyMs = elapsedMs - (this.loop.idleTime() - idleTimeBefore);
     const utilization = busyMs / elapsedMs;
     const measuredMs = ended > 0 ? busyMs / ended : Infinity;
-    const ceilingMs = Math.min(this.costMs * maxFactor(this.sample, utilization), TURN_MS);
-    this.costMs = Math.min(Math.max(measuredMs, this.costMs * MAX_FALL), ceilingMs);
+    // Unless requests fill the loop, its busy time may be mostly that of other work, and cannot raise the estimate.
+    let maxFactor = hasHeldBack ? DECAY : 1;
+    if (utilization >= SATURATED) maxFactor = ended > 0 ? MAX_RISE : 1;
+    this.costMs = Math.min(Math.max(measuredMs, this.costMs * MAX_FALL), this.costMs * maxFactor, TURN_MS);
     this.isTooSlow = hasHeldBack && utilization < MOSTLY_IDLE;
-    this.sample = beginSample(this.loop);
+    this.beginSample();
   }
-}
 
-interface Sample {
-  readonly beganAt: number;
-  readonly idleTimeBefore: number;
-  ended: number;
-  hasHeldBack: boolean;
-}
-
-function beginSample(loop: EventLoop): Sample {
-  return { beganAt: loop.now(), idleTimeBefore: loop.idleTime(), ended: 0, hasHeldBack: false };
-}
-
-/** Unless requests fill the loop, its busy time may be mostly that of other work, and cannot raise the estimate. */
-function maxFactor({ ended, hasHeldBack }: Sample, utilization: number): number {
-  if (utilization >= SATURATED) return ended > 0 ? MAX_RISE : 1;
-  return hasHeldBack ? DECAY : 1;
+  private beginSample(): void {
+    this.sample = { beganAt: this.loop.now(), idleTimeBefore: this.loop.idleTime(), ended: 0, hasHeldBack: false };
+  }
 }

@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
-import { RequestPaths } from './request-paths.js';
+import { rankerFor } from './request-paths.js';
 
-const paths = new RequestPaths({
+const rankOf = rankerFor({
   own: ['/metrics'],
   exempt: ['/admin/', '/reports/urgent', '/v1.0'],
   lowPriority: ['/reports'],
@@ -21,9 +21,9 @@ it.each([
   ['/REPORTS/7', 'low'],
   ['/reports/urgent/7', 'exempt'],
   ['*', 'normal'],
-])('ranks %s as %s', (url, rank) => expect(paths.rankOf(url)).toBe(rank));
+])('ranks %s as %s', (url, rank) => expect(rankOf(url)).toBe(rank));
 
 it('takes / to mean every path, and no prefix to mean none', () => {
-  expect(new RequestPaths({ own: [], exempt: [], lowPriority: ['/'] }).rankOf('/orders')).toBe('low');
-  expect(new RequestPaths({ own: [], exempt: [], lowPriority: [] }).rankOf('/')).toBe('normal');
+  expect(rankerFor({ own: [], exempt: [], lowPriority: ['/'] })('/orders')).toBe('low');
+  expect(rankerFor({ own: [], exempt: [], lowPriority: [] })('/')).toBe('normal');
 });

@@ -1,5 +1,5 @@
 import { tidyPath } from '../nest/internals/app-routes.js';
-import type { Priority } from './wait-queue.js';
+import type { Priority } from './admission.js';
 
 interface Paths {
   /** The library's own routes. Nothing below them is exempt. */
@@ -12,19 +12,13 @@ const PATH_ENDS = '/?(?:\\?|$)';
 const SEGMENT_ENDS = '(?:[/?]|$)';
 
 /** Ranks a request by its URL alone, since no router has seen it yet. */
-export class RequestPaths {
-  private readonly exempt: RegExp | undefined;
-  private readonly lowPriority: RegExp | undefined;
-
-  constructor({ own, exempt, lowPriority }: Paths) {
-    this.exempt = anyOf([...patternsOf(own, PATH_ENDS), ...patternsOf(exempt, SEGMENT_ENDS)]);
-    this.lowPriority = anyOf(patternsOf(lowPriority, SEGMENT_ENDS));
-  }
-
-  rankOf(url: string): Priority | 'exempt' {
-    if (this.exempt?.test(url)) return 'exempt';
-    return this.lowPriority?.test(url) ? 'low' : 'normal';
-  }
+export function rankerFor({ own, exempt, lowPriority }: Paths): (url: string) => Priority | 'exempt' {
+  const exemptUrls = anyOf([...patternsOf(own, PATH_ENDS), ...patternsOf(exempt, SEGMENT_ENDS)]);
+  const lowUrls = anyOf(patternsOf(lowPriority, SEGMENT_ENDS));
+  return (url) => {
+    if (exemptUrls?.test(url)) return 'exempt';
+    return lowUrls?.test(url) ? 'low' : 'normal';
+  };
 }
 
 /** Of the characters that the config allows in a path, only the dot means something in a pattern. */

@@ -1,4 +1,3 @@
-import type { Redis } from 'ioredis';
 import type { TokenGrant, TokenRequest } from '../core/engine/shared-tokens.js';
 import { RedisClients } from '../stores/redis/redis-clients.js';
 import type { StoreAddress } from '../stores/store-url.js';
@@ -64,12 +63,9 @@ const HEARTBEAT = `${NOW}
 const SCRIPTS = { bucket: TAKE_FROM_BUCKET, window: TAKE_FROM_WINDOW, heartbeat: HEARTBEAT };
 const GROUPS = 'resilience:replicas:';
 
-type Client = Redis & Record<keyof typeof SCRIPTS, <Reply>(key: string, argument: string) => Promise<Reply>>;
-
 export class RedisLimitStore implements LimitStore {
   readonly concurrency = Infinity;
   private readonly clients: RedisClients;
-  private client!: Client;
 
   constructor(address: StoreAddress) {
     this.clients = new RedisClients(address);
@@ -77,28 +73,33 @@ export class RedisLimitStore implements LimitStore {
 
   async connect(): Promise<void> {
     await this.clients.connect();
-    this.client = this.clients.client as Client;
-    for (const [name, lua] of Object.entries(SCRIPTS)) this.client.defineCommand(name, { numberOfKeys: 1, lua });
+    const { client } = this.clients;
+    for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(name, { numberOfKeys: 1, lua });
     // Were it to reconnect by itself, a store that came back empty would go unnoticed.
-    this.client.once('close', () => this.close());
+    client.once('close', () => this.close());
   }
 
   async reserve(quotaId: string, { kind, quota: _names, ...numbers }: TokenRequest): Promise<TokenGrant> {
     const key = kind === 'bucket' ? `resilience:limit:${quotaId}` : `resilience:limit:${quotaId}:window`;
-    const [firstMs, count, used] = await this.client[kind]<[string, number, number]>(key, JSON.stringify(numbers));
+    const [firstMs, count, used] = await this.run<[string, number, number]>(kind, key, JSON.stringify(numbers));
     return { firstMs: Number(firstMs), count, used };
   }
 
   async heartbeat(groupId: string, replicaId: string): Promise<Map<string, number>> {
-    const heard = await this.client.heartbeat<[string, string][]>(GROUPS + groupId, replicaId);
+    const heard = await this.run<[string, string][]>('heartbeat', GROUPS + groupId, replicaId);
     return new Map(heard.map(([id, at]) => [id, Number(at)]));
   }
 
   leave(groupId: string, replicaId: string): Promise<unknown> {
-    return this.client.zrem(GROUPS + groupId, replicaId);
+    return this.clients.client.zrem(GROUPS + groupId, replicaId);
   }
 
   close(): void {
     this.clients.close();
+  }
+
+  private run<Reply>(script: keyof typeof SCRIPTS, key: string, argument: string): Promise<Reply> {
+    const client = this.clients.client as unknown as Record<typeof script, (...args: string[]) => Promise<Reply>>;
+    return client[script](key, argument).catch((error: unknown) => Promise.reject(this.clients.explain(error)));
   }
 }
