@@ -1,7 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { afterEach, describe, expect, it } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import { ResilienceModule } from 'nestjs-resilience-starter';
-import { JobScheduler } from 'nestjs-resilience-starter/jobs';
+import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
 import { TestJobScheduler } from 'nestjs-resilience-starter/testing';
 import { captureLogs } from '../support/boot.js';
 import { eventually } from '../support/servers.mjs';
@@ -37,6 +38,39 @@ describe('TestJobScheduler', () => {
 
     expect((await reaches('long', 'failed')).history.at(-1).error).toBe('JobAbortedError: Aborted by the app');
     expect(work.runs).toEqual([]);
+  });
+
+  it.each([
+    ['its journal is read', 'readJournal'],
+    ['its method is being noted as an effect', 'appendIfLeased'],
+  ])('does not begin a job that is aborted while %s', async (_when, operation) => {
+    let runs = 0;
+    class Payouts {
+      @Job({ idempotent: false })
+      async pay() {
+        runs++;
+      }
+    }
+    const { jobs } = await boot({}, { providers: [Work, Payouts as any] });
+    await jobs.of(Payouts, { id: 'pay' }).pay();
+    const claim = jobs.store.claim.bind(jobs.store);
+    jobs.store.claim = (id) => {
+      const job = claim(id);
+      const original = job[operation];
+      job[operation] = async (...args) => {
+        const answer = await original(...args);
+        if ((await jobs.get(id)).history.length === 0) await jobs.abort(id, { by: 'night shift' });
+        await setImmediate();
+        return answer;
+      };
+      return job;
+    };
+
+    const [job] = await jobs.runAll();
+
+    expect(runs).toBe(0);
+    expect(job).toMatchObject({ state: 'failed', uncertain: false });
+    expect(job.history.at(-1).error).toBe('JobAbortedError: Aborted by night shift');
   });
 
   it('replaces a job only when the transaction commits', async () => {

@@ -3,9 +3,13 @@ import { never, settle } from '../../../../test/support/harness.js';
 import { inheritedSignal, outermostCall } from './outgoing.js';
 import { callNeverMade } from './engine/policy.error.js';
 import { createPipeline, currentAttempt } from './index.js';
-import { hadNoEffect, runPart, Supervisor } from './supervise.js';
+import { hadNoEffect, supervise } from './supervise.js';
 
-const supervise = (work) => new Supervisor([]).run(work, { attempt: 1 });
+function start(work) {
+  let attempt;
+  const result = supervise((given) => ((attempt = given), work()));
+  return { attempt, result };
+}
 const ignore = () => {};
 const guarded = (work, options = {}) => createPipeline(options).execute(work).catch(ignore);
 const inCallback = (step) => new Promise((resolve) => setImmediate(() => resolve(step())));
@@ -20,14 +24,14 @@ describe('supervised work that is aborted', () => {
       await new Promise((resolve) => (goOn = resolve));
       await after();
     };
-    const running = supervise(() => (working = work()));
+    const { attempt, result } = start(() => (working = work()));
     await settle();
 
-    running.abort('lease lost');
-    await expect(running.result).rejects.toBe('lease lost');
+    attempt.abort('lease lost');
+    await expect(result).rejects.toBe('lease lost');
     goOn();
     await working;
-    return running.mayKnowOfAbort;
+    return attempt.hasReadSignal || attempt.scope.hasStoppedCall;
   }
 
   it.each([
@@ -53,12 +57,12 @@ describe('the effects of supervised work', () => {
   const once = (name, work, more = {}) => createPipeline({ name, retry: { idempotent: false }, ...more }).execute(work);
   const lostReply = () => Promise.reject(Object.assign(new Error('reset'), { code: 'ECONNRESET' }));
   const declined = () => Promise.reject(Object.assign(new Error('declined'), { status: 402 }));
-  const covered = (work) => runPart((part) => work().then(() => part.coverEffects()));
+  const covered = (work) => supervise((part) => work().then(() => part.coverEffects()));
 
   async function effectsOf(work) {
-    const running = supervise(work);
-    await running.result.catch(ignore);
-    return running.effects;
+    const { attempt, result } = start(work);
+    await result.catch(ignore);
+    return attempt.effects;
   }
   const unrepeatableIn = async (work) => [...(await effectsOf(work)).allUnrepeatable()].map(({ name }) => name);
 

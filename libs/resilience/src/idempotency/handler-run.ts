@@ -1,6 +1,6 @@
 import { isObservable, lastValueFrom } from 'rxjs';
 import { callerOf } from '../core/engine/caller.js';
-import { hadNoEffect, runPart } from '../core/supervise.js';
+import { hadNoEffect, supervise } from '../core/supervise.js';
 import { handlerNeverRan } from '../transports/policy-reply.js';
 import type { IdempotentRoute, TiedRequest } from './idempotent.decorator.js';
 
@@ -38,7 +38,7 @@ export class HandlerRun {
 
     this.wasCalled = true;
     this.bindingCalls++;
-    return runPart(async ({ scope }) => {
+    return supervise(async ({ scope }) => {
       const call = scope.call!;
       const caller = callerOf(scope);
       try {

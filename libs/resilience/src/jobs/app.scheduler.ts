@@ -16,7 +16,6 @@ import type { StoreConnection } from './bullmq/store-connection.js';
 import { isUncertain } from './job-actions.js';
 import type { JobCatalog } from './job-catalog.js';
 import type { JobOrigins } from './job-origins.js';
-import type { ClaimedJob } from './job-store.js';
 import type { JobsSettings } from './jobs-settings.js';
 import { logger } from './logger.js';
 import { CronScheduler } from './recurring/cron-scheduler.js';
@@ -29,7 +28,6 @@ const WATCH_EVERY_MS = 1000;
 export class AppScheduler extends BaseScheduler {
   readonly store: BullmqStore;
   readonly backlog: BacklogReader;
-  private readonly loggedAsHung = new WeakSet<ClaimedJob>();
   private cron!: CronScheduler;
   private worker!: JobWorker;
   private watchdog: NodeJS.Timeout | undefined;
@@ -87,8 +85,9 @@ export class AppScheduler extends BaseScheduler {
 
     let hasStarted = false;
     const look = (): void => {
-      this.logHungJobs();
-      for (const mistake of catalog.discoverInLazyModules()) worker.log.cannotRunLazyJob(mistake);
+      worker.findHung(this.settings.worker.hungAfter);
+      for (const mistake of catalog.discoverInLazyModules())
+        worker.warnOnce(`A lazily loaded module has a job that cannot run: ${mistake.message}`);
       // A worker that knows no job would only take them from those that do.
       if (hasStarted || catalog.types.length === 0) return;
       hasStarted = true;
@@ -99,17 +98,6 @@ export class AppScheduler extends BaseScheduler {
     look();
   }
 
-  private hungJobs(): ClaimedJob[] {
-    return this.worker.runningLongerThan(this.settings.worker.hungAfter);
-  }
-
-  private logHungJobs(): void {
-    for (const job of this.hungJobs()) {
-      if (!this.loggedAsHung.has(job)) this.worker.log.hung(job, this.settings.worker.hungAfter);
-      this.loggedAsHung.add(job);
-    }
-  }
-
   private publishMetrics(metrics: Metrics): void {
     publishJobGauges(metrics, this.connection, this.backlog, this.settings.queue);
     publishScheduleGauges(metrics, this.cron);
@@ -117,7 +105,9 @@ export class AppScheduler extends BaseScheduler {
     const byType = (valueOf: (type: string) => number) => () =>
       this.catalog.types.map((type) => [{ name: type }, valueOf(type)] as const);
     const failed = byType((type) => this.worker.failuresByType.get(type) ?? 0);
-    const hung = byType((type) => this.hungJobs().filter((job) => job.type === type).length);
+    const hung = byType(
+      (type) => this.worker.findHung(this.settings.worker.hungAfter).filter((job) => job.type === type).length,
+    );
     metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], failed);
     metrics.gauge('resilience_jobs_hung', 'Jobs that have run here for longer than worker.hung-after.', ['name'], hung);
   }
@@ -161,7 +151,7 @@ export class AppScheduler extends BaseScheduler {
       clock: systemClock,
       classifiers,
       giveUpAfter: this.settings.giveUpAfter,
-      onSuccess: (job) => this.cron.noteSuccess(job.id),
+      onSuccess: (id) => this.cron.noteSuccess(id),
     });
   }
 }

@@ -25,11 +25,6 @@ export interface JobQuery extends JobFilter {
   readonly limit: number;
 }
 
-/** What a job fails with when someone has aborted it. */
-export class JobAbortedError extends Error {
-  override readonly name = 'JobAbortedError';
-}
-
 /** The newest jobs that match, among those that it has been shown. */
 export class SearchResult {
   jobs: ListedJob[] = [];

@@ -114,7 +114,7 @@ export interface FailedEnd {
   readonly error: unknown;
   readonly uncertain: boolean;
   /** Calls a function in the trace and the context that the method had, if it ran. */
-  readonly inRunContext?: <T>(work: () => T) => T;
+  readonly inRunContext: <T>(work: () => T) => T;
 }
 
 /** What a store asks of the worker that claims its jobs. */

@@ -1,6 +1,5 @@
 // A job's journal is the list of all that has happened to it. It only grows, and survives a requeue.
 import type { ActionOutcome, RunOutcome, UnsettledEffect } from './api/job-scheduler.js';
-import { errorAsText } from './storable.js';
 
 interface Entry {
   readonly at: Date;
@@ -28,7 +27,7 @@ export interface EffectEntry extends Entry {
   readonly repeatable: boolean;
 }
 
-export interface StepEntry extends Entry {
+interface StepEntry extends Entry {
   readonly outcome: 'step';
   readonly step: string;
   /** Also one that is not noted, such as a plain job's POST. */
@@ -64,6 +63,8 @@ export interface NotedEffect extends EffectEntry {
   readonly isCovered: boolean;
 }
 
+export type StoredStep = Pick<StepEntry, 'result' | 'holdsEffect'> & { readonly holdsMarked?: boolean };
+
 const ATTEMPT_OUTCOMES = new Set(['retried', 'failed', 'postponed', 'interrupted', 'uncertain']);
 const ACTION_OUTCOMES = new Set(['requeued', 'resolved', 'aborted', 'promoted', 'replaced']);
 
@@ -72,12 +73,22 @@ export function stamp(attempt: number): Entry {
   return { at: new Date(Date.now()), attempt };
 }
 
-export function attemptEntry(attempt: number, outcome: RunOutcome, error: unknown): AttemptEntry {
-  return { ...stamp(attempt), outcome, error: errorAsText(error) };
-}
-
 export function attemptsIn(journal: Journal): AttemptEntry[] {
   return journal.filter((entry): entry is AttemptEntry => ATTEMPT_OUTCOMES.has(entry.outcome));
+}
+
+/** `inARow` counts those since a run last reached an end, and `alone` those of them that met the job in isolation. */
+export function interruptionsIn(journal: Journal): { ever: number; inARow: number; alone: number } {
+  const counts = { ever: 0, inARow: 0, alone: 0 };
+  const runs = journal.filter(({ outcome }) => ATTEMPT_OUTCOMES.has(outcome) || outcome === 'isolated');
+  for (const [index, { outcome }] of runs.entries()) {
+    if (outcome === 'interrupted') {
+      counts.ever++;
+      counts.inARow++;
+      if (runs[index - 1]?.outcome === 'isolated') counts.alone++;
+    } else if (outcome !== 'isolated') counts.inARow = counts.alone = 0;
+  }
+  return counts;
 }
 
 export function isAction(entry: JournalEntry): entry is ActionEntry {
@@ -104,10 +115,21 @@ export function mustBeReviewed(entries: Journal): boolean {
   return entries.some(({ outcome }) => outcome === 'effect' || outcome === 'aborted' || outcome === 'succeeded');
 }
 
-/** Each stored step's result. Two runs that overlapped may both have stored a step, and the first stands. */
-export function stepsIn(journal: Journal): Map<string, string | undefined> {
-  const steps = journal.filter((entry) => entry.outcome === 'step');
-  return new Map(steps.reverse().map(({ step, result }) => [step, result]));
+/** Two runs that overlapped may both have stored a step, and the first stands. */
+export function stepsIn(journal: Journal): Map<string, StoredStep> {
+  const entries = journal.filter((entry) => entry.outcome === 'step');
+  const marked = new Set(
+    journal.flatMap((one) => (one.outcome === 'effect' && one.kind === 'marked' ? one.steps : [])),
+  );
+  // A step that a person has resolved is known by its notes alone.
+  const holding = new Set(effectsIn(journal).flatMap(({ steps }) => steps));
+  for (const { step, holdsEffect } of entries) if (holdsEffect) holding.add(step);
+
+  const steps = new Map<string, StoredStep>();
+  for (const { step, result } of entries) {
+    if (!steps.has(step)) steps.set(step, { result, holdsEffect: holding.has(step), holdsMarked: marked.has(step) });
+  }
+  return steps;
 }
 
 /** The order of the entries does not matter, since a write that timed out may arrive after a later one. */
@@ -116,7 +138,7 @@ export function effectsIn(journal: Journal): NotedEffect[] {
     new Set(journal.flatMap((entry) => (entry.outcome === end ? entry.effect : [])));
   const done = idsOf('effect-done');
   const none = idsOf('effect-none');
-  const steps = stepsIn(journal);
+  const steps = new Set(journal.flatMap((entry) => (entry.outcome === 'step' ? entry.step : [])));
 
   return journal
     .filter((entry) => entry.outcome === 'effect')

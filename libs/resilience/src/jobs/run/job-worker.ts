@@ -1,6 +1,8 @@
+import type { Fields } from '../../core/engine/events.js';
 import type { Classifiers } from '../../core/failure/classifier.js';
-import { CircuitStateChangedEvent, type Clock } from '../../core/index.js';
-import { Supervisor } from '../../core/supervise.js';
+import type { Clock } from '../../core/index.js';
+import { type supervise, supervisorWith } from '../../core/supervise.js';
+import { formatDuration } from '../../core/time/duration.js';
 import type { BoundedLog } from '../../events/bounded-log.js';
 import { JobFailedEvent, type ResilienceEvents } from '../../events/resilience-events.js';
 import { changeJob, requeueIfSettled } from '../job-actions.js';
@@ -8,9 +10,9 @@ import type { JobCatalog } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';
 import type { Claimant, ClaimedJob, FailedEnd, JobStore, RunEnd } from '../job-store.js';
 import { stamp } from '../journal.js';
+import { logger } from '../logger.js';
 import { EarlyRetries } from './early-retries.js';
-import { JobLog } from './job-log.js';
-import { JobRun, type RunServices } from './job-run.js';
+import { JobRun, type LogTopic } from './job-run.js';
 import { LEASE_LOST } from './lease.js';
 
 const WAIT_FOR_TURN_MS = 1000;
@@ -19,7 +21,7 @@ const LONGEST_WAIT_FOR_HANDLER_MS = 30_000;
 const ISOLATION_TIMEOUT_MS = 30_000;
 const ISOLATION_POLL_MS = 50;
 
-export interface WorkerOptions {
+interface WorkerOptions {
   readonly store: JobStore;
   readonly catalog: JobCatalog;
   readonly origins: JobOrigins;
@@ -29,42 +31,24 @@ export interface WorkerOptions {
   readonly classifiers: Classifiers;
   readonly giveUpAfter: number;
   /** Hears of a success before the store does. It must not throw. */
-  readonly onSuccess?: (job: ClaimedJob) => Promise<void>;
+  readonly onSuccess?: (id: string) => Promise<void> | undefined;
 }
 
 /** Claims an app's jobs from any store, and runs each whose turn it is. */
 export class JobWorker implements Claimant {
-  readonly log: JobLog;
   readonly failuresByType = new Map<string, number>();
-  private readonly services: RunServices;
-  /** Of the jobs whose methods run now. */
-  private readonly startTimes = new Map<ClaimedJob, number>();
+  /** The jobs whose methods have begun. */
+  readonly running = new Map<ClaimedJob, { readonly since: number; isHung: boolean }>();
+  readonly earlyRetries: EarlyRetries;
+  readonly supervise: typeof supervise;
+  private readonly saidOnce = new Set<string>();
   private hasSuspect = false;
   private keepsOthersOut = false;
-  private isStopped = false;
+  private stopping: AbortSignal | undefined;
 
-  constructor(private readonly options: WorkerOptions) {
-    const { store, classifiers, giveUpAfter, origins, clock, events } = options;
-    const reschedule = (id: string, attempt: number, waitMs: number): Promise<boolean> =>
-      changeJob(store, id, (job) =>
-        job.state === 'delayed' && job.attempts === attempt ? { to: 'delayed', waitMs } : undefined,
-      );
-    const earlyRetries = new EarlyRetries(reschedule, clock);
-    events?.events$.subscribe((event) => {
-      if (event instanceof CircuitStateChangedEvent && event.to === 'closed') earlyRetries.circuitClosed(event.name);
-    });
-
-    this.log = new JobLog(options.log);
-    this.services = {
-      supervisor: new Supervisor(classifiers),
-      classifiers,
-      giveUpAfter,
-      origins,
-      earlyRetries,
-      log: this.log,
-      reconsider: (job) => this.reconsider(job),
-      keepLateResult: (job, result) => this.keepLateResult(job, result),
-    };
+  constructor(readonly options: WorkerOptions) {
+    this.earlyRetries = new EarlyRetries(options.store, options.clock, options.events);
+    this.supervise = supervisorWith(options.classifiers);
   }
 
   get jobs(): Claimant['jobs'] {
@@ -72,41 +56,43 @@ export class JobWorker implements Claimant {
   }
 
   start(stopping: AbortSignal): void {
-    const { store } = this.options;
     if (stopping.aborted) return;
-    stopping.addEventListener('abort', () => {
-      this.isStopped = true;
-      store.pauseClaiming();
-    });
-    store.startClaiming(this, stopping);
+    this.stopping = stopping;
+    stopping.addEventListener('abort', () => this.options.store.pauseClaiming());
+    this.options.store.startClaiming(this, stopping);
   }
 
   async run(job: ClaimedJob): Promise<RunEnd> {
     const handler = this.options.catalog.handlerOf(job.type);
     if (!handler || job.unknownFormat !== undefined) return this.leaveForAnotherWorker(job);
 
-    const run = new JobRun(job, handler, this.services);
+    const run = new JobRun(job, handler, this);
     try {
       const next = job.needsReview || job.interruptions > 0 ? await run.review() : 'run';
-      const end = await this.carryOut(next, job, run);
-      if (end.action === 'complete') await this.options.onSuccess?.(job);
+      const end = await this.carryOut(next, run);
+      if (end.action === 'complete') await this.options.onSuccess?.(job.id);
       return end;
     } catch (error) {
       if (error !== LEASE_LOST) throw error;
-      this.log.lostLease(job);
+      const causes = 'the store was out of reach, or the event loop was blocked for longer than jobs.worker.lease';
+      this.log('interruptions', job, `lost its lease: ${causes}`);
       // What this run has stored since may settle what another worker found uncertain.
       void this.reconsider(job);
       return { action: 'abandon' };
+    } finally {
+      this.running.delete(job);
     }
   }
 
-  async failureStored(job: ClaimedJob, end: FailedEnd): Promise<void> {
-    const { error, uncertain, inRunContext = (tell) => tell() } = end;
-    const event = new JobFailedEvent(job.id, job.type, JSON.parse(job.args), error, job.attempt);
-    this.failuresByType.set(job.type, (this.failuresByType.get(job.type) ?? 0) + 1);
+  async failureStored(job: ClaimedJob, { error, uncertain, inRunContext }: FailedEnd): Promise<void> {
+    const { id, type, args, attempt } = job;
+    const next = uncertain
+      ? 'and may have had its effect. It is kept until you settle it with resolve() or requeue()'
+      : 'and is kept until it is requeued';
+    this.failuresByType.set(type, (this.failuresByType.get(type) ?? 0) + 1);
     inRunContext(() => {
-      this.log.failed(event, uncertain);
-      this.options.events?.publish(event);
+      this.log('failures', job, `failed on attempt ${attempt}, ${next}`, { attempt, uncertain });
+      this.options.events?.publish(new JobFailedEvent(id, type, JSON.parse(args), error, attempt));
     });
     // A late result may have come while the job was not yet Failed.
     if (uncertain) await this.reconsider(job);
@@ -118,42 +104,84 @@ export class JobWorker implements Claimant {
     await this.reconsider(job);
   }
 
-  runningLongerThan(durationMs: number): ClaimedJob[] {
-    const startedBefore = this.options.clock.now() - durationMs;
-    return [...this.startTimes].filter(([, startedAt]) => startedAt < startedBefore).map(([job]) => job);
+  keepLateResult(job: ClaimedJob, result: string | undefined): Promise<void> {
+    const risk = 'Its result is kept, but another worker may have begun it too';
+    const advice = 'If it blocks the event loop, raise jobs.worker.lease or move the computing to a worker thread';
+    if (job.lease.mayBeLost)
+      this.log('interruptions', job, `succeeded after its lease had run out. ${risk}. ${advice}`);
+    return this.resultRefused(job, result);
   }
 
-  private carryOut(next: RunEnd | 'run' | 'run-alone', job: ClaimedJob, run: JobRun): RunEnd | Promise<RunEnd> {
-    if (next === 'run') return this.keepsOthersOut ? postponeForAbout(WAIT_FOR_TURN_MS) : this.perform(job, run);
-    if (next === 'run-alone') return this.hasSuspect ? postponeForAbout(WAIT_FOR_TURN_MS) : this.performAlone(job, run);
+  /** Lets an uncertain job go on if nothing is in doubt any more. With the store down it stays, which is safe. */
+  async reconsider({ id, type }: ClaimedJob): Promise<void> {
+    const { store, catalog } = this.options;
+    // A job whose effects always outlast its run must not go on for ever.
+    const mostAttempts = catalog.handlerOf(type)!.definition.settings.retries + 1;
+    const goingOn = changeJob(store, id, (job) => (job.attempts <= mostAttempts ? requeueIfSettled(job) : undefined));
+    await goingOn.catch(() => {});
+  }
+
+  /** Logs each job once that has run for longer than the limit, and gives them all. */
+  findHung(limitMs: number): ClaimedJob[] {
+    const hung = [...this.running].filter(([, { since }]) => this.options.clock.now() - since > limitMs);
+    for (const [job, run] of hung) {
+      const limit = `${formatDuration(limitMs)} (jobs.worker.hung-after)`;
+      if (!run.isHung)
+        this.log('hung runs', job, `has run for more than ${limit}, and holds one of this worker's slots`);
+      run.isHung = true;
+    }
+    return hung.map(([job]) => job);
+  }
+
+  /** Arguments and errors may hold a customer's data: they are in the store, and never in the log. */
+  log(topic: LogTopic, { type, id }: ClaimedJob, text: string, fields?: Fields): void {
+    this.options.log.write({
+      level: topic === 'failures' ? 'error' : 'warn',
+      context: 'Jobs',
+      source: `the ${topic} of ${type} jobs`,
+      message: `Job ${type} ${JSON.stringify(id)} ${text}`,
+      fields: { jobType: type, jobId: id, ...fields },
+    });
+  }
+
+  warnOnce(line: string): void {
+    if (!this.saidOnce.has(line)) logger.warn(line);
+    this.saidOnce.add(line);
+  }
+
+  private carryOut(next: RunEnd | 'run' | 'run-alone', run: JobRun): RunEnd | Promise<RunEnd> {
+    if (next === 'run') return this.keepsOthersOut ? postponeForAbout(WAIT_FOR_TURN_MS) : this.perform(run);
+    if (next === 'run-alone') return this.hasSuspect ? postponeForAbout(WAIT_FOR_TURN_MS) : this.performAlone(run);
     return next;
   }
 
-  private async perform(job: ClaimedJob, run: JobRun): Promise<RunEnd> {
-    job.lease.throwIfLost();
-    if (this.isStopped) return { action: 'postpone', waitMs: 0 };
-
-    this.startTimes.set(job, this.options.clock.now());
-    try {
-      return await run.perform();
-    } finally {
-      this.startTimes.delete(job);
-    }
+  private perform(run: JobRun): RunEnd | Promise<RunEnd> {
+    run.job.lease.throwIfLost();
+    if (this.stopping?.aborted) return { action: 'postpone', waitMs: 0 };
+    this.running.set(run.job, { since: this.options.clock.now(), isHung: false });
+    return run.perform();
   }
 
   /** Gives a job that may be killing its process the worker to itself, so that the next crash says whose fault it is. */
-  private async performAlone(job: ClaimedJob, run: JobRun): Promise<RunEnd> {
+  private async performAlone(run: JobRun): Promise<RunEnd> {
+    const { store, clock } = this.options;
     this.hasSuspect = true;
     this.keepsOthersOut = true;
-    this.options.store.pauseClaiming();
-    await this.othersEnded();
+    store.pauseClaiming();
 
-    const timeout = this.options.clock.setTimer(() => this.letOthersIn(), ISOLATION_TIMEOUT_MS);
+    const deadline = clock.now() + ISOLATION_TIMEOUT_MS;
+    // At least once, so that jobs which have just ended or been postponed reach the store before a crash.
+    do {
+      await new Promise<void>((resolve) => clock.setTimer(resolve, ISOLATION_POLL_MS));
+    } while (this.running.size > 0 && clock.now() < deadline);
+
+    const timeout = clock.setTimer(() => this.letOthersIn(), ISOLATION_TIMEOUT_MS);
     timeout.keepAlive(false);
     try {
-      await run.recordIsolation();
-      this.log.runningAlone(job);
-      return await this.perform(job, run);
+      await run.journal.record({ ...stamp(run.job.attempt), outcome: 'isolated' });
+      const text = 'has been interrupted more than once; running it alone, in case it ends its worker';
+      this.log('interruptions', run.job, text);
+      return await this.perform(run);
     } finally {
       timeout.cancel();
       this.letOthersIn();
@@ -161,39 +189,17 @@ export class JobWorker implements Claimant {
     }
   }
 
-  /** It waits at least once, so that jobs which have just ended or been postponed reach the store before a crash. */
-  private async othersEnded(): Promise<void> {
-    const { clock } = this.options;
-    const deadline = clock.now() + ISOLATION_TIMEOUT_MS;
-    do {
-      await new Promise<void>((resolve) => clock.setTimer(resolve, ISOLATION_POLL_MS));
-    } while (this.startTimes.size > 0 && clock.now() < deadline);
-  }
-
   private letOthersIn(): void {
-    if (this.keepsOthersOut && !this.isStopped) this.options.store.resumeClaiming();
+    if (this.keepsOthersOut && !this.stopping?.aborted) this.options.store.resumeClaiming();
     this.keepsOthersOut = false;
   }
 
   /** In a rolling deploy a worker that knows the job is near; the longer none has come, the less often we look. */
-  private leaveForAnotherWorker(job: ClaimedJob): RunEnd {
-    this.log.cannotRun(job);
-    const ageMs = Date.now() - job.enqueuedAt;
+  private leaveForAnotherWorker({ type, unknownFormat, enqueuedAt }: ClaimedJob): RunEnd {
+    const format = unknownFormat === undefined ? '' : ` in format ${unknownFormat}`;
+    this.warnOnce(`No @Job here runs type ${JSON.stringify(type)}${format}; such jobs are left for a worker that does`);
+    const ageMs = Date.now() - enqueuedAt;
     return postponeForAbout(Math.min(WAIT_FOR_TURN_MS + ageMs / 100, LONGEST_WAIT_FOR_HANDLER_MS));
-  }
-
-  private keepLateResult(job: ClaimedJob, result: string | undefined): Promise<void> {
-    if (job.lease.mayBeLost) this.log.outlastedLease(job);
-    return this.resultRefused(job, result);
-  }
-
-  /** With the store down the job stays uncertain, which is safe. */
-  private async reconsider({ id, type }: ClaimedJob): Promise<void> {
-    const { store, catalog } = this.options;
-    // A job whose effects always outlast its run must not go on for ever.
-    const mostAttempts = catalog.handlerOf(type)!.definition.settings.retries + 1;
-    const goingOn = changeJob(store, id, (job) => (job.attempts <= mostAttempts ? requeueIfSettled(job) : undefined));
-    await goingOn.catch(() => {});
   }
 }
 

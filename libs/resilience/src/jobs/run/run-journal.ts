@@ -2,17 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { Effect, EffectJournal } from '../../core/engine/effects.js';
 import { enclosingScopes, noteStoppedCall, type Scope, scopeStorage } from '../../core/engine/scope.js';
 import { waitAtMost } from '../../stores/timeouts.js';
+import type { RunOutcome } from '../api/job-scheduler.js';
 import type { ClaimedJob } from '../job-store.js';
-import {
-  type EffectEntry,
-  effectsIn,
-  type JournalEntry,
-  type NotedEffect,
-  stamp,
-  type StepEntry,
-  stepsIn,
-  unsettledIn,
-} from '../journal.js';
+import { type EffectEntry, type JournalEntry, type NotedEffect, stamp, unsettledIn } from '../journal.js';
+import { errorAsText } from '../storable.js';
 import { LEASE_LOST } from './lease.js';
 
 export interface EnclosingStep {
@@ -22,27 +15,16 @@ export interface EnclosingStep {
   readonly isInFallback: boolean;
 }
 
-/** What earlier runs have left. */
-interface Past {
-  readonly entries: JournalEntry[];
-  readonly steps: Map<string, string | undefined>;
-  readonly stepsWithMarked: Set<string>;
-  readonly stepsWithEffects: Set<string>;
-}
-
-type StepOutcome = Pick<StepEntry, 'holdsEffect' | 'result'>;
-
-const stepsByScope = new WeakMap<Scope, EnclosingStep>();
+/** The step whose work runs in a scope. */
+export const stepsByScope = new WeakMap<Scope, EnclosingStep>();
 
 /** One run's use of its job's journal. It notes each effect before that begins, and knows what is still under way. */
 export class RunJournal implements EffectJournal {
-  /** A stored step that was skipped holds a marked effect. */
-  hasReplayedMarked = false;
   /** The method was refused a step or an effect, so what it returns may be half of its work. */
   hasRefused = false;
   /** Hears of each write that needs no lease, once it is stored. */
   onWrite: (() => void) | undefined;
-  private past: Promise<Past> | undefined;
+  private past: Promise<JournalEntry[]> | undefined;
   private readonly written: JournalEntry[] = [];
   private readonly unsent: JournalEntry[] = [];
   private readonly writes = new Set<Promise<unknown>>();
@@ -51,7 +33,7 @@ export class RunJournal implements EffectJournal {
 
   constructor(
     private readonly job: ClaimedJob,
-    private readonly idempotent: boolean | undefined,
+    readonly idempotent: boolean | undefined,
   ) {}
 
   get isBusy(): boolean {
@@ -63,17 +45,17 @@ export class RunJournal implements EffectJournal {
   }
 
   /** Only this run's entries count, since a run does not begin while an earlier effect is unsettled. */
-  get unsettled(): NotedEffect[] {
-    return unsettledIn(this.written);
-  }
-
   isUnsettled(step: string): boolean {
-    return this.unsettled.some(({ steps }) => steps.includes(step));
+    return unsettledIn(this.written).some(({ steps }) => steps.includes(step));
   }
 
+  /** The store is asked at the first need, so that a job with no step and no effect pays nothing. */
   async read(): Promise<JournalEntry[]> {
-    const { entries } = await this.readPast();
-    return [...entries, ...this.written];
+    this.past ??= this.job.readJournal().catch((error: unknown) => {
+      this.past = undefined;
+      throw error;
+    });
+    return [...(await this.past), ...this.written];
   }
 
   /** Throws `LEASE_LOST`, and writes nothing, if the job is no longer this worker's. */
@@ -83,14 +65,17 @@ export class RunJournal implements EffectJournal {
     this.job.lease.throwIfLost();
   }
 
+  recordAttempt(outcome: RunOutcome, error: unknown, dueAt?: number): Promise<void> {
+    return this.record({ ...stamp(this.job.attempt), outcome, error: errorAsText(error), dueAt });
+  }
+
   /** Before a step or an effect of the method's. */
   requireLease(): void {
-    const { lease } = this.job;
     // A worker that wakes from a freeze may get here before the lease's timer.
-    if (!lease.mayBeLost) return;
+    if (!this.job.lease.mayBeLost) return;
     this.hasRefused = true;
     noteStoppedCall(scopeStorage.getStore());
-    lease.end(LEASE_LOST);
+    this.job.lease.end(LEASE_LOST);
     throw LEASE_LOST;
   }
 
@@ -128,35 +113,26 @@ export class RunJournal implements EffectJournal {
 
   /** It is sent a moment later, so that it can go in one write with the result of its step. */
   endEffect(effect: string, state: 'done' | 'none'): void {
+    const entry: JournalEntry = { ...stamp(this.job.attempt), outcome: `effect-${state}`, effect };
     if (this.unsent.length === 0) setImmediate(() => void this.send().catch(() => {}));
-    this.add({ ...stamp(this.job.attempt), outcome: `effect-${state}`, effect });
+    this.written.push(entry);
+    this.unsent.push(entry);
   }
 
-  enterStep(scope: Scope, step: EnclosingStep): void {
-    stepsByScope.set(scope, step);
-  }
-
-  /** Undefined for a step that is not stored. */
-  async replay(name: string): Promise<StepOutcome | undefined> {
-    const { steps, stepsWithMarked, stepsWithEffects } = await this.readPast();
-    if (!steps.has(name)) return undefined;
-    this.hasReplayedMarked ||= stepsWithMarked.has(name);
-    return { result: steps.get(name), holdsEffect: stepsWithEffects.has(name) };
-  }
-
-  async storeStep(step: string, { holdsEffect, result }: StepOutcome): Promise<void> {
+  async storeStep(step: string, holdsEffect: boolean, result: string | undefined): Promise<void> {
     const entry: JournalEntry = { ...stamp(this.job.attempt), outcome: 'step', step, holdsEffect, result };
     this.unsent.push(entry);
     await this.send();
     this.written.push(entry);
-    const past = await this.readPast();
-    past.steps.set(step, result);
-    if (holdsEffect) past.stepsWithEffects.add(step);
   }
 
-  /** Resolves once the store has all that this run knows. */
-  async flush(): Promise<void> {
+  /** Resolves once the store has all that this run knows, with the effects that keep it from running again. */
+  async flush(): Promise<NotedEffect[]> {
+    this.job.lease.throwIfLost();
+    // Before the wait: an effect that ends during it is not yet stored as ended.
+    const unsettled = unsettledIn(this.written);
     await Promise.all([...this.writes, this.send()]);
+    return unsettled;
   }
 
   /** The run waits for this before it ends. */
@@ -172,34 +148,11 @@ export class RunJournal implements EffectJournal {
     }
   }
 
-  private add(entry: JournalEntry): void {
-    this.written.push(entry);
-    this.unsent.push(entry);
-  }
-
   private async send(): Promise<void> {
     if (this.unsent.length === 0) return;
     await keepUntilSettled(this.writes, this.job.appendIfPresent(this.unsent.splice(0)));
     this.onWrite?.();
   }
-
-  /** At the first need, so that a job with no step and no effect pays nothing. */
-  private readPast(): Promise<Past> {
-    this.past ??= this.job.readJournal().then(indexed, (error: unknown) => {
-      this.past = undefined;
-      throw error;
-    });
-    return this.past;
-  }
-}
-
-function indexed(entries: JournalEntry[]): Past {
-  const marked = entries.flatMap((entry) => (entry.outcome === 'effect' && entry.kind === 'marked' ? entry.steps : []));
-  const holding = entries.flatMap((entry) => (entry.outcome === 'step' && entry.holdsEffect ? entry.step : []));
-  // A step that a person has resolved is known by its notes alone.
-  const noted = effectsIn(entries).flatMap(({ steps }) => steps);
-  const stepsWithEffects = new Set([...holding, ...noted]);
-  return { entries, steps: stepsIn(entries), stepsWithMarked: new Set(marked), stepsWithEffects };
 }
 
 function keepUntilSettled<T>(pending: Set<Promise<unknown>>, work: Promise<T>): Promise<T> {

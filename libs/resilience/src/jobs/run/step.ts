@@ -16,9 +16,10 @@ import { markUncertain } from '../../core/failure/uncertain-errors.js';
 import { readOptions } from '../../core/options/read-options.js';
 import { flag } from '../../core/options/rules.js';
 import { sendAsEffect } from '../../core/outgoing.js';
-import { type Part, replayEffect, runPart } from '../../core/supervise.js';
+import { replayEffect, supervise, type Supervised } from '../../core/supervise.js';
+import { type StoredStep, stepsIn } from '../journal.js';
 import { encode } from '../storable.js';
-import type { EnclosingStep, RunJournal } from './run-journal.js';
+import { type EnclosingStep, type RunJournal, stepsByScope } from './run-journal.js';
 
 const LONGEST_NAME = 200;
 
@@ -77,19 +78,17 @@ export async function outcomeOf<T>(returned: ReturnType<StepWork<T>>): Promise<T
 
 /** The steps of one run of a job. */
 export class Steps {
+  /** A stored step that was skipped holds a marked effect. */
+  hasReplayedMarked = false;
   private readonly usedIn = new Map<string, Attempts>();
+  private stored: Map<string, StoredStep> | undefined;
 
-  private constructor(
+  constructor(
     private readonly jobType: string,
     private readonly journal: RunJournal,
     private readonly scope: Scope,
-  ) {}
-
-  /** Call it from the run's work, before the job's method. */
-  static open(jobType: string, journal: RunJournal): Steps {
-    const steps = new Steps(jobType, journal, scopeStorage.getStore()!);
-    stepsByRun.set(steps.scope, steps);
-    return steps;
+  ) {
+    stepsByRun.set(scope, this);
   }
 
   /** A socket that the run opened keeps its scope alive, which must not keep the job too. */
@@ -105,35 +104,41 @@ export class Steps {
   private async replayOrPerform<T>(step: Step<T>): Promise<T> {
     const { name } = step;
     try {
-      const stored = await this.journal.replay(name);
+      this.stored ??= stepsIn(await this.journal.read());
+      const stored = this.stored.get(name);
+      if (stored?.holdsMarked) this.hasReplayedMarked = true;
       if (stored?.holdsEffect) replayEffect(labelOf(name));
       if (stored) return stored.result === undefined ? (undefined as T) : JSON.parse(stored.result);
 
       if (!this.scope.isAwaited) throw tooLate(name, this.scope);
       this.journal.requireLease();
       // Tracked by itself, since a time limit may end the wait for it and not the work.
-      return await runPart((part) => this.journal.track(this.performAndStore(step, part)));
+      return await supervise((attempt) => this.journal.track(this.performAndStore(step, attempt)));
     } catch (error) {
       if (!step.isInFallback && !this.journal.isUnsettled(name)) this.usedIn.delete(name);
       throw error;
     }
   }
 
-  private async performAndStore<T>(step: Step<T>, part: Part): Promise<T> {
+  private async performAndStore<T>(step: Step<T>, attempt: Supervised): Promise<T> {
     const { name, idempotent, isInFallback } = step;
-    this.journal.enterStep(part.scope, { name, idempotent, isInFallback });
+    const { scope } = attempt;
+    stepsByScope.set(scope, { name, idempotent, isInFallback });
     try {
       const value = await perform(step);
       // It may be half done. A marked step cannot run again, so it is believed unless one of its calls was stopped.
-      if (part.scope.hasStoppedCall || (part.mayHaveSeenAbort && idempotent !== false)) return value;
+      const mayHaveSeenAbort = !scope.isAwaited && attempt.hasReadSignal;
+      if (scope.hasStoppedCall || (mayHaveSeenAbort && idempotent !== false)) return value;
 
       const { json, problem } = value === undefined ? {} : encode(value);
       if (problem) throw new PermanentError(`The step "${name}" has run, but cannot be stored: its result ${problem}.`);
-      await this.journal.storeStep(name, { holdsEffect: part.holdsEffect, result: json });
-      if (!isInFallback) part.coverEffects();
+      const holdsEffect = attempt.effects.any !== undefined;
+      await this.journal.storeStep(name, holdsEffect, json);
+      this.stored!.set(name, { result: json, holdsEffect });
+      if (!isInFallback) attempt.coverEffects();
       return value;
     } catch (error) {
-      if (idempotent) part.coverEffects();
+      if (idempotent) attempt.coverEffects();
       throw error;
     }
   }
