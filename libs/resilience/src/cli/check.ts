@@ -2,8 +2,8 @@ import { type ConfigProblem, refuse, ResilienceConfigError } from '../config/con
 import { inspectConfig, type LoadedConfig } from '../config/load-config.js';
 import { MASK, maskCredentials, printable } from '../config/secrets.js';
 import type { Origin } from '../config/settings-reader.js';
-import type { Environment } from '../config/sources/entry.js';
-import { PROPERTIES_NOT_READ } from '../config/sources/files.js';
+import type { Environment } from '../config/entry.js';
+import { PROPERTIES_NOT_READ } from '../config/files.js';
 import { PACKAGES } from '../jobs/stores/store-driver.js';
 import { type PackageName, packageWarnings } from '../packages/optional-packages.js';
 import { storeKindOf } from '../stores/store-url.js';

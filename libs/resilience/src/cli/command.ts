@@ -1,6 +1,6 @@
 import { parseArgs } from 'node:util';
-import type { Environment } from '../config/sources/entry.js';
-import { splitNames } from '../config/sources/profiles.js';
+import type { Environment } from '../config/entry.js';
+import { splitNames } from '../config/profiles.js';
 import { ownRequire } from '../packages/own-require.cjs';
 import { asJson, asText, check } from './check.js';
 import { migrate, printMigration } from './migrate.js';

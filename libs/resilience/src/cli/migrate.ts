@@ -1,6 +1,6 @@
 import { refuse } from '../config/config.error.js';
 import { loadConfig } from '../config/load-config.js';
-import type { Environment } from '../config/sources/entry.js';
+import type { Environment } from '../config/entry.js';
 import { KEYS_TABLE, type KeysLocation, keysLocationOf, keysTableScript } from '../idempotency/keys-table.js';
 import { errorAsText } from '../jobs/storable.js';
 import { PACKAGES } from '../jobs/stores/store-driver.js';

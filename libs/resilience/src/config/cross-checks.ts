@@ -1,8 +1,8 @@
 import type { Findings } from './config.error.js';
+import { CODE_SOURCES, DEFAULTS_SOURCE, type Entry, type Environment } from './entry.js';
 import type { Slot } from './layers.js';
+import { springKeys } from './profiles.js';
 import type { Origin } from './settings-reader.js';
-import { CONFIG_SOURCE, DEFAULTS_SOURCE, EXTENSION_SOURCE, type Entry, type Environment } from './sources/entry.js';
-import { springKeys } from './sources/profiles.js';
 
 // Values that are each valid, but would not do what their writer meant.
 
@@ -21,7 +21,7 @@ export function checkWindowTypes(root: Slot, origins: Map<string, Origin>, findi
       `${size.path} has no sliding-window-type. ` +
       'Set that to COUNT_BASED for calls, as in Resilience4j, or to TIME_BASED for seconds.';
     // The options of forRoot were written for this library, and not copied from a Spring service.
-    const isInCode = [DEFAULTS_SOURCE, CONFIG_SOURCE, EXTENSION_SOURCE].includes(size.entry.source);
+    const isInCode = [DEFAULTS_SOURCE, ...Object.values(CODE_SOURCES)].includes(size.entry.source);
     if (isInCode) findings.addWarning(size.entry, message);
     else findings.addProblem(size.entry, message);
   }
@@ -32,9 +32,10 @@ export function checkEmbeddedStore(origins: Map<string, Origin>, env: Environmen
   const url = origins.get('resilience.jobs.url');
   const unsetKey = url?.placeholders?.unsetKey;
   const isOn = origins.get('resilience.jobs.enabled')?.value;
-  const where = deploymentOf(env);
-  if (!isOn || !where || url?.value !== 'embedded' || unsetKey === undefined) return;
+  const isDeployed = env.KUBERNETES_SERVICE_HOST || isProduction(env);
+  if (!isOn || !isDeployed || url?.value !== 'embedded' || unsetKey === undefined) return;
 
+  const where = env.KUBERNETES_SERVICE_HOST ? 'in Kubernetes' : 'with NODE_ENV=production';
   findings.addProblem(
     url,
     `resilience.jobs.url falls back to embedded, as ${unsetKey} is not set. That is refused ${where}: ` +
@@ -63,14 +64,8 @@ function isProduction(env: Environment): boolean {
   return env.NODE_ENV?.trim().toLowerCase() === 'production';
 }
 
-function deploymentOf(env: Environment): string | undefined {
-  if (env.KUBERNETES_SERVICE_HOST) return 'in Kubernetes';
-  return isProduction(env) ? 'with NODE_ENV=production' : undefined;
-}
-
 /** Keys that Spring would act on, and we do not. */
-export function checkSpringKeys(documents: Entry[][], findings: Findings): void {
-  const entries = documents.flat();
+export function checkSpringKeys(entries: Entry[], findings: Findings): void {
   const resilience4j = entries.find(({ key }) => /^resilience4j(\.|$)/i.test(key));
   if (resilience4j) findings.addWarning(resilience4j, 'resilience4j is not read. Move its settings under resilience.');
 

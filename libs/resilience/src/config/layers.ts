@@ -1,9 +1,13 @@
 import type { Findings } from './config.error.js';
-import { describeUnknownKey, isMisspeltRoot } from './hints/unknown-key.js';
+import { DEFAULTS_SOURCE, type Entry, type Environment } from './entry.js';
+import { describeUnknownKey, isMisspeltRoot } from './hints.js';
 import { pathTo, type Schema, stepInto } from './schema.js';
-import { DEFAULTS_SOURCE, type Entry } from './sources/entry.js';
-import { PROPERTIES_LINE, USE_A_COLON } from './sources/yaml.js';
 import { isSameName } from './spelling.js';
+import { PROPERTIES_LINE, USE_A_COLON } from './yaml.js';
+
+/** Kubernetes sets these for each Service, and one named resilience-jobs must not stop its neighbours. */
+const SERVICE_LINK_NAME = /_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_(TCP|UDP|SCTP)(_.+)?)?)$/;
+const SERVICE_LINK_ADDRESS = /^(tcp|udp|sctp):\/\//;
 
 /** A place in the schema that something was written to. Slots form the tree of all the layers, merged. */
 export interface Slot {
@@ -45,8 +49,34 @@ export class Layers {
     this.layer++;
   }
 
+  /** Adds the `RESILIENCE_*` variables as the last layer, and returns those that name no section. */
+  addVariables(env: Environment): string[] {
+    const ignored: string[] = [];
+    const names = Object.keys(env).filter((name) => name.startsWith('RESILIENCE_') && name !== 'RESILIENCE_PROFILES');
+    for (const name of names.sort()) {
+      const text = env[name];
+      if (text === undefined) continue;
+
+      const entry = { key: name, source: name, text, isVariable: true };
+      const groupings = groupingsOf(name.toLowerCase().split(/_+/).slice(1), this.root.node);
+      const ofSettings = groupings.filter(({ endsAtSetting }) => endsAtSetting).map(({ keys }) => keys);
+      const ofDeclaredInstances = ofSettings.flatMap((keys) => withDeclaredInstance(keys, this.root));
+      // A name that fits no setting is written too, which reports the key at which it goes wrong.
+      const keys = ofDeclaredInstances[0] ?? ofSettings[0] ?? groupings[0]!.keys;
+      // RESILIENCE_MANAGEMENT_PORT has a link's name and is also a setting's, so there the value decides.
+      const isLink = SERVICE_LINK_NAME.test(name) && (ofSettings.length === 0 || SERVICE_LINK_ADDRESS.test(text));
+
+      if (ofDeclaredInstances.length > 1) {
+        const instances = ofDeclaredInstances.map(([, , instance]) => instance).join(' and ');
+        this.findings.addProblem(entry, `fits the instances ${instances} alike. Rename one, or set this in a file.`);
+      } else if (isLink || !stepInto(this.root.node, keys[0]!)) ignored.push(name);
+      else this.write(this.root, keys, entry);
+    }
+    return ignored;
+  }
+
   /** Puts an entry at the place under `slot` that the parts of its key lead to. */
-  write(slot: Slot, parts: string[], entry: Entry): void {
+  private write(slot: Slot, parts: string[], entry: Entry): void {
     if (parts.length === 0) return this.writeChildren(slot, entry);
 
     const nameLength = slot.node.kind === 'instances' ? instanceNameLength(slot.node.item, parts, entry) : 1;
@@ -95,7 +125,9 @@ export class Layers {
   private writeChildren(slot: Slot, entry: Entry): void {
     const { node, path } = slot;
     if (node.kind === 'setting' || entry.value === null) return;
-    if (!entry.children || !hasShapeOf(node, entry)) {
+    // `{}` and `[]` fit both a section and a list.
+    const hasItsShape = entry.children?.length === 0 || Boolean(entry.isList) === (node.kind === 'list');
+    if (!entry.children || !hasItsShape) {
       return this.findings.addProblem(entry, `${path} ${describeShape(node, entry)}`);
     }
 
@@ -136,14 +168,36 @@ function takeOverDefaults(parent: Slot, name: string, slot: Slot): void {
   }
 }
 
-/** `{}` and `[]` fit both a section and a list. */
-function hasShapeOf(node: Schema, { children, isList = false }: Entry): boolean {
-  return children?.length === 0 || isList === (node.kind === 'list');
-}
-
 function describeShape(node: Schema, { text = '' }: Entry): string {
   if (node.kind === 'list') return 'must be a list.';
   if (PROPERTIES_LINE.test(text)) return `must be a section. ${USE_A_COLON}`;
   const canBeTurnedOff = node.kind === 'section' && stepInto(node, 'enabled');
   return `must be a section, as in "${canBeTurnedOff ? 'enabled: false' : 'key: value'}".`;
+}
+
+/** Each way to group a variable's words into keys, as `retry`, `maxDelay`. The shortest first key comes first. */
+function groupingsOf(words: string[], node: Schema): { keys: string[]; endsAtSetting: boolean }[] {
+  if (words.length === 0) return [{ keys: [], endsAtSetting: node.kind === 'setting' }];
+
+  const groupings = [];
+  for (let keyLength = 1; keyLength <= words.length; keyLength++) {
+    const step = stepInto(node, words.slice(0, keyLength).join('-'));
+    const wordsLeft = words.slice(keyLength);
+    if (!step || (step.node.kind === 'setting' && wordsLeft.length > 0)) continue;
+    for (const { keys, endsAtSetting } of groupingsOf(wordsLeft, step.node)) {
+      groupings.push({ keys: [step.key, ...keys], endsAtSetting });
+    }
+  }
+  const asUnknownKey = { keys: [words.join('-')], endsAtSetting: false };
+  return [...groupings, asUnknownKey];
+}
+
+/** The keys again for each instance so far that their name fits, with that name as it was declared. */
+function withDeclaredInstance(keys: string[], root: Slot): string[][] {
+  const [section = '', collection, name = '', ...setting] = keys;
+  if (collection !== 'instances') return [];
+  const declaredNames = root.children.get(section)?.children.get(collection)?.children.keys() ?? [];
+  return [...declaredNames]
+    .filter((declared) => isSameName(declared, name))
+    .map((declared) => [section, collection, declared, ...setting]);
 }

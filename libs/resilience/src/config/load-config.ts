@@ -1,21 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { type ConfigProblem, Findings, refuseAll } from './config.error.js';
 import { checkChaosEnds, checkEmbeddedStore, checkSpringKeys, checkWindowTypes } from './cross-checks.js';
+import { CODE_SOURCES, DEFAULTS_SOURCE, type Entry, entryFromObject, type Environment } from './entry.js';
+import { type ConfigFiles, PROPERTIES_NOT_READ, readFiles } from './files.js';
 import { Layers } from './layers.js';
-import type { Lookup } from './placeholders.js';
+import { type Lookup, Resolver } from './placeholders.js';
 import { type ResilienceConfig, resilienceSchema, type ResilienceSettings } from './resilience.schema.js';
-import { Resolver } from './resolver.js';
 import { type Origin, SettingsReader } from './settings-reader.js';
-import {
-  CONFIG_SOURCE,
-  DEFAULTS_SOURCE,
-  EXTENSION_SOURCE,
-  type Entry,
-  entryFromObject,
-  type Environment,
-} from './sources/entry.js';
-import { type ConfigFiles, PROPERTIES_NOT_READ, readFiles } from './sources/files.js';
-import { addVariables } from './sources/variables.js';
 
 export interface LoadConfigOptions {
   /** A path or a `file:` URL, which must exist. Default: `application.yaml` or `.yml`, here and in `config/`, if any. */
@@ -60,22 +51,22 @@ export function loadConfig(sources: Sources = {}): LoadedConfig {
 /** Later wins: `defaults`, the files, `config`, the environment. */
 export function inspectConfig({ file, env = process.env, defaults, config, extendedConfig }: Sources): LoadedConfig {
   const { documents: ofFiles, ...fileLists } = readFiles(file, env);
-  const inCode = [documentOf(config, CONFIG_SOURCE), documentOf(extendedConfig, EXTENSION_SOURCE)];
+  const inCode = [documentOf(config, CODE_SOURCES.config), documentOf(extendedConfig, CODE_SOURCES.extendedConfig)];
   const documents = [documentOf(defaults, DEFAULTS_SOURCE), ...ofFiles, ...inCode];
 
   const findings = new Findings();
   const layers = new Layers(resilienceSchema, findings);
   for (const document of documents) layers.add(document);
-  const ignoredVariables = addVariables(layers, env, findings);
+  const ignoredVariables = layers.addVariables(env);
 
-  const resolver = new Resolver(env, documents);
+  const resolver = new Resolver(env, documents.flat());
   const reader = new SettingsReader(findings, resolver);
   const settings = reader.read(resilienceSchema, 'resilience', layers.root) as ResilienceSettings;
   const { origins } = reader;
   checkWindowTypes(layers.root, origins, findings);
   checkEmbeddedStore(origins, env, findings);
   checkChaosEnds(origins, env, findings);
-  checkSpringKeys(documents, findings);
+  checkSpringKeys(documents.flat(), findings);
   settings.serviceName ??= packageName() || 'application';
 
   const warnings = [...findings.warnings, ...fileLists.unreadFiles.map((path) => `${path} ${PROPERTIES_NOT_READ}`)];

@@ -1,10 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
+import { errorMatcher, errorMatchers } from '../core/failure/error-filter.js';
+import type { Rule } from '../core/options/rules.js';
 import type { Findings } from './config.error.js';
+import { DEFAULTS_SOURCE, type Entry } from './entry.js';
 import type { Slot } from './layers.js';
-import { readValue } from './read-value.js';
-import type { Provenance, Resolver } from './resolver.js';
-import { type Collection, pathTo, type Schema, type Section, type Setting } from './schema.js';
-import { DEFAULTS_SOURCE } from './sources/entry.js';
+import type { Resolved, Resolver } from './placeholders.js';
+import { pathTo, type Schema, type Section, type Setting } from './schema.js';
+import { maskCredentials } from './secrets.js';
+
+const LONGEST_QUOTE = 80;
 
 /** A setting's value, and where it came from. */
 export interface Origin {
@@ -14,8 +18,14 @@ export interface Origin {
   readonly source: string;
   /** Its path, where that was written with another key than the main one. */
   readonly writtenAs?: string | undefined;
-  readonly placeholders?: Provenance | undefined;
+  readonly placeholders?: Resolved | undefined;
 }
+
+/** Each mistake is the rest of a sentence that begins with the key. */
+type Reading = Pick<Origin, 'placeholders'> & { readonly value?: unknown; readonly mistakes: string[] };
+
+/** One value, or one item of a list, after its placeholders. */
+type Part = Entry & Resolved;
 
 /**
  * Reads the merged layers into settings, and adds what is wrong to the findings. Only the value that won
@@ -47,19 +57,16 @@ export class SettingsReader {
 
   private readByKind(node: Schema, path: string, slot: Slot | undefined): unknown {
     if (node.kind === 'setting') return this.readSetting(node, path, slot);
-    if (node.kind !== 'section') return this.readCollection(node, path, slot);
-    return slot || node.whenAbsent !== null ? this.readSection(node, path, slot) : undefined;
+    if (node.kind === 'section') return this.readSection(node, path, slot);
+
+    const items = [...(slot?.children ?? [])].map(([key, child]) => {
+      return [key, this.read(node.item, pathTo(node, path, key), child)];
+    });
+    return node.kind === 'list' ? items.map(([, item]) => item) : Object.fromEntries(items);
   }
 
-  private readCollection(node: Collection, path: string, slot: Slot | undefined): unknown {
-    const items = new Map<string, unknown>();
-    for (const [key, child] of slot?.children ?? []) {
-      items.set(key, this.read(node.item, pathTo(node, path, key), child));
-    }
-    return node.kind === 'list' ? [...items.values()] : Object.fromEntries(items);
-  }
-
-  private readSection(node: Section, path: string, slot: Slot | undefined): object {
+  private readSection(node: Section, path: string, slot: Slot | undefined): object | undefined {
+    if (!slot && node.whenAbsent === null) return undefined;
     const problemsBefore = this.findings.problems.length;
     const settings: Record<string, unknown> = {};
     for (const { key, node: child } of node.keys.values()) {
@@ -103,4 +110,53 @@ export class SettingsReader {
     for (const mistake of mistakes) this.findings.addWarning(entry, `${node.fallback} is not used: it ${mistake}`);
     return mistakes.length > 0 ? undefined : { node, value, source: entry.source, placeholders };
   }
+}
+
+/** Reads what an entry says for a setting, by the setting's rule. */
+function readValue(setting: Setting, path: string, entry: Entry, resolver: Resolver): Reading {
+  if (entry.value === null) return { mistakes: ['has no value. Give it one, or remove the key.'] };
+
+  const { rule, secret } = setting;
+  const itemRule = rule.expected === errorMatchers.expected ? errorMatcher : setting.each;
+  const items = itemRule && entry.isList ? entry.children! : [entry];
+  const parts: Part[] = items.map((item) => ({ ...item, ...resolver.resolve(item) }));
+
+  const errors = parts.flatMap(({ error }) => error?.message ?? []);
+  // A password may hold `${` by chance, and the error would then quote some of it.
+  if (errors.length > 0) return { mistakes: secret && !entry.text?.startsWith('${') ? ['holds a bad ${…}.'] : errors };
+
+  const placeholders = parts.find((part) => part.holdsSecret) ?? parts[0];
+  // A URL that we could not read may hold its password anywhere.
+  const isSecret = Boolean(secret || placeholders?.holdsSecret || path.endsWith('url'));
+  const reading = itemRule ? readList(rule, itemRule, parts, isSecret) : readSingle(rule, parts[0]!, isSecret);
+  return { ...reading, placeholders };
+}
+
+function readSingle(rule: Rule<unknown>, { text, value: parsed }: Part, isSecret: boolean): Reading {
+  // The text as it was typed comes first. YAML's own number helps with forms such as .5 and 1e3.
+  const input = rule.read(text) === undefined && typeof parsed === 'number' ? parsed : text;
+  const value = rule.read(input);
+  if (value !== undefined) return { value, mistakes: [] };
+
+  const shown = quote(input, isSecret);
+  return { mistakes: [shown ? `must be ${rule.expected}, not ${shown}.` : `must be ${rule.expected}.`] };
+}
+
+function readList(rule: Rule<unknown>, itemRule: Rule<unknown>, parts: Part[], isSecret: boolean): Reading {
+  const items = parts.flatMap(({ text, value }) => text?.split(',').filter((name) => name.trim()) ?? [value]);
+  const objection = itemRule === errorMatcher ? 'would never match. Give' : 'is not';
+  const mistakes = items
+    .filter((item) => itemRule.read(item) === undefined)
+    .map((item) => `has ${quote(item, isSecret) ?? 'an entry'}, which ${objection} ${itemRule.expected}.`);
+  return { value: rule.read(items), mistakes: [...new Set(mistakes)] };
+}
+
+/** A bad value as a message may show it, if it may. */
+function quote(input: unknown, isSecret: boolean): string | undefined {
+  if (input === '') return 'empty';
+  if (isSecret || (typeof input !== 'string' && typeof input !== 'number')) return undefined;
+
+  const text = String(input);
+  const isNumber = /^-?[\d.]{1,20}$/.test(text);
+  return isNumber ? text : JSON.stringify(maskCredentials(text).slice(0, LONGEST_QUOTE));
 }

@@ -1,13 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
-import { inEmptyFolder, load, mistakesIn, mistakesOf, writeFiles } from '../../../../../test/support/config-files.js';
-import { runCommand } from '../../cli/command.js';
-import { loadConfig } from '../load-config.js';
-import { resilienceSchema } from '../resilience.schema.js';
-import { stepInto } from '../schema.js';
-import { RESILIENCE4J_KEYS } from './resilience4j-keys.js';
+import { inEmptyFolder, load, mistakesIn, mistakesOf, writeFiles } from '../../../../test/support/config-files.js';
+import { runCommand } from '../cli/command.js';
+import { RESILIENCE4J_HINTS } from './hints.js';
+import { loadConfig } from './load-config.js';
+import { resilienceSchema } from './resilience.schema.js';
+import { stepInto } from './schema.js';
 
 const manual = readFileSync('docs/from-spring.md', 'utf8');
+const RESILIENCE4J_KEYS = Object.entries(RESILIENCE4J_HINTS).flatMap(([under, hints]) =>
+  Object.entries(hints).map(([theirs, note]) => {
+    return { under, theirs: theirs.split(', '), ours: /^Did you mean (.+?)\?/.exec(note)?.[1], note };
+  }),
+);
 
 inEmptyFolder();
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { inEmptyFolder, load, mistakesIn, writeFiles } from '../../../../../test/support/config-files.js';
-import { applicationYaml } from '../index.js';
+import { inEmptyFolder, load, mistakesIn, writeFiles } from '../../../../test/support/config-files.js';
+import { applicationYaml } from './index.js';
 
 inEmptyFolder();
 

@@ -1,5 +1,5 @@
-import { refuse } from '../config.error.js';
-import { plainName } from '../spelling.js';
+import { refuse } from './config.error.js';
+import { plainName } from './spelling.js';
 
 /** A key and what was written under it, in a file, a variable or an object. */
 export interface Entry {
@@ -19,8 +19,7 @@ export interface Entry {
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 export const DEFAULTS_SOURCE = 'forRoot({ defaults })';
-export const CONFIG_SOURCE = 'forRoot({ config })';
-export const EXTENSION_SOURCE = 'extend({ config })';
+export const CODE_SOURCES = { config: 'forRoot({ config })', extendedConfig: 'extend({ config })' };
 
 const LONGEST_PATH = 500;
 

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { refuse, ResilienceConfigError } from '../config.error.js';
+import { refuse, ResilienceConfigError } from './config.error.js';
 import type { Entry, Environment } from './entry.js';
-import { activeProfiles, documentsUnder, knowsProfile, refuseActivation } from './profiles.js';
-import { parseDocuments } from './yaml.js';
+import { activeProfiles, type Document, documentsUnder, knowsProfile, readDocument } from './profiles.js';
+import { YamlReader } from './yaml.js';
 
 const LARGEST_FILE = 1024 * 1024;
 /** A stem is a file's path without its extension. */
@@ -13,11 +13,6 @@ const USUAL_STEMS = ['application', 'config/application'];
 export const PROPERTIES_NOT_READ =
   'is a .properties file, and only YAML is read. Save it as application.yaml, with ": " for the = after each key. ' +
   'The dotted keys can stay.';
-
-interface YamlFile {
-  readonly path: string;
-  readonly documents: Entry[][];
-}
 
 export interface ConfigFiles {
   readonly files: string[];
@@ -33,39 +28,37 @@ export interface ConfigFiles {
 
 /** `documents` are those that apply under the active profiles. Each is a layer, and later ones win. */
 export function readFiles(file: string | URL | undefined, env: Environment): ConfigFiles & { documents: Entry[][] } {
-  const namedPath = file === undefined ? undefined : pathOf(file);
-  const stems = namedPath === undefined ? USUAL_STEMS : [namedPath.replace(/\.\w+$/, '')];
+  const named = String(file).startsWith('file:') ? fileURLToPath(file!) : file?.toString();
+  const stems = named === undefined ? USUAL_STEMS : [named.replace(/\.\w+$/, '')];
   const stemsOf = (profile: string): string[] => stems.map((stem) => `${stem}-${profile}`);
-  const pathsOf = (profile: string): string[] => stemsOf(profile).flatMap(findYaml);
+  const hasFile = (profile: string): boolean => stemsOf(profile).flatMap(findYaml).length > 0;
 
-  const baseFiles = (namedPath === undefined ? stems.flatMap(findYaml) : [namedPath]).map(readFile);
-  const hasFile = (profile: string): boolean => pathsOf(profile).length > 0;
-  const profiles = activeProfiles(env, documentsOf(baseFiles), hasFile);
-  const filesOfEachProfile = profiles.map((profile) => pathsOf(profile).map(readFile));
-  documentsOf(filesOfEachProfile.flat()).forEach(refuseActivation);
+  const files: string[] = [];
+  const emptyFiles: string[] = [];
+  const read = (path: string, isOfProfile: boolean): Document[] => {
+    const documents = parseFile(path);
+    files.push(path);
+    if (documents.flat().length === 0) emptyFiles.push(path);
+    return documents.map((entries) => readDocument(entries, isOfProfile));
+  };
 
-  const groups = [baseFiles, ...filesOfEachProfile];
-  const emptyFiles = groups.flat().filter(({ documents }) => documents.flat().length === 0);
+  const basePaths = named === undefined ? stems.flatMap(findYaml) : [named];
+  const base = basePaths.flatMap((path) => read(path, false));
+  const profiles = activeProfiles(env, base, hasFile);
+  const pathsOfEachProfile = profiles.map((profile) => stemsOf(profile).flatMap(findYaml));
+  const groups = [base, ...pathsOfEachProfile.map((paths) => paths.flatMap((path) => read(path, true)))];
+
   const profileStems = profiles.flatMap(stemsOf);
-  const possibleBaseFiles = namedPath === undefined ? stems.flatMap(yamlPaths) : [namedPath];
+  const possibleBaseFiles = named === undefined ? stems.flatMap(yamlPaths) : [named];
   const propertiesPaths = [...stems, ...profileStems].map((stem) => `${stem}.properties`);
   return {
-    files: groups.flat().map(({ path }) => path),
-    emptyFiles: emptyFiles.map(({ path }) => path),
+    files,
+    emptyFiles,
     possibleFiles: [...possibleBaseFiles, ...profileStems.flatMap(yamlPaths)],
-    unreadFiles: propertiesPaths.filter((path) => path !== namedPath && holdsOurSettings(path)),
-    unknownProfiles: profiles.filter((profile) => !knowsProfile(profile, documentsOf(groups.flat()), hasFile)),
-    documents: groups.flatMap((group) => documentsUnder(profiles, documentsOf(group))),
+    unreadFiles: propertiesPaths.filter((path) => path !== named && holdsOurSettings(path)),
+    unknownProfiles: profiles.filter((profile) => !knowsProfile(profile, groups.flat(), hasFile)),
+    documents: groups.flatMap((group) => documentsUnder(profiles, group)),
   };
-}
-
-function documentsOf(files: YamlFile[]): Entry[][] {
-  return files.flatMap(({ documents }) => documents);
-}
-
-function pathOf(file: string | URL): string {
-  const text = String(file);
-  return text.startsWith('file:') ? fileURLToPath(text) : text;
 }
 
 function yamlPaths(stem: string): string[] {
@@ -78,10 +71,10 @@ function findYaml(stem: string): string[] {
   return found;
 }
 
-function readFile(path: string): YamlFile {
+function parseFile(path: string): Entry[][] {
   const text = readText(path);
   try {
-    return { path, documents: parseDocuments(text, path) };
+    return new YamlReader(text, path).read();
   } catch (error) {
     // Advice on its YAML would mislead.
     if (error instanceof ResilienceConfigError && path.endsWith('.properties')) refuse(path, PROPERTIES_NOT_READ);
