@@ -31,7 +31,7 @@ function createMetrics(
   publishPolicyMetrics(metrics, catalog);
 
   if (path !== false) {
-    const scraper = new Scraper(promClient, registry, metrics, timeout);
+    const scraper = new Scraper([promClient.register, registry], metrics, timeout);
     routes.get('metrics.path', path, () => scraper.scrape());
   }
   return metrics;
