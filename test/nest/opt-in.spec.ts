@@ -29,7 +29,7 @@ const OPT_IN_FEATURES = {
   testing: [],
   tracing: [],
   transports: ['policy-reply'],
-  warmup: ['index', 'warmup.registry', 'warmup.service'],
+  warmup: ['warmup.registry'],
 };
 
 function optInModulesAmong(modules: string[]): string[] {

@@ -16,4 +16,4 @@ export type { PolicyReport } from './registry/describe.js';
 export { CircuitBreakerRegistry, ResilienceRegistry } from './registry/registries.js';
 export { ResilienceModule } from './resilience.module.js';
 export { ConcurrencyLimitInterceptor, RetryInterceptor } from './routes/route.interceptors.js';
-export * from './warmup/index.js';
+export { WarmupRegistry } from './warmup/warmup.registry.js';

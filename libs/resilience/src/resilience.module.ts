@@ -11,13 +11,13 @@ import { OpenRoutes } from './management/open-routes.js';
 import { PipelineCatalog } from './registry/pipeline-catalog.js';
 import { reportAtStart } from './registry/start-report.js';
 import { unmetRequirements } from './registry/worst-case.js';
+import { AppProviders, providersOf } from './nest/internals/app-providers.js';
 import { appRoutes } from './nest/internals/app-routes.js';
-import { HttpRoutes } from './routes/http-routes.js';
+import { HttpRoutes, routesFeature } from './routes/routes.feature.js';
 import { RESILIENCE_CONFIG } from './nest/feature.js';
 import { asFactory, configFeature, extensionModule } from './nest/config.feature.js';
 import { eventsFeature } from './events/events.feature.js';
 import { healthFeature } from './health/health.feature.js';
-import { routesFeature } from './routes/routes.feature.js';
 import { httpFeature } from './http/http.feature.js';
 import { jobsFeature } from './jobs/jobs.feature.js';
 import { IDEMPOTENCY, idempotencyFeature } from './idempotency/idempotency.feature.js';
@@ -66,14 +66,17 @@ export class ResilienceModule {
   }
 
   /** @internal */
-  constructor(@Inject(ModuleRef) private readonly moduleRef: ModuleRef) {}
+  constructor(
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+  ) {}
 
   /** @internal Nest calls this only with an HTTP adapter, and before it mounts the app's middleware and routes. */
   configure(): void {
     this.runStartStep(() => {
       const { httpAdapter } = this.moduleRef.get(HttpAdapterHost, { strict: false });
       const app = this.moduleRef.get(ApplicationConfig);
-      const routes = [...appRoutes(this.modules(), app)];
+      const routes = appRoutes(this.modules, app);
       this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
       // Each goes outside those before it: an expired request takes no key, and a replay waits for no limit.
       this.moduleRef.get<Idempotency | undefined>(IDEMPOTENCY)?.attach(httpAdapter, app);
@@ -85,6 +88,7 @@ export class ResilienceModule {
   /** @internal */
   onModuleInit(): void {
     this.runStartStep(() => {
+      new AppProviders(this.modules).assertFinds(this, this.moduleRef.get(RESILIENCE_CONFIG));
       const binder = this.moduleRef.get(Binder);
       binder.bindProducts();
       binder.starting = false;
@@ -102,9 +106,9 @@ export class ResilienceModule {
   }
 
   private runStartStep(step: () => void): void {
-    const copies = [...this.modules().values()].filter(({ metatype }) => metatype === ResilienceModule);
+    const copies = providersOf(this.modules, ResilienceModule);
     // Only a copy that came from forRoot has a binder.
-    const binders = copies.flatMap((copy) => copy.getProviderByKey<Binder>(Binder)?.instance ?? []);
+    const binders = providersOf(this.modules, Binder).map(({ instance }): Binder => instance);
     try {
       if (binders.length > 1) throw new Error(IMPORTED_TWICE);
       if (binders.length < copies.length) throw new Error(IMPORTED_WITHOUT_FOR_ROOT);
@@ -114,10 +118,6 @@ export class ResilienceModule {
       for (const binder of binders) binder.onApplicationShutdown();
       throw error;
     }
-  }
-
-  private modules(): ModulesContainer {
-    return this.moduleRef.get(ModulesContainer, { strict: false });
   }
 }
 

@@ -8,65 +8,50 @@ import { formatDuration } from '../core/time/duration.js';
 const PERIOD = 10_000;
 const LINES_IN_PERIOD = 20;
 
-interface Allowance {
-  readonly endsAt: number;
-  lines: number;
-  /** Set once a line has been left out. */
-  summary?: Timer;
-}
+/** `summary` is set once a line has been left out. */
+type Period = { endsAt: number; lines: number; summary?: Timer };
 
 /** Keeps an outage from flooding the log: each source gets so many lines, and then one that counts the rest. */
 export class BoundedLog {
   /** By source. Sources are the app's own names, so they are few. */
-  private readonly allowances = new Map<string, Allowance>();
+  private readonly periods = new Map<string, Period>();
 
   constructor(
     private readonly clock: Clock = systemClock,
-    private readonly format = { withFields: false },
+    private readonly withFields = false,
   ) {}
 
   write(line: LogLine): void {
-    const allowance = this.allowanceOf(line.source);
-    allowance.lines++;
-    if (allowance.lines <= LINES_IN_PERIOD) this.print(line);
-    else allowance.summary ??= this.summariseAt(allowance.endsAt, line.source);
+    const { source } = line;
+    const now = this.clock.now();
+    if (now >= (this.periods.get(source)?.endsAt ?? Infinity)) this.endPeriod(source);
+    const period = this.periods.get(source) ?? { endsAt: now + PERIOD, lines: 0 };
+    this.periods.set(source, period);
+
+    period.lines++;
+    if (period.lines <= LINES_IN_PERIOD) return this.print(line);
+    period.summary ??= detached(() => this.clock.setTimer(() => this.endPeriod(source), period.endsAt - now));
+    period.summary.keepAlive(false);
   }
 
   onApplicationShutdown(): void {
-    for (const source of this.allowances.keys()) this.endPeriod(source);
-  }
-
-  private allowanceOf(source: string): Allowance {
-    const now = this.clock.now();
-    const current = this.allowances.get(source);
-    if (current && now < current.endsAt) return current;
-
-    this.endPeriod(source);
-    const fresh = { endsAt: now + PERIOD, lines: 0 };
-    this.allowances.set(source, fresh);
-    return fresh;
-  }
-
-  private summariseAt(time: number, source: string): Timer {
-    const timer = detached(() => this.clock.setTimer(() => this.endPeriod(source), time - this.clock.now()));
-    timer.keepAlive(false);
-    return timer;
+    for (const source of this.periods.keys()) this.endPeriod(source);
   }
 
   private endPeriod(source: string): void {
-    const allowance = this.allowances.get(source);
-    this.allowances.delete(source);
-    if (!allowance?.summary) return;
+    const period = this.periods.get(source);
+    this.periods.delete(source);
+    if (!period?.summary) return;
 
-    allowance.summary.cancel();
-    const leftOut = allowance.lines - LINES_IN_PERIOD;
+    period.summary.cancel();
+    const leftOut = period.lines - LINES_IN_PERIOD;
     const message = `Left out ${leftOut} more line(s) about ${source} within ${formatDuration(PERIOD)}`;
     this.print({ level: 'warn', source, message, fields: { leftOut } });
   }
 
   private print({ level, context = 'Resilience', message, fields }: LogLine): void {
     const logger = new Logger(context);
-    logger[level](this.format.withFields ? new StructuredLine(message, fields) : message);
+    logger[level](this.withFields ? new StructuredLine(message, fields) : message);
   }
 }
 

@@ -3,9 +3,12 @@ import { publicReason } from '../config/public-reason.js';
 import { propertyOf } from '../core/failure/causes.js';
 import { TimeLimitPolicy } from '../core/index.js';
 import { formatDuration } from '../core/time/duration.js';
-import { type CheckResult, hasKnownStatus } from './health-report.js';
 
+/** What a check says, under names of its own. It is the result of a Terminus indicator. */
+export type CheckResult = Record<string, { status: string; [detail: string]: unknown }>;
 type Check = (signal: AbortSignal) => CheckResult | PromiseLike<CheckResult>;
+
+export const PASSING = ['up', 'degraded'];
 
 /** The app's own checks behind the readiness route. */
 export class ReadinessChecks {
@@ -30,15 +33,11 @@ export class ReadinessChecks {
 
   private async runOne(name: string, check: Check): Promise<CheckResult> {
     const { timeout } = this.config.settings.health;
-    let timeLimitSignal: AbortSignal | undefined;
+    const timeLimit = new TimeLimitPolicy({ duration: timeout });
     try {
-      const result = await new TimeLimitPolicy({ duration: timeout }).execute(({ signal }) => {
-        timeLimitSignal = signal;
-        return check(signal);
-      });
-      return validated(result);
+      return validated(await timeLimit.execute(({ signal }) => check(signal)));
     } catch (error) {
-      const reason = timeLimitSignal?.aborted ? `No answer within ${formatDuration(timeout)}` : publicReason(error);
+      const reason = timeLimit.exceeded > 0 ? `No answer within ${formatDuration(timeout)}` : publicReason(error);
       const names = failingNames(error) ?? [name];
       return Object.fromEntries(names.map((failing) => [failing, { status: 'down', reason }]));
     }
@@ -47,7 +46,7 @@ export class ReadinessChecks {
 
 function validated(result: CheckResult | undefined): CheckResult {
   // The report passes over what it cannot read, so a check that returned `false` would count as ready.
-  if (!Object.values(result ?? {}).some(hasKnownStatus)) {
+  if (!Object.values(result ?? {}).some((entry) => ['down', ...PASSING].includes(entry?.status))) {
     throw new TypeError('A readiness check must return { name: { status } }, with a status of up or down');
   }
   // A detail that is no JSON throws here, and so costs this check rather than the whole answer.

@@ -1,6 +1,6 @@
 import type { CircuitBreakerRegistry } from '../registry/registries.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
-import type { WarmupService } from '../warmup/warmup.service.js';
+import type { Warmup } from '../warmup/warmup.js';
 
 type HealthResult = Record<string, { status: 'up' | 'down'; [detail: string]: unknown }>;
 
@@ -8,16 +8,15 @@ type HealthResult = Record<string, { status: 'up' | 'down'; [detail: string]: un
 export class ResilienceHealthIndicator {
   /** @internal */
   constructor(
-    private readonly warmup: WarmupService,
+    private readonly warmup: Warmup | undefined,
     private readonly shutdown: Shutdown,
     private readonly breakers: CircuitBreakerRegistry,
   ) {}
 
   /** Down until every pool is warm, and says why. */
   checkWarmup(key = 'warmup'): HealthResult {
-    const status = this.warmup.passed ? 'up' : 'down';
-    const pools = Object.fromEntries(this.warmup.pools);
-    return { [key]: { status, pools } };
+    const { passed = true, pools = [] } = this.warmup ?? {};
+    return { [key]: { status: passed ? 'up' : 'down', pools: Object.fromEntries(pools) } };
   }
 
   /** Down once the app begins to shut down, while it still serves. */

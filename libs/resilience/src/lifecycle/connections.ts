@@ -26,14 +26,14 @@ export class Connections {
     for (const session of this.sessions) session.close();
   }
 
-  closeIdle(): void {
-    this.server.closeIdleConnections?.();
-    this.closeSessions();
-  }
-
-  destroyAll(): void {
-    for (const session of this.sessions) session.destroy();
-    for (const socket of this.sockets) socket.destroy();
+  /** Closes the idle ones once the server has stopped listening, and all once the grace is over. */
+  sweep(graceOver: AbortSignal): void {
+    if (graceOver.aborted) {
+      for (const connection of [...this.sessions, ...this.sockets]) connection.destroy();
+    } else if (!this.isListening) {
+      this.server.closeIdleConnections?.();
+      this.closeSessions();
+    }
   }
 }
 

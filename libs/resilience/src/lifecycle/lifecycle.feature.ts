@@ -9,20 +9,22 @@ import { Startup } from './startup.js';
 
 /** Knows when the app has started, and lets its work finish when it stops. */
 export function lifecycleFeature(): Feature {
-  return {
-    imports: [StartsFirstModule, StartsLastModule],
-    providers: [
-      Startup,
-      provideClass(HookOrder, ModulesContainer),
-      provideClass(Shutdown, RESILIENCE_CONFIG, PipelineCatalog, HttpAdapterHost, ResilienceEvents),
-    ],
-    exports: [HookOrder, Startup, Shutdown],
-  };
+  const order = (modules: ModulesContainer): HookOrder => new HookOrder(modules, StartsFirstModule, StartsLastModule);
+  const providers = [
+    Startup,
+    { provide: HookOrder, inject: [ModulesContainer], useFactory: order },
+    provideClass(Shutdown, RESILIENCE_CONFIG, PipelineCatalog, HttpAdapterHost, ResilienceEvents),
+  ];
+  return { imports: [StartsFirstModule, StartsLastModule], providers, exports: [HookOrder, Startup, Shutdown] };
 }
 
-/** Which end of Nest's order stops first depends on its version, so each has one of these. */
-abstract class StopsBeforeTheApp {
-  protected constructor(private readonly shutdown: Shutdown) {}
+/** The module that starts first stops first on Nest 10, and last from Nest 11. So both ends have the same stop. */
+class EndOfHooks {
+  constructor(
+    @Inject(HookOrder) protected readonly order: HookOrder,
+    @Inject(Startup) protected readonly startup: Startup,
+    @Inject(Shutdown) private readonly shutdown: Shutdown,
+  ) {}
 
   onModuleDestroy(): Promise<void> {
     return this.shutdown.drain();
@@ -34,35 +36,17 @@ abstract class StopsBeforeTheApp {
 }
 
 @Module({})
-class StartsFirstModule extends StopsBeforeTheApp {
-  constructor(
-    @Inject(Shutdown) shutdown: Shutdown,
-    @Inject(HookOrder) private readonly order: HookOrder,
-    @Inject(Startup) private readonly startup: Startup,
-  ) {
-    super(shutdown);
-    order.place(StartsFirstModule, 'first');
-  }
-
+class StartsFirstModule extends EndOfHooks {
   async onModuleInit(): Promise<void> {
-    this.order.noteStart('first');
+    this.order.noteStart(StartsFirstModule);
     for (const step of this.startup.firstSteps) await step();
   }
 }
 
 @Module({})
-class StartsLastModule extends StopsBeforeTheApp {
-  constructor(
-    @Inject(Shutdown) shutdown: Shutdown,
-    @Inject(HookOrder) private readonly order: HookOrder,
-    @Inject(Startup) private readonly startup: Startup,
-  ) {
-    super(shutdown);
-    order.place(StartsLastModule, 'last');
-  }
-
+class StartsLastModule extends EndOfHooks {
   onModuleInit(): void {
-    this.order.noteStart('last');
+    this.order.noteStart(StartsLastModule);
   }
 
   onApplicationBootstrap(): void {

@@ -15,13 +15,9 @@ const POLL_MS = 50;
 
 /** One app's message handlers and GraphQL resolvers that are running, so that its shutdown can wait for them. */
 export class RunningHandlers {
-  private readonly runs = new Set<object>();
+  readonly runs = new Set<object>();
   /** Whether any handler has run, which shows that something sends this app traffic. */
   hasServed = false;
-
-  get count(): number {
-    return this.runs.size;
-  }
 
   /** Notes that a handler has begun. Returns the function to call when it has ended. */
   begin(): () => void {
@@ -29,12 +25,6 @@ export class RunningHandlers {
     this.hasServed = true;
     this.runs.add(run);
     return () => void this.runs.delete(run);
-  }
-
-  /** Returns a test of whether any of the handlers that run now is still running. */
-  watchCurrent(): () => boolean {
-    const current = [...this.runs];
-    return () => current.some((run) => this.runs.has(run));
   }
 }
 
@@ -92,7 +82,9 @@ export class Shutdown {
     await this.serveForDelay();
 
     this.beginGrace();
-    await Promise.all([this.awaitCurrentWork(), ...this.drains.map((drain) => this.run(drain))]);
+    const logFailure = (error: Error): void => this.logger.error('A drain failed', error.stack);
+    const current = this.awaitCurrentWork();
+    await Promise.all([current, ...this.drains.map((drain) => drain(this.graceOver.signal).catch(logFailure))]);
     // What has just ended may have led to more, and an event is never refused.
     await this.awaitCurrentWork();
     // A reply is written just after its handler ends, and most transports drop it as they close.
@@ -109,10 +101,9 @@ export class Shutdown {
 
   /** Only for the handlers and calls that run now: under a steady flow of events there is never a moment with none. */
   private async awaitCurrentWork(): Promise<void> {
-    const { calls } = this.catalog.tracker;
-    const currentCalls = new Set(calls);
-    const hasCurrentHandlers = this.handlers.watchCurrent();
-    await this.waitWhile(() => hasCurrentHandlers() || calls.some((call) => currentCalls.has(call)));
+    const running = (): object[] => [...this.handlers.runs, ...this.catalog.tracker.calls];
+    const current = new Set(running());
+    await this.waitWhile(() => running().some((work) => current.has(work)));
   }
 
   /** Gives up when the grace is over. */
@@ -122,7 +113,7 @@ export class Shutdown {
 
   /** Nest closes the servers next. */
   beforeApplicationShutdown(): void {
-    this.connectionSweep ??= setInterval(() => this.closeConnections(), POLL_MS).unref();
+    this.connectionSweep ??= setInterval(() => this.connections?.sweep(this.graceOver.signal), POLL_MS).unref();
   }
 
   onApplicationShutdown(): void {
@@ -154,23 +145,14 @@ export class Shutdown {
     this.events.publish({ type: 'shutdown' });
   }
 
-  private run(drain: Drain): Promise<void> {
-    return drain(this.graceOver.signal).catch((error: Error) => this.logger.error('A drain failed', error.stack));
-  }
-
   private endGrace(): void {
     const calls = this.catalog.tracker.calls.length;
-    const handlers = this.handlers.count;
+    const handlers = this.handlers.runs.size;
     if (calls > 0) this.logger.warn(`shutdown.grace is over: aborting ${calls} unfinished call(s)`);
     if (handlers > 0) this.logger.warn(`shutdown.grace is over: leaving ${handlers} unfinished handler(s)`);
 
     const reason = new ServiceUnavailableException('The service is shutting down.');
     this.graceOver.abort(reason);
     this.catalog.tracker.abortAll(reason);
-  }
-
-  private closeConnections(): void {
-    if (this.graceOver.signal.aborted) this.connections?.destroyAll();
-    else if (!this.connections?.isListening) this.connections?.closeIdle();
   }
 }

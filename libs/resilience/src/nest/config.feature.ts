@@ -3,6 +3,7 @@ import { type DynamicModule, Logger, Module } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { loadConfig, type LoadedConfig } from '../config/load-config.js';
 import { type Feature, RESILIENCE_CONFIG, RESILIENCE_OPTIONS } from './feature.js';
+import { providersOf } from './internals/app-providers.js';
 import type { AppOptions, ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './module-options.js';
 
 const ROOT_OPTIONS = Symbol('ResilienceRootOptions');
@@ -42,8 +43,8 @@ export function asFactory(options: ResilienceModuleOptions): ResilienceModuleAsy
 
 /** Needs no provider to be made. Undefined when some options come from a factory of the app's. */
 export function optionsKnownBeforeStart(modules: ModulesContainer): AppOptions | undefined {
-  const factories = [...factoriesOf(modules, ROOT_OPTIONS).slice(0, 1), ...factoriesOf(modules, EXTENSION)];
-  const options = factories.map((factory) => plainOptionsByFactory.get(factory));
+  const factories = [...providersOf(modules, ROOT_OPTIONS).slice(0, 1), ...providersOf(modules, EXTENSION)];
+  const options = factories.map(({ metatype }) => plainOptionsByFactory.get(metatype!));
   const [root, extension] = options;
   return root && !options.includes(undefined) ? join(root, extension) : undefined;
 }
@@ -77,10 +78,10 @@ function isPlainObject(value: unknown): boolean {
 }
 
 function checkImports(modules: ModulesContainer): void {
-  if (factoriesOf(modules, EXTENSION).length > 1) {
+  if (providersOf(modules, EXTENSION).length > 1) {
     throw new Error('ResilienceModule.extend is imported twice. Give all the options to one.');
   }
-  if (factoriesOf(modules, ROOT_OPTIONS).length === 0) {
+  if (providersOf(modules, ROOT_OPTIONS).length === 0) {
     throw new Error('ResilienceModule.extend has nothing to extend. Import the wrapper module too, or use forRoot.');
   }
 }
@@ -88,8 +89,4 @@ function checkImports(modules: ModulesContainer): void {
 /** Nest 10 takes two modules that look alike for one, and would drop the second one's options with no word. */
 function uniqueToken(): string {
   return `Resilience ${randomUUID()}`;
-}
-
-function factoriesOf(modules: ModulesContainer, token: symbol): object[] {
-  return [...modules.values()].flatMap(({ providers }) => providers.get(token)?.metatype ?? []);
 }

@@ -1,21 +1,14 @@
 import type { IncomingMessage } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
 import type { LoadedConfig } from '../config/load-config.js';
+import { type AppRoute, isEventStream, routeKey, tidyPath } from '../nest/internals/app-routes.js';
 import type { PipelineCatalog, PolicyNames } from '../registry/pipeline-catalog.js';
 import { instancesKey } from '../registry/policy-settings.js';
-import { type AppRoute, isEventStream, routeKey, tidyPath } from '../nest/internals/app-routes.js';
 import { ConcurrencyLimitInterceptor, RetryInterceptor } from './route.interceptors.js';
 
 type RouteInterceptor = RetryInterceptor | ConcurrencyLimitInterceptor;
-type RouteKind = 'retry' | 'concurrencyLimit';
-type RouteSetting = { match: string } & { [Kind in RouteKind]?: string | undefined };
-
-interface Protection {
-  readonly setting: RouteSetting;
-  readonly method: string;
-  readonly handlerKey: string;
-  readonly interceptor: RouteInterceptor;
-}
+type RouteSetting = LoadedConfig['settings']['routes'][number];
+type Protection = { setting: RouteSetting; method: string; handlerKey: string; interceptor: RouteInterceptor };
 
 /** Which policies `resilience.routes` gives to which handlers. */
 export class ProtectedRoutes {
@@ -45,6 +38,7 @@ export class ProtectedRoutes {
   }
 
   protect(setting: RouteSetting, routes: AppRoute[]): void {
+    const mistake = (problem: string): Error => new Error(`resilience.routes: "${setting.match}" ${problem}.`);
     const [writtenMethod, writtenPath] = setting.match.trim().split(/\s+/);
     const method = writtenMethod!.toUpperCase();
     const path = tidyPath(writtenPath!);
@@ -52,51 +46,34 @@ export class ProtectedRoutes {
     const fitting = routes.filter((route) => serves(route.method, method) && route.path === path);
     if (fitting.length === 0) {
       const known = routes.map((route) => `${route.method} ${route.path}`).join(', ');
-      throw mistake(setting, `fits no route. The app has: ${known || 'none'}`);
+      throw mistake(`fits no route. The app has: ${known || 'none'}`);
     }
 
-    // An event stream has begun its response by the time that it can fail.
-    const mayRetry = !fitting.some(({ handler }) => isEventStream(handler));
-    const names = this.policyNames(setting);
-    if (!mayRetry) delete names.retry;
-
-    const pipeline = this.catalog.create(`${method} ${path}`, names);
-    const interceptor = names.retry ? new RetryInterceptor(pipeline) : new ConcurrencyLimitInterceptor(pipeline);
-    for (const route of fitting) {
-      this.add(route, { setting, method, handlerKey: routeKey(route.handler), interceptor });
-    }
-  }
-
-  private policyNames(setting: RouteSetting): PolicyNames {
     const names: PolicyNames = {};
     for (const kind of ['retry', 'concurrencyLimit'] as const) {
       const name = setting[kind];
       if (name === undefined) continue;
-      if (!this.catalog.policies.has(kind, name)) {
-        throw mistake(setting, `names "${name}", which is not in ${instancesKey(kind)}`);
-      }
+      if (!this.catalog.policies.has(kind, name))
+        throw mistake(`names "${name}", which is not in ${instancesKey(kind)}`);
       names[kind] = name;
     }
-    return names;
-  }
+    // An event stream has begun its response by the time that it can fail.
+    if (fitting.some(({ handler }) => isEventStream(handler))) delete names.retry;
 
-  private add({ controller, handler }: AppRoute, protection: Protection): void {
-    const { setting, method, handlerKey } = protection;
-    const others = this.byController.get(controller.prototype) ?? [];
-    const rival = others.find(
-      (other) => other.setting !== setting && other.handlerKey === handlerKey && other.method === method,
-    );
-    if (rival) {
-      throw mistake(setting, `and "${rival.setting.match}" both fit ${controller.name}.${handler.name}. Keep one`);
+    const pipeline = this.catalog.create(`${method} ${path}`, names);
+    const interceptor = names.retry ? new RetryInterceptor(pipeline) : new ConcurrencyLimitInterceptor(pipeline);
+    for (const { controller, handler } of fitting) {
+      const handlerKey = routeKey(handler);
+      const others = this.byController.get(controller.prototype) ?? [];
+      const rival = others.find((other) => other.handlerKey === handlerKey && other.method === method)?.setting;
+      if (rival && rival !== setting) {
+        throw mistake(`and "${rival.match}" both fit ${controller.name}.${handler.name}. Keep one`);
+      }
+      this.byController.set(controller.prototype, [...others, { setting, method, handlerKey, interceptor }]);
     }
-    this.byController.set(controller.prototype, [...others, protection]);
   }
 }
 
 function serves(declared: string, requested: string): boolean {
   return declared === requested || declared === 'ALL' || (declared === 'GET' && requested === 'HEAD');
-}
-
-function mistake({ match }: RouteSetting, problem: string): Error {
-  return new Error(`resilience.routes: "${match}" ${problem}.`);
 }

@@ -1,5 +1,5 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
-import { Logger } from '@nestjs/common';
+import { Logger, ServiceUnavailableException } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { HANDLED_HEADER } from '../core/failure/clients/http.js';
 import type { Shutdown } from '../lifecycle/shutdown.js';
@@ -14,9 +14,10 @@ const LONG_POLL = /[?&]EIO=\d/;
 export class RunningRequests {
   /** A handler may outlast its response, when its client has gone, and a response its handler. */
   handlers = 0;
-  private responses = 0;
+  private readonly responses = new Set<ServerResponse>();
   private hasDrained = false;
   private readonly admitted = new WeakSet<ServerResponse>();
+  private adapter: AbstractHttpAdapter | undefined;
 
   constructor(
     private readonly shutdown: Shutdown,
@@ -27,6 +28,7 @@ export class RunningRequests {
 
   /** Must come before Nest mounts the routes. */
   mount(adapter: AbstractHttpAdapter, propagates: boolean): void {
+    this.adapter = adapter;
     const middleware = (request: IncomingMessage, response: ServerResponse, next: () => void): void => {
       if (this.admit(raw(response)) || this.openRoutes.endpointFor(request)) return next();
       if (propagates) raw(response).setHeader(HANDLED_HEADER, 'no');
@@ -36,16 +38,17 @@ export class RunningRequests {
     else adapter.use(middleware);
   }
 
-  /** A request may take long to reach the middleware: its body is read first, and load shedding may queue it. */
-  admitOnArrival(server: Partial<Server> | undefined): void {
+  /** A request may take long to reach the middleware, and by now load shedding has taken over the other listeners. */
+  onApplicationBootstrap(): void {
+    const server: Partial<Server> | undefined = this.adapter?.getHttpServer();
     server?.prependListener?.('request', ({ url = '' }, response) => {
       if (!LONG_POLL.test(url)) this.admit(response);
     });
   }
 
   /** Nothing counts a request that is still in its guards when its client goes, so the app may have closed its pools. */
-  isTooLate(response: ServerResponse): boolean {
-    return this.hasDrained && this.admitted.has(raw(response));
+  refuseIfTooLate(response: ServerResponse): void {
+    if (this.hasDrained && this.admitted.has(raw(response))) throw new ServiceUnavailableException();
   }
 
   private admit(response: ServerResponse): boolean {
@@ -60,18 +63,14 @@ export class RunningRequests {
   }
 
   private countUntilEnded(response: ServerResponse): void {
-    let hasEnded = false;
-    const end = (): void => {
-      if (!hasEnded) this.responses--;
-      hasEnded = true;
-    };
-    this.responses++;
+    const end = (): void => void this.responses.delete(response);
+    this.responses.add(response);
     // The response that a serverless adapter makes never closes.
     response.on('finish', end).on('close', end);
   }
 
   private async drain(): Promise<void> {
-    const count = (): number => Math.max(this.handlers, this.responses);
+    const count = (): number => Math.max(this.handlers, this.responses.size);
     await this.shutdown.waitWhile(() => count() > 0);
     this.hasDrained = true;
     if (count() > 0) new Logger('Resilience').warn(`shutdown.grace is over: closing ${count()} unfinished request(s)`);

@@ -1,8 +1,7 @@
-import type { ModulesContainer } from '@nestjs/core';
+import { DiscoveryService, type ModulesContainer } from '@nestjs/core';
 import type { ResilienceSettings } from '../config/resilience.schema.js';
-import { fillPool } from './fill-pool.js';
 import { findPools, type NamedPool } from './internals/find-pools.js';
-import type { Pool } from './pool.js';
+import { fillPool, type Pool } from './pool.js';
 
 /** One try at warming a target. */
 export type Round = (signal: AbortSignal) => PromiseLike<unknown>;
@@ -33,18 +32,16 @@ export function findTargets(
     if (found.length === 0) targets.set(name, { warm: plainRound(name, target, settings.query) });
     pools.push(...found);
   }
-  pools.push(...poolsOfProviders(modules));
+  const providers = new DiscoveryService(modules).getProviders();
+  pools.push(...providers.flatMap(({ token, instance }) => findPools(nameOf(token), instance)));
 
-  for (const { name, pool } of withoutRepeats(pools)) {
-    targets.set(firstFreeName(name, targets), poolTarget(pool, settings));
+  // A pool that is reached twice keeps its first name, which is the registered one.
+  const seen = new Set<object>();
+  for (const [name, pool] of pools) {
+    if (!seen.has(pool.source)) targets.set(firstFreeName(name, targets), poolTarget(pool, settings));
+    seen.add(pool.source);
   }
   return targets;
-}
-
-function* poolsOfProviders(modules: ModulesContainer): Iterable<NamedPool> {
-  for (const { providers } of modules.values()) {
-    for (const [token, { instance }] of providers) yield* findPools(nameOf(token), instance);
-  }
 }
 
 function nameOf(token: string | symbol | { name: string }): string {
@@ -52,15 +49,6 @@ function nameOf(token: string | symbol | { name: string }): string {
   if (typeof token === 'symbol') return token.description ?? 'pool';
   // The class that pg exports as `Pool` is named `BoundPool`.
   return token.name === 'BoundPool' ? 'Pool' : token.name;
-}
-
-/** A pool that is reached twice keeps its first name, which is the registered one. */
-function withoutRepeats(pools: NamedPool[]): Iterable<NamedPool> {
-  const bySource = new Map<object, NamedPool>();
-  for (const named of pools) {
-    if (!bySource.has(named.pool.source)) bySource.set(named.pool.source, named);
-  }
-  return bySource.values();
 }
 
 /** `orders`, then `orders-2`, and so on. */
@@ -72,7 +60,7 @@ function firstFreeName(wanted: string, taken: Map<string, unknown>): string {
 
 function poolTarget(pool: Pool, { connections, query }: Settings): Target {
   const asked = connections ?? (pool.min || DEFAULT_CONNECTIONS);
-  const wanted = Math.min(asked, pool.max, pool.maxIdle);
+  const wanted = Math.min(asked, pool.max, pool.maxIdle ?? Infinity);
   const warm: Round = (signal) => fillPool(pool, wanted, query, signal);
   const { idleTimeout } = pool;
   if (wanted <= pool.min || idleTimeout === Infinity || idleTimeout < SHORTEST_IDLE_TIMEOUT) return { warm };

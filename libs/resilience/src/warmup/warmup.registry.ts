@@ -2,8 +2,7 @@
 export class WarmupRegistry {
   /** @internal */
   readonly targets = new Map<string, object>();
-  /** @internal Set once the app has started. */
-  isClosed = false;
+  private isClosed = false;
 
   /**
    * `target` is a pool, a connection with `query(sql)`, or an async function, whose signal aborts when its round
@@ -20,5 +19,10 @@ export class WarmupRegistry {
       throw new Error(`WarmupRegistry already has another "${name}". Choose a new name.`);
     }
     this.targets.set(name, target);
+  }
+
+  /** @internal */
+  onApplicationBootstrap(): void {
+    this.isClosed = true;
   }
 }

@@ -1,9 +1,17 @@
-import type { ModulesContainer } from '@nestjs/core';
+import { DiscoveryService, ModuleRef, type ModulesContainer } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import { assertNest } from './assert-nest.js';
 
 /** What the app's container holds, as far as it has been built. */
 export class AppProviders {
   constructor(private readonly modules: ModulesContainer) {}
+
+  /** Stops the start unless it finds this provider, whose constructor takes `ModuleRef`, and this factory's product. */
+  assertFinds(provider: object, product: object): void {
+    const findsProvider = this.classes().includes(provider.constructor) && this.isInjected(ModuleRef);
+    const findsProduct = this.products().includes(product) && this.named(provider.constructor.name).length > 0;
+    assertNest(findsProvider && findsProduct, "a provider's wrapper holds its class, instance and dependencies");
+  }
 
   /** What `useFactory` and `useValue` gave. */
   products(): object[] {
@@ -15,13 +23,8 @@ export class AppProviders {
 
   /** Every provider, controller and enhancer that is a class, request-scoped ones too. */
   classes(): Function[] {
-    return [
-      ...new Set(
-        this.wrappers()
-          .filter(isClass)
-          .map(({ metatype }) => metatype!),
-      ),
-    ];
+    const ofClasses = this.wrappers().filter(isClass);
+    return [...new Set(ofClasses.map(({ metatype }) => metatype!))];
   }
 
   /** Those of the classes and of the products. */
@@ -42,29 +45,36 @@ export class AppProviders {
     return this.wrappers().some((wrapper) => wrapper.getCtorMetadata()?.some((injected) => injected?.token === token));
   }
 
-  /** Found by name, so that `@nestjs/config` need not be installed. */
   configService(): { get(key: string): unknown } | undefined {
-    const services = this.wrappers().filter(({ name }) => name === 'ConfigService');
-    return services.find(({ instance }) => instance?.internalConfig)?.instance;
+    return this.named('ConfigService').find(({ instance }) => instance?.internalConfig)?.instance;
   }
 
-  /** One for each `GraphQLModule`, found by name too. Until the providers are made, only their number is right. */
+  /** One for each `GraphQLModule`. Until the providers are made, only their number is right. */
   graphqlSchemaHosts(): unknown[] {
-    const hosts = this.wrappers().filter(({ name }) => name === 'GraphQLSchemaHost');
-    return hosts.map(({ instance }) => instance);
+    return this.named('GraphQLSchemaHost').map(({ instance }) => instance);
   }
 
-  /** The axios instance of each `HttpService` of `@nestjs/axios`, found by name too. */
+  /** The axios instance of each `HttpService` of `@nestjs/axios`. */
   axiosInstances(): Set<unknown> {
-    const services = this.wrappers().filter(({ name }) => name === 'HttpService');
-    return new Set(services.flatMap(({ instance }) => instance?.axiosRef ?? []));
+    return new Set(this.named('HttpService').flatMap(({ instance }) => instance?.axiosRef ?? []));
   }
 
+  /** By name, so that the provider's package need not be installed. */
+  private named(className: string): InstanceWrapper[] {
+    return this.wrappers().filter(({ name }) => name === className);
+  }
+
+  /** `DiscoveryService` leaves out enhancers and middleware, which may have guarded methods too. */
   private wrappers(): InstanceWrapper[] {
     return [...this.modules.values()].flatMap(({ providers, controllers, injectables, middlewares }) =>
       [providers, controllers, injectables, middlewares].flatMap((group) => [...group.values()]),
     );
   }
+}
+
+/** One for each module that provides the token. */
+export function providersOf(modules: ModulesContainer, token: unknown): InstanceWrapper[] {
+  return new DiscoveryService(modules).getProviders().filter((provider) => provider.token === token);
 }
 
 function isClass({ metatype, inject }: InstanceWrapper): boolean {

@@ -1,13 +1,8 @@
-import { RequestMethod } from '@nestjs/common';
-import {
-  METHOD_METADATA,
-  MODULE_PATH,
-  PATH_METADATA,
-  SSE_METADATA,
-  VERSION_METADATA,
-} from '@nestjs/common/constants.js';
-import { type ApplicationConfig, MetadataScanner, type ModulesContainer } from '@nestjs/core';
+import { Controller, RequestMethod, Sse, Version, VersioningType } from '@nestjs/common';
+import * as keys from '@nestjs/common/constants.js';
+import { ApplicationConfig, MetadataScanner, ModulesContainer, RouterModule } from '@nestjs/core';
 import { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
+import { assertNest } from './assert-nest.js';
 
 /** One path of one handler. */
 export interface AppRoute {
@@ -29,55 +24,64 @@ export function tidyPath(path: string): string {
 
 /** Knows a handler by its route: a tracer such as OpenTelemetry gives Nest another function, with the same metadata. */
 export function routeKey(handler: object): string {
-  return `${Reflect.getMetadata(METHOD_METADATA, handler)} ${Reflect.getMetadata(PATH_METADATA, handler)}`;
+  return `${Reflect.getMetadata(keys.METHOD_METADATA, handler)} ${Reflect.getMetadata(keys.PATH_METADATA, handler)}`;
 }
 
 export function isEventStream(handler: object): boolean {
-  return Reflect.getMetadata(SSE_METADATA, handler) === true;
+  return Reflect.getMetadata(keys.SSE_METADATA, handler) === true;
 }
 
 /** The routes of the app's own controllers. */
-export function* appRoutes(modules: ModulesContainer, config: ApplicationConfig): Iterable<AppRoute> {
-  for (const module of modules.values()) {
-    const modulePath: string | undefined = Reflect.getMetadata(MODULE_PATH + modules.applicationId, module.metatype);
-    for (const { metatype: controller } of module.controllers.values()) {
-      yield* routesOf(controller!, modulePath, config);
-    }
-  }
+export function appRoutes(modules: ModulesContainer, config: ApplicationConfig): AppRoute[] {
+  assertReadsRoutes();
+  return [...modules.values()].flatMap(({ metatype: module, controllers }) =>
+    [...controllers.values()].flatMap(({ metatype }) => routesOf(metatype!, pathOfModule(module, modules), config)),
+  );
 }
 
-function* routesOf(
-  controller: Function,
-  modulePath: string | undefined,
-  config: ApplicationConfig,
-): Iterable<AppRoute> {
-  const pathFactory = new RoutePathFactory(config);
+function assertReadsRoutes(): void {
+  @Controller('reports')
+  class Probe {
+    @Sse('live')
+    @Version('1')
+    live(): void {}
+  }
+  const modules = new ModulesContainer();
+  new RouterModule(modules, [{ path: 'admin', module: Probe }]);
+  const config = new ApplicationConfig();
+  config.setGlobalPrefix('api');
+  config.enableVersioning({ type: VersioningType.URI });
+
+  const [route] = routesOf(Probe, pathOfModule(Probe, modules), config);
+  const isRight = route?.method === 'GET' && route.servedPaths[0] === '/api/v1/admin/reports/live';
+  assertNest(isRight && isEventStream(route.handler), "a route's metadata tells its method and its path");
+}
+
+function routesOf(controller: Function, modulePath: string | undefined, config: ApplicationConfig): AppRoute[] {
   const globalPrefix = config.getGlobalPrefix();
   const versioningOptions = config.getVersioning();
-  const controllerVersion = Reflect.getMetadata(VERSION_METADATA, controller) ?? versioningOptions?.defaultVersion;
+  const controllerVersion = Reflect.getMetadata(keys.VERSION_METADATA, controller) ?? versioningOptions?.defaultVersion;
 
-  for (const handler of routeHandlersOf(controller)) {
-    const verb: RequestMethod = Reflect.getMetadata(METHOD_METADATA, handler);
-    const methodVersion = Reflect.getMetadata(VERSION_METADATA, handler);
+  return new MetadataScanner().getAllMethodNames(controller.prototype).flatMap((name) => {
+    const handler: Function = controller.prototype[name];
+    const verb: RequestMethod | undefined = Reflect.getMetadata(keys.METHOD_METADATA, handler);
+    if (verb === undefined) return [];
+
+    const methodVersion = Reflect.getMetadata(keys.VERSION_METADATA, handler);
     const placement = { globalPrefix, versioningOptions, modulePath, controllerVersion, methodVersion };
-
-    for (const path of declaredPaths(controller, handler)) {
-      const servedPaths = pathFactory.create({ ...placement, ctrlPath: path }, verb).map(tidyPath);
-      yield { controller, handler, method: RequestMethod[verb], path, servedPaths };
-    }
-  }
+    // A controller and a handler may each have several paths, and every pair is served.
+    const paths = pathsOf(controller).flatMap((base) => pathsOf(handler).map((own) => tidyPath(`${base}/${own}`)));
+    return paths.map((path) => {
+      const servedPaths = new RoutePathFactory(config).create({ ...placement, ctrlPath: path }, verb).map(tidyPath);
+      return { controller, handler, method: RequestMethod[verb], path, servedPaths };
+    });
+  });
 }
 
-function routeHandlersOf({ prototype }: Function): Function[] {
-  const methods = new MetadataScanner().getAllMethodNames(prototype).map((key): Function => prototype[key]);
-  return methods.filter((method) => Reflect.hasMetadata(METHOD_METADATA, method));
-}
-
-/** A controller and a handler may each have several paths, and every pair is served. */
-function declaredPaths(controller: object, handler: object): string[] {
-  return pathsOf(controller).flatMap((base) => pathsOf(handler).map((own) => tidyPath(`${base}/${own}`)));
+function pathOfModule(module: object, { applicationId }: ModulesContainer): string | undefined {
+  return Reflect.getMetadata(keys.MODULE_PATH + applicationId, module);
 }
 
 function pathsOf(target: object): string[] {
-  return [Reflect.getMetadata(PATH_METADATA, target) ?? '/'].flat();
+  return [Reflect.getMetadata(keys.PATH_METADATA, target) ?? '/'].flat();
 }

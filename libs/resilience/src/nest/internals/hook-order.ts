@@ -3,31 +3,26 @@
 import type { AbstractHttpAdapter, ModulesContainer } from '@nestjs/core';
 import { assertNest } from './assert-nest.js';
 
-/** The module that starts first stops first on Nest 10, and last from Nest 11. */
-type Place = 'first' | 'last';
-
-/** Puts modules at the two ends of the order in which Nest starts them. */
+/** Puts two modules at the ends of the order in which Nest starts them. Each calls `noteStart` as it starts. */
 export class HookOrder {
-  private readonly started = new Set<Place | 'between'>();
+  private readonly yetToStart: object[];
 
-  constructor(private readonly modules: ModulesContainer) {}
-
-  /** Call it from the module's constructor, and `noteStart` from its `onModuleInit`. */
-  place(moduleClass: object, place: Place): void {
-    for (const module of this.modules.values()) {
-      if (module.metatype === moduleClass) module.distance = place === 'first' ? Infinity : -1;
+  constructor(modules: ModulesContainer, first: object, last: object) {
+    // This provider's own module is left where Nest put it.
+    this.yetToStart = [first, HookOrder, last];
+    for (const module of modules.values()) {
+      if (module.metatype === first) module.distance = Infinity;
+      if (module.metatype === last) module.distance = -1;
     }
   }
 
-  noteStart(place: Place): void {
-    this.started.add(place);
-    if (place !== 'last') return;
-    assertNest([...this.started].join() === 'first,between,last', "a module's distance sets the order of its hooks");
+  noteStart(type: object): void {
+    const isInTurn = this.yetToStart.length === 0 || this.yetToStart.shift() === type;
+    assertNest(isInTurn, "a module's distance sets the order of its hooks");
   }
 
-  /** This provider's own module is left where Nest put it. */
   onModuleInit(): void {
-    this.started.add('between');
+    this.noteStart(HookOrder);
   }
 }
 

@@ -1,77 +1,46 @@
-import { knexPool } from './knex.pool.js';
-import { mysql2Pool } from './mysql2.pool.js';
-import { pgPool } from './pg.pool.js';
 import type { Pool } from '../pool.js';
+import { knexPool, mysql2Pool, pgPool } from './drivers.js';
 
-export interface NamedPool {
-  readonly name: string;
-  readonly pool: Pool;
-}
-
-/** Gives the pools of a value that has its shape, and undefined for any other value. */
-type Recognizer = (name: string, value: object) => NamedPool[] | undefined;
-
-const RECOGNIZERS: Recognizer[] = [asPg, asMysql2, asMysql2Cluster, asMysql2Promise, asTypeOrm, asDrizzle, asKnex];
+export type NamedPool = [name: string, pool: Pool];
 
 /** The pools that `value` is or wraps, known by shape so that no driver is imported. */
 export function findPools(name: string, value: unknown): NamedPool[] {
-  if (!value) return [];
   try {
-    for (const recognize of RECOGNIZERS) {
-      const pools = recognize(name, value);
-      if (pools) return pools;
-    }
+    return value ? recognize(name, value) : [];
   } catch {
     // Any provider of the app comes here: a proxy that throws is no pool, nor is what only looks like one.
+    return [];
   }
-  return [];
 }
 
-function asPg(name: string, value: object): NamedPool[] | undefined {
-  if (!field(value, '_clients') || !field(value, '_pendingQueue')) return undefined;
-  return [{ name, pool: pgPool(value) }];
-}
+function recognize(name: string, value: object): NamedPool[] {
+  const isPg = field(value, '_clients') && field(value, '_pendingQueue');
+  if (isPg) return [[name, pgPool(value)]];
 
-function asMysql2(name: string, value: object): NamedPool[] | undefined {
-  const connections = field(value, '_allConnections');
   // The `mysql` package has the same field as an array, and connections of another kind.
-  if (!connections || Array.isArray(connections)) return undefined;
-  return [{ name, pool: mysql2Pool(value) }];
-}
+  const isMysql2 = field(value, '_allConnections') && !Array.isArray(field(value, '_allConnections'));
+  if (isMysql2) return [[name, mysql2Pool(value)]];
 
-function asMysql2Cluster(name: string, value: object): NamedPool[] | undefined {
-  if (!field(value, '_serviceableNodeIds')) return undefined;
-  const nodes = Object.entries(field(value, '_nodes')!);
-  return nodes.flatMap(([id, node]) => findPools(`${name}.${id}`, node.pool));
-}
+  const clusterNodes = field(value, '_serviceableNodeIds') && field(value, '_nodes');
+  if (clusterNodes) return Object.entries(clusterNodes).flatMap(([id, node]) => findPools(`${name}.${id}`, node.pool));
 
-/** What `mysql2/promise` puts around a pool or a cluster. */
-function asMysql2Promise(name: string, value: object): NamedPool[] | undefined {
-  if (!field(value, 'Promise')) return undefined;
-  return findPools(name, field(value, 'pool') ?? field(value, 'poolCluster'));
-}
+  const isMysql2Promise = field(value, 'Promise');
+  if (isMysql2Promise) return findPools(name, field(value, 'pool') ?? field(value, 'poolCluster'));
 
-function asTypeOrm(name: string, value: object): NamedPool[] | undefined {
-  const marker: unknown = field(value, '@instanceof');
-  if (marker !== Symbol.for('DataSource')) return undefined;
-  const { master, poolCluster, pool, slaves } = field(value, 'driver') as Record<string, unknown>;
-  return withReplicas(name, master ?? poolCluster ?? pool, slaves);
-}
+  const isTypeOrm = Object.is(field(value, '@instanceof'), Symbol.for('DataSource'));
+  if (isTypeOrm) {
+    const { master, poolCluster, pool, slaves } = field(value, 'driver') as Record<string, unknown>;
+    return withReplicas(name, master ?? poolCluster ?? pool, slaves);
+  }
 
-function asDrizzle(name: string, value: object): NamedPool[] | undefined {
-  const client = field(value, '$client');
-  if (!client) return undefined;
-  return withReplicas(name, client, field(value, '$replicas'));
-}
+  const drizzleClient = field(value, '$client');
+  if (drizzleClient) return withReplicas(name, drizzleClient, field(value, '$replicas'));
 
-function asKnex(name: string, value: object): NamedPool[] | undefined {
-  if (typeof value !== 'function') return undefined;
-  const client = field(value, 'context', 'client');
-
-  const givenPools = findPools(name, field(client, 'config', 'connectionPool'));
-  if (givenPools.length > 0) return givenPools;
+  const knexClient = typeof value === 'function' ? field(value, 'context', 'client') : undefined;
+  const givenToKnex = findPools(name, field(knexClient, 'config', 'connectionPool'));
+  if (givenToKnex.length > 0) return givenToKnex;
   // Knex has no pool when it only builds SQL.
-  return field(client, 'pool') ? [{ name, pool: knexPool(client) }] : [];
+  return field(knexClient, 'pool') ? [[name, knexPool(knexClient)]] : [];
 }
 
 function withReplicas(name: string, primary: unknown, replicas: unknown): NamedPool[] {

@@ -1,1 +1,0 @@
-export { WarmupRegistry } from './warmup.registry.js';
