@@ -1,6 +1,6 @@
 import { afterEach, jest } from '@jest/globals';
 import { createPipeline } from '../../libs/resilience/src/core/index.js';
-import { POLICIES } from '../../libs/resilience/src/core/policies/index.js';
+import { POLICIES } from '../../libs/resilience/src/core/policy-kinds.js';
 import { ManualClock } from '../../libs/resilience/src/testing/manual-clock.js';
 
 export { ManualClock };
@@ -53,7 +53,7 @@ export function harness(options: any = {}) {
     events,
     pipeline,
     ...policies,
-    attempts: policies.retry?.countsIn(pipeline),
+    attempts: policies.retry?.counts.get(pipeline),
     call: (work, options?) => observe(pipeline.execute(work, options)),
     hold: (onRun?) => hold(pipeline, onRun),
   };

@@ -1,4 +1,4 @@
-import type { ExecuteOptions, Work } from './engine/context.js';
+import type { ExecuteOptions, Work } from './engine/call.js';
 import type { PolicyDescription } from './engine/description.js';
 import { PolicyPipeline } from './engine/pipeline.js';
 import { POLICY_RULES, type PolicyOptions } from './engine/options.js';

@@ -1,6 +1,6 @@
 export { createPipeline, type Pipeline, type PipelineOptions } from './create-pipeline.js';
-export type { AttemptContext, ExecuteOptions } from './engine/context.js';
-export { currentAttempt, detached } from './engine/scope.js';
+export type { ExecuteOptions } from './engine/call.js';
+export { type AttemptContext, currentAttempt, detached } from './engine/scope.js';
 export type { PolicyEvent } from './engine/events.js';
 export type { KeyOptions } from './engine/keys.js';
 export type { Classification, Classifier } from './failure/classifier.js';
@@ -15,10 +15,8 @@ export {
   ConcurrencyLimitExceededError,
   ConcurrencyLimitPolicy,
 } from './policies/concurrency-limit/concurrency-limit.policy.js';
-export type { FallbackOptions } from './policies/fallback/fallback.options.js';
-export { FallbackPolicy } from './policies/fallback/fallback.policy.js';
-export type { HedgeOptions } from './policies/hedge/hedge.options.js';
-export { HedgePolicy } from './policies/hedge/hedge.policy.js';
+export { type FallbackOptions, FallbackPolicy } from './policies/fallback/fallback.policy.js';
+export { type HedgeOptions, HedgePolicy } from './policies/hedge/hedge.policy.js';
 export type { RateLimitOptions } from './policies/rate-limit/rate-limit.options.js';
 export { RateLimitExceededError, RateLimitPolicy } from './policies/rate-limit/rate-limit.policy.js';
 export { NestedEffectEvent } from './policies/repeats.js';

@@ -1,5 +1,14 @@
 import type { PolicyDescription } from './engine/description.js';
-import { POLICIES } from './policies/index.js';
+import { CIRCUIT_BREAKER } from './policies/circuit-breaker/circuit-breaker.description.js';
+import { CONCURRENCY_LIMIT } from './policies/concurrency-limit/concurrency-limit.description.js';
+import { FALLBACK } from './policies/fallback/fallback.policy.js';
+import { HEDGE } from './policies/hedge/hedge.policy.js';
+import { RATE_LIMIT } from './policies/rate-limit/rate-limit.description.js';
+import { RETRY } from './policies/retry/retry.policy.js';
+import { TIME_LIMIT } from './policies/time-limit/time-limit.policy.js';
+
+/** Every policy, in the order that a call meets them. */
+export const POLICIES = [FALLBACK, RETRY, HEDGE, RATE_LIMIT, CONCURRENCY_LIMIT, CIRCUIT_BREAKER, TIME_LIMIT] as const;
 
 export type AnyDescription = (typeof POLICIES)[number];
 export type Kind = AnyDescription['kind'];

@@ -1,6 +1,5 @@
 // For callers that repeat failed work by themselves: a job, its steps, and an idempotent route.
-import type { Call } from './engine/call.js';
-import { Context, type ExecuteOptions } from './engine/context.js';
+import type { Call, ExecuteOptions } from './engine/call.js';
 import { Effect, Effects } from './engine/effects.js';
 import { PolicyPipeline } from './engine/pipeline.js';
 import { enclosingScopes, scopeStorage } from './engine/scope.js';
@@ -15,11 +14,10 @@ export function supervisorWith(classifiers: Classifiers) {
 
 export const supervise = supervisorWith([]);
 
-/** The attempt in which it was made. It keeps the call and the context, which the scope lets go of at its end. */
+/** The attempt in which it was made. It keeps the call, which the scope lets go of at its end. */
 export class Supervised {
   readonly scope = scopeStorage.getStore()!;
   private readonly call = this.scope.call as Call;
-  private readonly context = this.scope.context!;
 
   get effects(): Effects {
     return this.call.effects ?? new Effects();
@@ -27,7 +25,7 @@ export class Supervised {
 
   /** Work that has not cannot know of an abort, unless that has stopped one of its calls. */
   get hasReadSignal(): boolean {
-    return Context.hasGivenSignal(this.context);
+    return this.scope.hasGivenSignal;
   }
 
   /** Aborts the work's signal and its nested calls. What it leaves running may begin no effect. */

@@ -15,7 +15,7 @@ import {
   take,
   takeUntil,
 } from 'rxjs';
-import type { Work } from '../core/engine/context.js';
+import type { Work } from '../core/engine/call.js';
 import type { ExecuteOptions, Pipeline } from '../core/index.js';
 
 type Invocation = Pick<ExecuteOptions, 'self' | 'args' | 'input'>;

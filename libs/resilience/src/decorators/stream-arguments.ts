@@ -1,6 +1,5 @@
 import { Readable } from 'node:stream';
 import { Observable, Subject, Subscription, throwError } from 'rxjs';
-import type { StreamInput } from '../core/engine/context.js';
 import { PermanentError } from '../core/failure/permanent.error.js';
 import { isLive, startFlowing } from './internals/live-observable.js';
 
@@ -16,7 +15,7 @@ interface Stream {
 }
 
 /** The streams among a call's arguments, such as a gRPC client's messages. */
-export class StreamArguments implements StreamInput {
+export class StreamArguments {
   static among(args: unknown[]): StreamArguments | undefined {
     return args.some(isStream) ? new StreamArguments(args) : undefined;
   }

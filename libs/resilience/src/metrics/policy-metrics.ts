@@ -1,5 +1,5 @@
 import type { Counts, Series } from '../core/engine/description.js';
-import { DURATION_BUCKETS } from '../core/engine/durations.js';
+import { DURATION_BUCKETS } from '../core/engine/pipeline.js';
 import type { Policy } from '../core/engine/policy.js';
 import type { Chaos } from '../core/policies/chaos/chaos.js';
 import { DESCRIPTIONS } from '../core/policy-kinds.js';

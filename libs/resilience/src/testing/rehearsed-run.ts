@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { ExecuteOptions, Work } from '../core/engine/context.js';
+import type { ExecuteOptions, Work } from '../core/engine/call.js';
 import { type Interceptor, type Proceed, rehearsal } from '../core/engine/interceptor.js';
 import { standIn } from '../core/failure/stand-ins.js';
 import { loseReply, refusal, serverError } from '../core/policies/chaos/faults.js';

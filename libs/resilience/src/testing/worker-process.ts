@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
-import type { ExecuteOptions, Work } from '../core/engine/context.js';
+import type { ExecuteOptions, Work } from '../core/engine/call.js';
 import type { Proceed } from '../core/engine/interceptor.js';
 import type { ClaimedJob, RunEnd } from '../jobs/job-store.js';
 

@@ -1,42 +1,37 @@
 import type { AsyncResource } from 'node:async_hooks';
 import { markUncertain } from '../failure/uncertain-errors.js';
-import type { Call, Owner, Run } from './call.js';
+import type { Call, Done, Result, Work } from './call.js';
 import { callerOf } from './caller.js';
-import { Context, type Work } from './context.js';
 import type { Effect } from './effects.js';
-import type { Outcome, Permit, Result } from './permit.js';
 import { markCallNeverMade, type PolicyError, unmarkCallNeverMade } from './policy.error.js';
 import { watchRedirects } from './redirects.js';
-import { beginEffect, captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
+import { awaitedScopes, beginEffect, captureContext, runAsCaller, Scope, scopeStorage } from './scope.js';
 
 /** A policy that admits one attempt at a time: now, later, or not at all. */
 export interface Guard {
   /** Whether it ever pauses an attempt. */
   readonly mayWait?: boolean;
   /** The attempt goes on to the next guard, unless this one pauses or refuses it. */
-  enter(attempt: GuardedAttempt): void;
+  enter(attempt: Attempt): void;
 }
 
-/** What a guard can do with an attempt. Once the attempt has its result, none of this has any effect. */
-export interface GuardedAttempt {
-  readonly call: Call;
-  /** When its time limit ends, on the call's clock. */
-  expiresAt: number | undefined;
-  /** The permit is then told how the attempt ends. */
-  hold(permit: Permit): void;
-  /** Keeps the attempt from going on until `resume`. The arguments are for its trace. */
-  pause(policy: string, waitsFor: string): void;
-  resume(): void;
-  /** Ends the attempt before its work has begun. */
-  refuse(error: PolicyError): void;
-  /** Ends the attempt without waiting for its work, and tells that work to stop. */
-  fail(error: PolicyError): void;
+/** What a guard gives an attempt to hold, such as a slot or a place in a wait queue. It hears how the attempt ends. */
+export abstract class Permit {
+  /** The permit that the attempt got before this one. A linked list costs less than an array for each attempt. */
+  earlier: Permit | undefined = undefined;
+
+  /** The attempt has its result. `isAbandoned`: a time limit or an abort cut it short, and its work goes on. */
+  answered(_result: Result, _isAbandoned: boolean): void {}
+
+  /** The attempt's work is over, or never began. */
+  ended(_wasAbandoned: boolean): void {}
 }
 
 /** One try of a call: in through the guards, into the work, and back out past the permits that it was given. */
-export class Attempt implements Run, GuardedAttempt {
+export class Attempt {
   /** Undefined until the work begins. */
   scope: Scope | undefined = undefined;
+  /** When its time limit ends, on the call's clock. */
   expiresAt: number | undefined = undefined;
   private guardsEntered = 0;
   private isPaused = false;
@@ -45,17 +40,16 @@ export class Attempt implements Run, GuardedAttempt {
 
   constructor(
     readonly call: Call,
-    /** Undefined once the attempt has its result, like `work`. */
-    private owner: Owner | undefined,
-    private readonly number: number,
     private readonly guards: readonly Guard[],
-    private work: Work<unknown> | undefined,
+    /** Undefined once the attempt has its result. Nothing that a guard does has any effect then. */
+    private done: Done | undefined,
   ) {}
 
   start(): void {
-    while (this.owner && !this.isPaused) {
-      if (this.guardsEntered === this.guards.length) return this.afterGuards();
-      this.guards[this.guardsEntered++]!.enter(this);
+    while (this.done && !this.isPaused) {
+      const guard = this.guards[this.guardsEntered++];
+      if (!guard) return this.call.effect ? this.runAsEffect(this.call.effect) : this.runWork();
+      guard.enter(this);
     }
   }
 
@@ -64,6 +58,14 @@ export class Attempt implements Run, GuardedAttempt {
     this.newestPermit = permit;
   }
 
+  /** The permits of the attempts that this one is nested under. */
+  *enclosingPermits(): Generator<Permit> {
+    for (const scope of awaitedScopes(this.call.origin)) {
+      for (let permit = scope.permits as Permit | undefined; permit; permit = permit.earlier) yield permit;
+    }
+  }
+
+  /** Keeps the attempt from going on until `resume`. The arguments are for its trace. */
   pause(policy: string, waitsFor: string): void {
     this.isPaused = true;
     this.callerContext = captureContext();
@@ -79,12 +81,14 @@ export class Attempt implements Run, GuardedAttempt {
     this.asCaller(() => this.start());
   }
 
+  /** Ends the attempt before its work has begun. */
   refuse(error: PolicyError): void {
     this.call.trace?.note('refusal', { policy: error.policy, error: error.name });
-    if (!this.call.hasBegunWork) markCallNeverMade(error, this.call.site.name);
+    if (!this.call.hasBegunWork) markCallNeverMade(error, this.call.pipeline.name);
     this.interrupt('refused', error);
   }
 
+  /** Ends the attempt without waiting for its work, and tells that work to stop. */
   fail(error: PolicyError): void {
     this.call.trace?.note('interruption', { policy: error.policy, error: error.name });
     this.interrupt('failed', error);
@@ -94,22 +98,14 @@ export class Attempt implements Run, GuardedAttempt {
     this.interrupt('aborted', reason);
   }
 
-  windDown(): void {}
-
   /** A request that waits for its handler's own limit leaves the queue when its caller leaves. */
   private dropWithCaller(): void {
     const { call } = this;
     const caller = callerOf(call.origin);
-    if (!caller || call.hasBegunWork || !caller.incoming.guardsHandler(call.site.name)) return;
+    if (!caller || call.hasBegunWork || !caller.incoming.guardsHandler(call.pipeline.name)) return;
     caller.onDeparture((departure) => {
-      if (this.owner && !call.hasBegunWork) this.abort(caller.refuse(departure));
+      if (this.done && !call.hasBegunWork) this.abort(caller.refuse(departure));
     });
-  }
-
-  private afterGuards(): void {
-    const { effect } = this.call;
-    if (effect) this.runAsEffect(effect);
-    else this.runWork();
   }
 
   /** The effect begins after the guards, so that an attempt which waits or is refused leaves nothing in doubt. */
@@ -125,24 +121,25 @@ export class Attempt implements Run, GuardedAttempt {
     if (!noting) return this.runWork();
 
     this.callerContext = captureContext();
-    noting.then(() => this.owner && this.asCaller(() => this.runWork()), refuse);
+    noting.then(() => this.done && this.asCaller(() => this.runWork()), refuse);
   }
 
   private runWork(): void {
     const { call } = this;
     call.hasBegunWork = true;
-    this.scope = new Scope(this.number, call, this.newestPermit, call.origin, call.site.clock);
+    this.scope = new Scope(call.attemptNumber, call, call.origin, call.pipeline.clock);
+    this.scope.permits = this.newestPermit;
     this.scope.expiresAt = this.expiresAt;
     this.callerContext = captureContext();
-    const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, this.work!);
+    const working = this.callerContext.runInAsyncScope(startInScope, undefined, this.scope, call.work);
     working.then(
       (result) => this.endWork('succeeded', result),
       (error: unknown) => this.endWork('failed', error),
     );
   }
 
-  private endWork(outcome: Outcome, value: unknown): void {
-    const wasAbandoned = this.owner === undefined;
+  private endWork(outcome: Result['outcome'], value: unknown): void {
+    const wasAbandoned = this.done === undefined;
     this.scope!.endWork();
     if (outcome === 'failed') unmarkCallNeverMade(value);
     if (!wasAbandoned) this.answer(outcome, value, false);
@@ -150,31 +147,30 @@ export class Attempt implements Run, GuardedAttempt {
   }
 
   /** Answers without waiting for the work, which keeps its permits until it ends. */
-  private interrupt(outcome: Outcome, reason: unknown): void {
-    if (!this.owner) return;
+  private interrupt(outcome: Result['outcome'], reason: unknown): void {
+    if (!this.done) return;
     this.asCaller(() => {
-      const runningWork = this.scope?.context;
-      this.answer(outcome, reason, runningWork !== undefined);
-      if (runningWork) Context.abort(runningWork, reason);
+      const isWorking = this.scope?.context !== undefined;
+      this.answer(outcome, reason, isWorking);
+      if (isWorking) this.scope!.abortSignal();
       else this.returnPermits(false);
     });
   }
 
-  private answer(outcome: Outcome, value: unknown, isAbandoned: boolean): void {
-    const { owner, scope } = this;
-    this.owner = undefined;
-    this.work = undefined;
-    this.call.forgetTime();
+  private answer(outcome: Result['outcome'], value: unknown, isAbandoned: boolean): void {
+    const { call, done, scope } = this;
+    this.done = undefined;
+    call.forgetTime();
 
     if (isAbandoned) scope!.interrupt(value);
-    if (outcome !== 'succeeded' && this.call.holdsEffect) markUncertain(value);
+    if (outcome !== 'succeeded' && call.holdsEffect) markUncertain(value);
 
     const result = { outcome, value, scope };
     // A caller with a short deadline must not open a breaker, or lower a limit, for everyone.
-    const isCallersDoing = outcome === 'failed' && callerOf(this.call.origin)?.isToBlameFor(value);
-    const forPermits: Result = isCallersDoing ? { outcome: 'aborted', value } : result;
+    const isCallersDoing = outcome === 'failed' && callerOf(call.origin)?.isToBlameFor(value);
+    const forPermits: Result = isCallersDoing ? { ...result, outcome: 'aborted' } : result;
     for (let permit = this.newestPermit; permit; permit = permit.earlier) permit.answered(forPermits, isAbandoned);
-    owner!.conclude(result);
+    done!(result);
     scope?.close();
   }
 

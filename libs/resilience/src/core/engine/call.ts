@@ -1,108 +1,121 @@
 import type { Classifiers } from '../failure/classifier.js';
 import type { Clock } from '../time/clock.js';
 import { abortWith, stopAbortingWith } from './abort.js';
-import type { CallTracker, TrackedCall } from './call-tracker.js';
-import type { ExecuteOptions, Work } from './context.js';
-import type { Durations } from './durations.js';
+import type { CallTracker } from './call-tracker.js';
 import type { Effect, EffectJournal, Effects } from './effects.js';
 import type { EventListener } from './events.js';
-import type { Permit, Result } from './permit.js';
-import { awaitedScopes, type EnclosingCall, type Scope, scopeStorage } from './scope.js';
+import { type AttemptContext, captureContext, runAsCaller, type Scope, scopeStorage } from './scope.js';
 import type { Trace } from './tracer.js';
 
-/** What all the calls of one pipeline have in common. */
-export interface CallSite {
+export type Work<T> = (context: AttemptContext) => T | PromiseLike<T>;
+
+export interface ExecuteOptions {
+  /** Ends a sleep, a queue wait or a running attempt at once, with the signal's reason. */
+  signal?: AbortSignal | undefined;
+  /** Whose state applies, in the policies that have `perKey`. */
+  key?: string | number | undefined;
+  /** @internal The attempt's number, where something other than a retry counts them, as jobs do. */
+  attempt?: number;
+  /** @internal The `this` of a decorated method. */
+  self?: object | undefined;
+  /** @internal The arguments of a decorated method. */
+  args?: readonly unknown[];
+  /** @internal Makes work of a function that stands in for the method, where that takes more than calling it. */
+  asWork?: (standIn: () => unknown) => Work<unknown>;
+  /** @internal The work with its reply held back, where that does not wait for the promise, as a stream's values do not. */
+  mutedWork?: Work<unknown>;
+  /** @internal Set by a rehearsal: the call waits neither between attempts nor for a rate limit. */
+  skipsWaits?: boolean;
+  /** @internal The work is a subscription, which may rightly never end. */
+  isSubscription?: boolean;
+  /** @internal Set when a stream is among the arguments, which only one attempt can read. */
+  input?: { readonly isSpent: boolean; readonly mayBeHedged: boolean; argsForAttempt(): unknown[] } | undefined;
+  /** @internal Hears of every effect under the call. */
+  journal?: EffectJournal | undefined;
+}
+
+/** How an attempt or a call has ended. */
+export interface Result {
+  /** `refused`: a guard turned the attempt away. `aborted`: its caller gave up. */
+  readonly outcome: 'succeeded' | 'failed' | 'refused' | 'aborted';
+  /** What was returned or thrown, or the abort's reason. */
+  readonly value: unknown;
+  /** That of the attempt, if its work began. */
+  readonly scope?: Scope | undefined;
+}
+
+/** It is called once, in the caller's async context. */
+export type Done = (result: Result) => void;
+
+/** A pipeline, as its calls see it. */
+export interface PipelineInfo {
   readonly name: string;
   readonly clock: Clock;
   readonly onEvent: EventListener | undefined;
   readonly classifiers: Classifiers;
-  /** Those of its policies, and then its own. */
-  readonly allClassifiers: Classifiers;
-  readonly durations: Durations;
+  readonly policies: readonly { readonly classifiers: Classifiers }[];
   readonly tracker: CallTracker | undefined;
-  /** Whether one of its policies says that the work is not idempotent. */
-  readonly forbidsRepeats: boolean;
+  recordDuration(duration: number): void;
 }
 
-/** What the caller asked for, and how to answer. */
-export interface Request {
-  readonly work: Work<unknown>;
-  readonly options: ExecuteOptions | undefined;
-  readonly trace: Trace | undefined;
-  /** By policy, for those that hold for each key. */
-  readonly keys?: ReadonlyMap<object, string> | undefined;
-  readonly resolve: (result: never) => void;
-  readonly reject: (error: unknown) => void;
-}
-
-export interface RunResult extends Result {
-  /** The scope of the attempt that gave the result. Undefined when that attempt's work never began. */
-  readonly scope: Scope | undefined;
-}
-
-/** A part of a call that ends with one result: an attempt, a sleep, or a strategy's series of them. */
-export interface Run {
-  /** An attempt's scope, once its work has begun. */
-  readonly scope?: Scope | undefined;
-  start(): void;
-  /** Ends it now. It may be called before `start`, and after the end. */
+/** What a call can wait for: an attempt, a hedge's race of them, or a retry's sleep. */
+interface Awaited {
+  /** Ends it now. It may be called after the end. */
   abort(reason: unknown): void;
   /** The app is shutting down: let work that runs finish, but wait for no further attempt. */
-  windDown(): void;
-  /** An effect is about to begin under one of its attempts. It throws to refuse that. */
+  windDown?(): void;
+  /** An effect is about to begin under one of the call's attempts. It throws to refuse that. */
   admit?(effect: Effect, scope: Scope): void;
 }
 
-/** Who started a run. It gets the result once, in the caller's async context. */
-export interface Owner {
-  conclude(result: RunResult): void;
-}
-
+const NOTHING = (): void => {};
+const NO_OPTIONS: ExecuteOptions = {};
 const nextMicrotask = Promise.resolve();
 
-/** What a caller waits for. It starts one run, passes aborts on to it, and answers the caller with its result. */
-export class Call implements Owner, TrackedCall, EnclosingCall {
+/** All that the attempts for one caller share. It passes aborts on to what it waits for, and answers the caller. */
+export class Call {
   /** The scope in which the call was made. */
   origin = scopeStorage.getStore();
+  options: ExecuteOptions;
+  /** From 1. Without a retry of its own, a call is part of the attempt that made it. */
+  attemptNumber: number;
+  /** By policy, for those that hold for each key. */
+  keys: ReadonlyMap<object, string> | undefined = undefined;
+  trace: Trace | undefined = undefined;
   index = 0;
   hasBegunWork = false;
+  /** Until a fallback takes over. */
+  retry: Pick<Awaited, 'admit'> | undefined = undefined;
   mayRetry = false;
   mayFallBack = false;
   isFallingBack = false;
   effect: Effect | undefined = undefined;
   effects: Effects | undefined = undefined;
-  private run: Run | undefined = undefined;
+  private awaited: Awaited | undefined = undefined;
+  /** Kept, since an abort may come before the first attempt or between two: from a listener, say. */
+  private aborted: { reason: unknown } | undefined = undefined;
   private readClock: Clock | undefined = undefined;
   private reading = 0;
   private readonly startedAt: number;
 
   constructor(
-    readonly site: CallSite,
-    /** Undefined once the caller has its answer. */
-    public request: Request | undefined,
+    readonly pipeline: PipelineInfo,
+    public work: Work<unknown>,
+    options: ExecuteOptions | undefined,
+    private resolve: (result: never) => void,
+    private reject: (error: unknown) => void,
   ) {
-    this.startedAt = this.now(site.clock);
-  }
-
-  /** Without a retry of its own, a call is part of the attempt that made it. */
-  get inheritedAttempt(): number {
-    return this.request?.options?.attempt ?? (this.origin?.isAwaited ? this.origin.attempt : 1);
-  }
-
-  get trace(): Trace | undefined {
-    return this.request?.trace;
+    this.options = options ?? NO_OPTIONS;
+    this.attemptNumber = this.options.attempt ?? (this.origin?.isAwaited ? this.origin.attempt : 1);
+    this.startedAt = this.now(pipeline.clock);
   }
 
   get journal(): EffectJournal | undefined {
-    return this.request?.options?.journal;
-  }
-
-  get skipsWaits(): boolean {
-    return this.request?.options?.skipsWaits === true;
+    return this.options.journal;
   }
 
   get allClassifiers(): Classifiers {
-    return this.site.allClassifiers;
+    return this.classifiersWith(this.pipeline.policies.flatMap(({ classifiers }) => classifiers));
   }
 
   /** Whatever error ends it, something may have happened. The keeper of a journal judges that for itself. */
@@ -112,45 +125,58 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
     return effects.any !== undefined || effects.expected > 0;
   }
 
-  /** An attempt has read from a stream among the arguments, so no other would get the whole of it. */
-  get hasSpentInput(): boolean {
-    return this.request?.options?.input?.isSpent === true;
+  /** From now on the caller's signal, the attempt around the call and the app's shutdown can abort it. */
+  open(): void {
+    this.pipeline.tracker?.add(this);
+    if (this.options.signal) abortWith(this.options.signal, this);
+    this.origin?.adopt(this);
   }
 
-  start(run: Run): void {
-    const signal = this.request?.options?.signal;
-    this.run = run;
-    this.site.tracker?.add(this);
-    if (signal) abortWith(signal, this);
-    this.origin?.adopt(this);
-    run.start();
+  waitFor<Next extends Awaited>(next: Next): Next {
+    this.awaited = next;
+    if (this.aborted) next.abort(this.aborted.reason);
+    return next;
   }
 
   abort(reason: unknown): void {
-    this.run?.abort(reason);
+    this.aborted ??= { reason };
+    this.awaited?.abort(reason);
   }
 
   windDown(): void {
-    this.run?.windDown();
+    this.awaited?.windDown?.();
   }
 
   admit(effect: Effect, scope: Scope): void {
-    this.run?.admit?.(effect, scope);
+    this.retry?.admit?.(effect, scope);
+    this.awaited?.admit?.(effect, scope);
   }
 
-  conclude(result: Result): void {
-    const request = this.request!;
-    const signal = request.options?.signal;
-    if (signal) stopAbortingWith(signal, this);
+  answer({ outcome, value }: Result): void {
+    const { pipeline, options, resolve, reject } = this;
+    if (options.signal) stopAbortingWith(options.signal, this);
     this.origin?.disown(this);
-    this.site.tracker?.remove(this);
-    this.site.durations.record(this.now(this.site.clock) - this.startedAt);
+    pipeline.tracker?.remove(this);
+    pipeline.recordDuration(this.now(pipeline.clock) - this.startedAt);
 
     // Work that was abandoned still leads here, and must not keep the arguments or the result alive.
-    this.request = undefined;
-    this.run = undefined;
-    this.origin = undefined;
-    answer(request, result);
+    this.options = NO_OPTIONS;
+    this.work = this.resolve = this.reject = NOTHING;
+    this.origin = this.awaited = this.retry = this.aborted = this.trace = undefined;
+
+    if (outcome === 'succeeded') resolve(value as never);
+    // Node's bookkeeping for a rejection that has no handler yet costs more than the rest of a refusal.
+    else if (outcome === 'refused') void nextMicrotask.then(() => reject(value));
+    else reject(value);
+  }
+
+  /** Makes a callback that takes the call up again after a wait, in the caller's async context. */
+  afterWait<Args extends unknown[]>(step: (...args: Args) => void): (...args: Args) => void {
+    const context = captureContext();
+    return (...args) => {
+      this.forgetTime();
+      runAsCaller(context, this.origin, () => step(...args));
+    };
   }
 
   /** Policies share one reading of the clock, since a reading costs as much as a policy. */
@@ -168,25 +194,11 @@ export class Call implements Owner, TrackedCall, EnclosingCall {
   }
 
   keyFor(policy: object): string {
-    return this.request!.keys!.get(policy)!;
+    return this.keys!.get(policy)!;
   }
 
   /** A policy's own classifiers, and then those of the pipeline. */
   classifiersWith(own: Classifiers): Classifiers {
-    return own.length === 0 ? this.site.classifiers : [...own, ...this.site.classifiers];
+    return [...own, ...this.pipeline.classifiers];
   }
-
-  /** The permits of the attempts that this call is nested under. */
-  *enclosingPermits(): Generator<Permit> {
-    for (const scope of awaitedScopes(this.origin)) {
-      for (let permit = scope.permits; permit; permit = permit.earlier) yield permit;
-    }
-  }
-}
-
-function answer({ resolve, reject }: Request, { outcome, value }: Result): void {
-  if (outcome === 'succeeded') resolve(value as never);
-  // Node's bookkeeping for a rejection that has no handler yet costs more than the rest of a refusal.
-  else if (outcome === 'refused') void nextMicrotask.then(() => reject(value));
-  else reject(value);
 }

@@ -1,6 +1,5 @@
 import { causes, propertyOf } from '../failure/causes.js';
 import { systemClock, type Timer } from '../time/clock.js';
-import { Context } from './context.js';
 import type { Effects } from './effects.js';
 import { type EnclosingCall, enclosingScopes, Scope, scopeStorage } from './scope.js';
 
@@ -25,16 +24,11 @@ export interface Incoming {
 /** Whoever sent the request that is being handled. To the calls of the handler, it is the outermost call. */
 export class Caller implements EnclosingCall {
   effects: Effects | undefined = undefined;
-  readonly effect = undefined;
-  readonly journal = undefined;
-  readonly mayRetry = false;
-  readonly mayFallBack = false;
-  readonly allClassifiers = [];
   /** A retry under the request has given up, here or in a service that it called. */
   retryGaveUp = false;
   /** The request was dropped before its handler began. */
   wasRefused = false;
-  private readonly scope = new Scope(1, this, undefined, scopeStorage.getStore(), systemClock);
+  private readonly scope = new Scope(1, this, scopeStorage.getStore(), systemClock);
   private hasHungUp = false;
   private timer: Timer | undefined = undefined;
   private waiters: Set<(departure: Departure) => void> | undefined = undefined;
@@ -98,9 +92,8 @@ export class Caller implements EnclosingCall {
 
     const { scope, incoming } = this;
     if (!incoming.isRead || !scope.isAwaited) return;
-    const reason = incoming.errorFor(departure);
-    scope.interrupt(reason);
-    Context.abort(scope.context!, reason);
+    scope.interrupt(incoming.errorFor(departure));
+    scope.abortSignal();
     if (scope.hasStoppedCall) incoming.count('attempt', departure);
   }
 
@@ -109,8 +102,6 @@ export class Caller implements EnclosingCall {
     if (systemClock.now() < this.incoming.deadline - CLOCK_SLACK_MS) return false;
     return !causes(error).some((link) => propertyOf(link, 'name') === 'TimeLimitExceededError');
   }
-
-  admit(): void {}
 
   /** Whatever the handler has left running is no longer the caller's. */
   end(): void {

@@ -1,4 +1,4 @@
-import type { CallSite } from './call.js';
+import type { PipelineInfo } from './call.js';
 import type { Fields } from './events.js';
 import type { Options, OptionsSpec } from './options.js';
 import type { Policy } from './policy.js';
@@ -81,7 +81,7 @@ export type Series<P> = {
 } & (
   | { value(policy: P): number | undefined }
   | { byOutcome(policy: P): Counts }
-  | { byMethodAndOutcome(policy: P, method: CallSite): Counts }
+  | { byMethodAndOutcome(policy: P, method: PipelineInfo): Counts }
 );
 
 export type Counts = Readonly<Record<string, number>>;

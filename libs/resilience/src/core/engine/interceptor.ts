@@ -1,5 +1,5 @@
 // The two ways in for injected faults. While neither is in use, each costs a call one look at a field.
-import type { ExecuteOptions, Work } from './context.js';
+import type { ExecuteOptions, Work } from './call.js';
 
 export interface Named {
   readonly name: string;

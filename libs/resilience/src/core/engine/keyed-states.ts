@@ -1,6 +1,5 @@
-import type { Guard, GuardedAttempt } from './attempt.js';
+import { type Attempt, type Guard, Permit } from './attempt.js';
 import type { Series } from './description.js';
-import { Permit } from './permit.js';
 import type { Policy } from './policy.js';
 
 /** What a policy keeps for one key. */
@@ -90,12 +89,12 @@ export class KeyedStates<State extends KeyState> {
   }
 
   /** The state of an attempt's key, or the common one. It makes none. */
-  peek({ call }: GuardedAttempt): State {
+  peek({ call }: Attempt): State {
     if (!this.policy.isKeyed) return this.common;
     return this.entries.get(call.keyFor(this.policy))?.state ?? this.common;
   }
 
-  private stateFor(attempt: GuardedAttempt): State {
+  private stateFor(attempt: Attempt): State {
     const key = attempt.call.keyFor(this.policy);
     const entry = this.entries.get(key) ?? this.add(key, attempt.call.now(this.policy.clock));
     if (entry) {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { PermanentError } from '../failure/permanent.error.js';
 import { flag, wholeNumber } from '../options/rules.js';
-import type { ExecuteOptions } from './context.js';
+import type { ExecuteOptions } from './call.js';
 import { option } from './options.js';
 
 /** Lets a policy hold for each key, such as a tenant or a host, by itself. */

@@ -3,15 +3,29 @@ import type { Classifiers } from '../failure/classifier.js';
 import { type Clock, systemClock } from '../time/clock.js';
 import { Attempt, type Guard } from './attempt.js';
 import type { CallTracker } from './call-tracker.js';
-import { Call, type CallSite } from './call.js';
-import type { ExecuteOptions, Work } from './context.js';
-import { Durations } from './durations.js';
+import { Call, type Done, type ExecuteOptions, type PipelineInfo, type Work } from './call.js';
 import type { EventListener } from './events.js';
 import { type FaultInjector, type FaultSource, rehearsal } from './interceptor.js';
 import { type KeyFunction, keyOf } from './keys.js';
 import type { SharedTokens } from './shared-tokens.js';
-import type { Inner, Strategy } from './strategy.js';
 import type { Trace, Tracer } from './tracer.js';
+
+/** Upper bounds, in milliseconds. */
+export const DURATION_BUCKETS = [5, 25, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000, Infinity];
+
+/** Runs the rest of the pipeline once. */
+export type Next = (call: Call, done: Done) => void;
+
+/** What one policy puts into a pipeline. Most have `around` or `guard`, and no more. */
+export interface PolicyParts {
+  /** As a middleware does, it decides how often `next` runs, and what the caller gets. */
+  readonly around?: (call: Call, next: Next, done: Done) => void;
+  readonly guard?: Guard;
+  /** Goes before each guard that may wait, so that nobody waits only to be refused. */
+  readonly beforeWaiting?: Guard;
+  /** Goes after the last guard that may wait, for a rule that must hold when the work starts. */
+  readonly afterWaiting?: Guard;
+}
 
 /** What an app gives to all its pipelines. */
 export interface AppServices {
@@ -35,52 +49,43 @@ interface PipelineMember {
   readonly name: string;
   readonly classifiers: Classifiers;
   readonly isKeyed: boolean;
-  readonly forbidsRepeats: boolean;
-  partsFor(site: CallSite): PolicyParts;
+  partsFor(pipeline: PolicyPipeline): PolicyParts;
 }
 
-/** Policies put together: the strategies around an attempt, and the guards inside it. */
-export class PolicyPipeline<Member extends PipelineMember = PipelineMember> implements CallSite {
+/** Policies put together: some around the attempts of a call, and the guards inside each attempt. */
+export class PolicyPipeline<Member extends PipelineMember = PipelineMember> implements PipelineInfo {
   readonly name: string;
   readonly clock: Clock;
   readonly onEvent: EventListener | undefined;
   readonly classifiers: Classifiers;
   readonly tracker: CallTracker | undefined;
-  readonly durations = new Durations();
-  private readonly tracer: Tracer | undefined;
+  /** In the order that an attempt meets them. */
+  readonly guards: readonly Guard[];
+  /** How long callers waited, by the first bucket that fits. Plain numbers, which the metrics read at scrape time. */
+  readonly durations = { counts: new Float64Array(DURATION_BUCKETS.length), total: 0 };
   private readonly faults: FaultInjector | undefined;
   private readonly keyedPolicies: readonly Member[];
-  private readonly keyFunctions: PipelineSettings['keyFunctions'];
-  private readonly createRun: Inner;
+  private readonly outermost: Next;
 
   constructor(
     /** Outermost first. */
     readonly policies: readonly Member[],
-    settings: PipelineSettings,
+    private readonly settings: PipelineSettings,
   ) {
     this.name = settings.name;
     this.clock = settings.clock ?? systemClock;
     this.onEvent = settings.onEvent;
     this.classifiers = settings.classifiers ?? [];
     this.tracker = settings.tracker;
-    this.tracer = settings.tracer;
     this.faults = settings.chaos?.injectorFor(this.name, policies);
     this.keyedPolicies = policies.filter(({ isKeyed }) => isKeyed);
-    this.keyFunctions = settings.keyFunctions;
 
     const parts = policies.map((policy) => policy.partsFor(this));
-    const guards = guardsOf(parts);
-    const strategies = parts.flatMap(({ strategy }) => strategy ?? []);
-    const attempt: Inner = (call, owner, number) => new Attempt(call, owner, number, guards, call.request!.work);
-    this.createRun = strategies.reduceRight((inner, strategy) => strategy(inner), attempt);
-  }
-
-  get allClassifiers(): Classifiers {
-    return [...this.policies.flatMap(({ classifiers }) => classifiers), ...this.classifiers];
-  }
-
-  get forbidsRepeats(): boolean {
-    return this.policies.some(({ forbidsRepeats }) => forbidsRepeats);
+    this.guards = guardsOf(parts);
+    this.outermost = parts.reduceRight<Next>(
+      (next, { around }) => (around ? (call, done) => around(call, next, done) : next),
+      (call, done) => call.waitFor(new Attempt(call, this.guards, done)).start(),
+    );
   }
 
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
@@ -90,30 +95,37 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
 
   /** As `execute`, but no rehearsal sees it: for a call that the library makes of its own. */
   run<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
-    if (!this.tracer) return this.startCall(work, options, undefined);
-    return this.tracer.inSpan(this.name, (trace) => this.startCall(work, options, trace));
+    const { tracer } = this.settings;
+    if (!tracer) return this.startCall(work, options, undefined);
+    return tracer.inSpan(this.name, (trace) => this.startCall(work, options, trace));
+  }
+
+  recordDuration(duration: number): void {
+    let bucket = 0;
+    while (duration > DURATION_BUCKETS[bucket]!) bucket++;
+    this.durations.counts[bucket]!++;
+    this.durations.total += duration;
   }
 
   private startCall<T>(work: Work<T>, options: ExecuteOptions | undefined, trace: Trace | undefined): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.checkArguments(work, options?.signal);
+      const signal = options?.signal;
+      if (typeof work !== 'function') throw this.mistake('the work must be a function', work);
+      if (signal && typeof signal.aborted !== 'boolean') throw this.mistake('signal must be an AbortSignal', signal);
+
       const faulty = this.faults?.instance === undefined ? work : this.faults.wrap(work, options);
-      const request = { work: faulty, options, trace, resolve, reject };
-      const isKeyed = this.keyedPolicies.length > 0;
-      const call = new Call(this, isKeyed ? { ...request, keys: this.keysOf(options) } : request);
-      call.start(this.createRun(call, call, call.inheritedAttempt));
+      const call = new Call(this, faulty, options, resolve, reject);
+      call.trace = trace;
+      if (this.keyedPolicies.length > 0) call.keys = this.keysOf(call);
+      call.open();
+      this.outermost(call, (result) => call.answer(result));
     });
   }
 
   /** Once for the whole call, since an attempt may change its arguments. */
-  private keysOf(options: ExecuteOptions | undefined): Map<object, string> {
-    const keyFor = (policy: Member): string => keyOf(policy.name, this.keyFunctions?.get(policy), options);
+  private keysOf({ options }: Call): Map<object, string> {
+    const keyFor = (policy: Member): string => keyOf(policy.name, this.settings.keyFunctions?.get(policy), options);
     return new Map(this.keyedPolicies.map((policy) => [policy, keyFor(policy)]));
-  }
-
-  private checkArguments(work: unknown, signal: AbortSignal | undefined): void {
-    if (typeof work !== 'function') throw this.mistake('the work must be a function', work);
-    if (signal && typeof signal.aborted !== 'boolean') throw this.mistake('signal must be an AbortSignal', signal);
   }
 
   private mistake(rule: string, given: unknown): TypeError {
@@ -121,18 +133,7 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
   }
 }
 
-/** What one policy puts into a pipeline. Most have a strategy or a guard, and no more. */
-export interface PolicyParts {
-  readonly strategy?: Strategy;
-  readonly guard?: Guard;
-  /** Goes before each guard that may wait, so that nobody waits only to be refused. */
-  readonly beforeWaiting?: Guard;
-  /** Goes after the last guard that may wait, for a rule that must hold when the work starts. */
-  readonly afterWaiting?: Guard;
-}
-
-/** The guards in the order that an attempt meets them. */
-export function guardsOf(parts: readonly PolicyParts[]): Guard[] {
+function guardsOf(parts: readonly PolicyParts[]): Guard[] {
   const guards = parts.flatMap(({ guard }) => guard ?? []);
   const earlyChecks = parts.flatMap(({ beforeWaiting }) => beforeWaiting ?? []);
   const lateChecks = parts.flatMap(({ afterWaiting }) => afterWaiting ?? []);

@@ -1,8 +1,7 @@
 import { callSafely } from '../call-safely.js';
 import type { Classifiers } from '../failure/classifier.js';
 import { type Clock, systemClock } from '../time/clock.js';
-import type { CallSite } from './call.js';
-import type { ExecuteOptions, Work } from './context.js';
+import type { ExecuteOptions, PipelineInfo, Work } from './call.js';
 import type { EventListener, PolicyEvent } from './events.js';
 import { type OptionsSpec, POLICY_RULES, readSettings } from './options.js';
 import { type AppServices, type PolicyParts, PolicyPipeline } from './pipeline.js';
@@ -35,11 +34,6 @@ export abstract class Policy {
     this.isKeyed = Reflect.get(settings, 'perKey') === true;
   }
 
-  /** @internal Whether it says that the work is not idempotent. */
-  get forbidsRepeats(): boolean {
-    return false;
-  }
-
   /** Runs `work` under this policy alone. */
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
     this.alone ??= new PolicyPipeline([this], { ...this.app, name: this.name, clock: this.clock });
@@ -47,7 +41,7 @@ export abstract class Policy {
   }
 
   /** @internal Asked once by each pipeline that the policy joins. */
-  abstract partsFor(site: CallSite): PolicyParts;
+  abstract partsFor(pipeline: PolicyPipeline): PolicyParts;
 
   /** @internal Takes on the settings of another policy of its kind, and keeps its own state. */
   reconfigure({ settings }: Policy): void {
@@ -64,8 +58,8 @@ export abstract class Policy {
   afterReload(): void {}
 
   /** @internal A shared policy and the pipeline that it serves may each have a listener. */
-  publish(event: PolicyEvent, site?: CallSite): void {
+  publish(event: PolicyEvent, pipeline?: PipelineInfo): void {
     if (this.onEvent) callSafely(this.onEvent, event);
-    if (site?.onEvent && site.onEvent !== this.onEvent) callSafely(site.onEvent, event);
+    if (pipeline?.onEvent && pipeline.onEvent !== this.onEvent) callSafely(pipeline.onEvent, event);
   }
 }

@@ -4,9 +4,7 @@ import type { Classifiers } from '../failure/classifier.js';
 import { PermanentError } from '../failure/permanent.error.js';
 import type { Clock } from '../time/clock.js';
 import { type Abortable, abortAll } from './abort.js';
-import { type AttemptContext, Context } from './context.js';
 import { type Effect, type EffectJournal, Effects } from './effects.js';
-import type { Permit } from './permit.js';
 
 // Code that runs in the async context of an attempt that is over may be that attempt's work, going on. It may as well
 // be a handler of a pooled socket which the attempt happened to open. Nothing tells the two apart for certain, so
@@ -23,19 +21,43 @@ const RESOURCE_OPTIONS = { requireManualDestroy: false };
 /** @internal */
 export const scopeStorage = new AsyncLocalStorage<Scope | undefined>();
 
+/** What guarded work knows of the attempt that runs it. */
+export interface AttemptContext {
+  /** The nearest retry's attempt, from 1. */
+  readonly attempt: number;
+  /** Aborts when the attempt's time limit expires or its caller gives up. It is made when first read. */
+  readonly signal: AbortSignal;
+}
+
+/** Its fields are truly private, so that user code sees nothing of the engine. */
+class Context implements AttemptContext {
+  readonly attempt: number;
+  readonly #scope: Scope;
+  #signal: AbortSignal | undefined;
+
+  constructor(scope: Scope) {
+    this.attempt = scope.attempt;
+    this.#scope = scope;
+  }
+
+  get signal(): AbortSignal {
+    return (this.#signal ??= this.#scope.newSignal());
+  }
+}
+
 /** What a call is to the work that runs under it. */
 export interface EnclosingCall {
-  effects: Effects | undefined;
+  effects?: Effects | undefined;
   /** Its running attempt, if the call is marked `idempotent: false`. */
-  readonly effect: Effect | undefined;
-  readonly journal: EffectJournal | undefined;
-  readonly mayRetry: boolean;
-  readonly mayFallBack: boolean;
+  readonly effect?: Effect | undefined;
+  readonly journal?: EffectJournal | undefined;
+  readonly mayRetry?: boolean;
+  readonly mayFallBack?: boolean;
   /** Its work has failed, and the fallback's handler runs instead. */
   readonly isFallingBack?: boolean;
-  readonly allClassifiers: Classifiers;
+  readonly allClassifiers?: Classifiers;
   /** Throws if the effect must not begin in this attempt. */
-  admit(effect: Effect, scope: Scope): void;
+  admit?(effect: Effect, scope: Scope): void;
 }
 
 /**
@@ -44,11 +66,15 @@ export interface EnclosingCall {
  */
 export class Scope {
   /** What the work was given, until it ends. */
-  context: Context | undefined;
+  context: AttemptContext | undefined = new Context(this);
+  /** The newest of the attempt's permits, until its result has been acted on. */
+  permits: object | undefined = undefined;
   /** When its time limit ends, on its clock. */
   expiresAt: number | undefined = undefined;
   /** A call that the work made was aborted or refused because the attempt is over. */
   hasStoppedCall = false;
+  hasGivenSignal = false;
+  private controller: AbortController | undefined = undefined;
   private nested: Set<Abortable> | undefined = undefined;
   private interruption: { reason: unknown; at: number } | undefined = undefined;
   /** When the attempt was given up for another or, if that is later, when its work and the calls that it made ended. */
@@ -56,15 +82,12 @@ export class Scope {
 
   constructor(
     readonly attempt: number,
-    /** The attempt's call, and the newest of its permits, until its result has been acted on. */
+    /** The attempt's call, until its result has been acted on. */
     public call: EnclosingCall | undefined,
-    public permits: Permit | undefined,
     /** The scope in which the attempt's call was made. */
     public outer: Scope | undefined,
     private readonly clock: Clock,
-  ) {
-    this.context = new Context(attempt);
-  }
+  ) {}
 
   /** The work runs, and its caller waits for it. */
   get isAwaited(): boolean {
@@ -112,12 +135,27 @@ export class Scope {
     abortAll(this.nested, reason);
   }
 
+  /** A controller costs more than all the rest of a call, so only work that reads its signal gets one. */
+  newSignal(): AbortSignal {
+    this.hasGivenSignal = true;
+    if (this.interruption) return AbortSignal.abort(this.interruption.reason);
+    const controller = new AbortController();
+    if (this.context) this.controller = controller;
+    return controller.signal;
+  }
+
+  /** Tells the work of its interruption. */
+  abortSignal(): void {
+    this.controller?.abort(this.interruption!.reason);
+  }
+
   supersede(): void {
     this.supersededAt = this.clock.now();
   }
 
   endWork(): void {
     this.context = undefined;
+    this.controller = undefined;
     if (this.supersededAt !== undefined) this.supersede();
   }
 
@@ -186,7 +224,7 @@ export function beginEffect(effect: Effect, origin: Scope | undefined): Promise<
   let seen = effect;
   for (const scope of scopes) {
     if (!scope.call) continue;
-    scope.call.admit(seen, scope);
+    scope.call.admit?.(seen, scope);
     seenBy.set(scope.call, seen);
     if (seen.keyed && scope.call.mayFallBack) seen = seen.outsideFallback();
   }

@@ -1,6 +1,5 @@
 import type { Clock, Timer } from '../time/clock.js';
-import type { GuardedAttempt } from './attempt.js';
-import { Permit } from './permit.js';
+import { type Attempt, Permit } from './attempt.js';
 
 /** An attempt in a queue. It carries its own links, so leaving from the middle takes constant time. */
 export class Waiter extends Permit {
@@ -10,7 +9,7 @@ export class Waiter extends Permit {
   constructor(
     /** Undefined once it has left. */
     public queue: WaitQueue | undefined,
-    readonly attempt: GuardedAttempt,
+    readonly attempt: Attempt,
     readonly since: number,
   ) {
     super();
@@ -45,7 +44,7 @@ export class WaitQueue {
     private readonly rules: QueueRules,
   ) {}
 
-  add(attempt: GuardedAttempt): Waiter {
+  add(attempt: Attempt): Waiter {
     const waiter = new Waiter(this, attempt, attempt.call.now(this.clock));
     attempt.hold(waiter);
     waiter.ahead = this.last;

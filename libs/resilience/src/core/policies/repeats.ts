@@ -1,13 +1,15 @@
 // What the retry, the hedge and the fallback share to keep an effect from happening twice.
 import { warnOnce } from '../call-safely.js';
-import type { CallSite } from '../engine/call.js';
+import type { Call, Result } from '../engine/call.js';
 import type { Series } from '../engine/description.js';
 import type { Effect, KeyedRequest } from '../engine/effects.js';
 import type { LogLine } from '../engine/events.js';
 import { Policy } from '../engine/policy.js';
 import type { Scope } from '../engine/scope.js';
+import { failureOf } from '../failure/classify.js';
+import { isUncertain } from '../failure/failure.js';
 import { PermanentError } from '../failure/permanent.error.js';
-import { markUncertain } from '../failure/uncertain-errors.js';
+import { isMarkedUncertain, markUncertain } from '../failure/uncertain-errors.js';
 
 declare module '../engine/events.js' {
   interface PolicyEvents {
@@ -65,18 +67,35 @@ export abstract class RepeatingPolicy extends Policy {
     return this.settings.idempotent === true;
   }
 
+  /** @internal Whether an attempt that did not succeed may have happened, with no answer to say so. */
+  leavesDoubt({ outcome, value, scope }: Result, call: Call): boolean {
+    // An abort's reason is the caller's, and may carry the mark of another call.
+    if (outcome === 'aborted') return scope !== undefined;
+    return scope ? isUncertain(failureOf(value, call.classifiersWith(this.classifiers))) : isMarkedUncertain(value);
+  }
+
+  /** @internal The attempt has been given up for another, so what it left running may begin no effect. */
+  supersede(scope: Scope | undefined): void {
+    if (!this.ignoresEffects) scope?.supersede();
+  }
+
+  /** @internal Whether an effect under the call forbids the repeat. That is reported. */
+  isStoppedBy(effect: Effect | undefined, call: Call): boolean {
+    if (!effect || this.ignoresEffects) return false;
+    this.reportStop(call, effect);
+    return true;
+  }
+
   /** @internal */
-  reportStop(site: CallSite, effect: Effect, advice = adviceOn(effect, this.repeat)): void {
+  reportStop({ pipeline }: Call, effect: Effect, advice = adviceOn(effect, this.repeat)): void {
     const isDone = effect.state === 'done';
     const reason = `${effect.name}, which is not idempotent, ${isDone ? 'has succeeded' : 'may have had its effect'}`;
-    const message = `${site.name} ${NOT_REPEATED[this.repeat]}, since ${reason}. ${advice}`;
+    const message = `${pipeline.name} ${NOT_REPEATED[this.repeat]}, since ${reason}. ${advice}`;
 
     this.stoppedByEffects++;
-    this.publish(
-      new NestedEffectEvent(site.name, effect.name, isDone ? 'succeeded' : 'uncertain', false, message),
-      site,
-    );
-    if (!this.onEvent && !site.onEvent) warnOnce(this, message);
+    const event = new NestedEffectEvent(pipeline.name, effect.name, isDone ? 'succeeded' : 'uncertain', false, message);
+    this.publish(event, pipeline);
+    if (!this.onEvent && !pipeline.onEvent) warnOnce(this, message);
   }
 }
 
@@ -104,11 +123,13 @@ export class SentKeys {
 
   constructor(
     private readonly policy: RepeatingPolicy,
-    private readonly site: CallSite,
+    private readonly call: Call,
   ) {}
 
   /** Throws if the request takes the place of another attempt's, under a new key. */
-  admit(effect: Effect, request: KeyedRequest, attempt: Scope): void {
+  admit(effect: Effect, attempt: Scope): void {
+    const request = effect.keyed;
+    if (!request) return;
     const own = this.byAttempt.get(attempt) ?? new Map<string, Effect>();
     const others = [...this.byAttempt.values()].filter((sent) => sent !== own);
     const id = `${request.key} ${request.target}`;
@@ -124,7 +145,7 @@ export class SentKeys {
   }
 
   private refuse(replaced: Effect): Error {
-    this.policy.reportStop(this.site, replaced, `It came again under a new Idempotency-Key. ${USE_OWN_KEY}`);
+    this.policy.reportStop(this.call, replaced, `It came again under a new Idempotency-Key. ${USE_OWN_KEY}`);
     const error = new PermanentError(
       `${replaced.name} was not sent: an earlier attempt has sent it under another Idempotency-Key. ${USE_OWN_KEY} ` +
         'If the method skips what is already done, say idempotent: true on it.',

@@ -1,9 +1,9 @@
-import type { ExecuteOptions, Work } from '../../engine/context.js';
+import type { ExecuteOptions, Work } from '../../engine/call.js';
 import type { FaultInjector, Named } from '../../engine/interceptor.js';
 import { standIn } from '../../failure/stand-ins.js';
 import { type Clock, systemClock } from '../../time/clock.js';
 import { formatDuration } from '../../time/duration.js';
-import { POLICIES } from '../index.js';
+import { POLICIES } from '../../policy-kinds.js';
 import { loseReply, serverError } from './faults.js';
 
 /** Each rate is a share of the attempts, from 0 to 1. */

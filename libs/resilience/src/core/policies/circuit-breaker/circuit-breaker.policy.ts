@@ -1,7 +1,6 @@
-import type { GuardedAttempt } from '../../engine/attempt.js';
-import type { Call } from '../../engine/call.js';
+import type { Attempt } from '../../engine/attempt.js';
+import type { Call, Result } from '../../engine/call.js';
 import { KeyedStates } from '../../engine/keyed-states.js';
-import type { Result } from '../../engine/permit.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
@@ -122,7 +121,7 @@ export class CircuitBreakerPolicy extends Policy {
   }
 
   /** @internal */
-  refuse(attempt: GuardedAttempt, retryAfterMs: number): void {
+  refuse(attempt: Attempt, retryAfterMs: number): void {
     this.counts.refused++;
     attempt.refuse(new CircuitOpenError(this.name, retryAfterMs));
   }
@@ -160,6 +159,6 @@ export class CircuitBreakerPolicy extends Policy {
     // The dependency answered, if only to say no.
     const hasAnswered = kind === 'permanent' || kind === 'caller-mistake' || kind === 'in-progress';
     if (hasAnswered) return this.recorded.names(error) ? 'failure' : 'success';
-    return this.recorded.selects(error, classifiers, call.site.name) ? 'failure' : 'success';
+    return this.recorded.selects(error, classifiers, call.pipeline.name) ? 'failure' : 'success';
   }
 }

@@ -1,7 +1,6 @@
-import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
-import type { Call, CallSite } from '../../engine/call.js';
+import { type Attempt, type Guard, Permit } from '../../engine/attempt.js';
+import type { Call, PipelineInfo, Result } from '../../engine/call.js';
 import type { KeyState } from '../../engine/keyed-states.js';
-import { Permit, type Result } from '../../engine/permit.js';
 import type { Policy } from '../../engine/policy.js';
 import { describeError } from '../../failure/describe-error.js';
 import type { Timer } from '../../time/clock.js';
@@ -16,7 +15,7 @@ interface Breaker extends Policy {
   readonly settings: CircuitBreakerSettings;
   /** Says what an attempt tells of the dependency's health, and counts it. */
   judge(result: Result, call: Call, isSlow: boolean): Judgement;
-  refuse(attempt: GuardedAttempt, retryAfterMs: number): void;
+  refuse(attempt: Attempt, retryAfterMs: number): void;
 }
 
 type Cause = Diagnosis['trippedBy'];
@@ -75,7 +74,7 @@ export class Circuit implements Guard, KeyState {
     };
   }
 
-  enter(attempt: GuardedAttempt): void {
+  enter(attempt: Attempt): void {
     // Keys that found no room have nothing in common, so the failures of one must not cut off the others.
     const isOverflow = this.policy.isKeyed && this.key === undefined;
     if (this.refuseIfOpen(attempt)) return;
@@ -84,9 +83,9 @@ export class Circuit implements Guard, KeyState {
     else this.admitProbe(attempt);
   }
 
-  refuseIfOpen(attempt: GuardedAttempt): boolean {
+  refuseIfOpen(attempt: Attempt): boolean {
     const now = attempt.call.now(this.policy.clock);
-    if (this.mode === 'auto' && this.phase.isHung(now)) this.trip('slow-call-rate', attempt.call.site);
+    if (this.mode === 'auto' && this.phase.isHung(now)) this.trip('slow-call-rate', attempt.call.pipeline);
 
     const retryAfterMs = this.refusesFor(now);
     if (retryAfterMs === 0 || this.isPartOfProbe(attempt)) return false;
@@ -119,7 +118,7 @@ export class Circuit implements Guard, KeyState {
     if (judgement === 'failure')
       this.lastErrors = [...this.lastErrors, describeError(result.value)].slice(-ERRORS_KEPT);
     phase.window.record(now, judgement === 'failure', isSlow);
-    if (this.mode === 'auto' && phase.hasVerdict) this.decide(call.site);
+    if (this.mode === 'auto' && phase.hasVerdict) this.decide(call.pipeline);
   }
 
   /** The caller publishes the event. */
@@ -146,19 +145,19 @@ export class Circuit implements Guard, KeyState {
     return this.permitsOut === 0 && (this.mode !== 'auto' || this.refusesFor(now) === 0);
   }
 
-  private admit(attempt: GuardedAttempt, phase: Phase | undefined): void {
+  private admit(attempt: Attempt, phase: Phase | undefined): void {
     const { call } = attempt;
     this.permitsOut++;
-    if (!call.request!.options?.isSubscription) phase?.noteAdmission();
+    if (!call.options.isSubscription) phase?.noteAdmission();
     attempt.hold(new CircuitPermit(this, call, call.now(this.policy.clock), phase));
   }
 
   /** The probe has its permit before any listener hears of it, since a listener may call the breaker again. */
-  private admitProbe(attempt: GuardedAttempt): void {
+  private admitProbe(attempt: Attempt): void {
     const before = this.phase.state === 'open' ? this.moveTo('half-open') : undefined;
     if (--this.phase.probesLeft === 0) this.awaitProbes();
     this.admit(attempt, this.phase);
-    if (before) this.policy.publish(this.eventFor(before, 'wait-over'), attempt.call.site);
+    if (before) this.policy.publish(this.eventFor(before, 'wait-over'), attempt.call.pipeline);
   }
 
   private awaitProbes(): void {
@@ -168,24 +167,24 @@ export class Circuit implements Guard, KeyState {
   }
 
   /** Were a probe's nested calls refused, the probe could never succeed. */
-  private isPartOfProbe({ call }: GuardedAttempt): boolean {
+  private isPartOfProbe(attempt: Attempt): boolean {
     const { phase } = this;
     if (phase.state !== 'half-open') return false;
-    return [...call.enclosingPermits()].some((permit) => permit instanceof CircuitPermit && permit.phase === phase);
+    return [...attempt.enclosingPermits()].some((permit) => permit instanceof CircuitPermit && permit.phase === phase);
   }
 
-  /** `site` is the pipeline whose call causes the move. */
-  private decide(site: CallSite): void {
+  /** `pipeline` is the pipeline whose call causes the move. */
+  private decide(pipeline: PipelineInfo): void {
     const { window, state } = this.phase;
     const { failureRateThreshold, slowCallRateThreshold } = this.policy.settings;
-    if (window.failureRate >= failureRateThreshold) this.trip('failure-rate', site);
-    else if (window.slowCallRate >= slowCallRateThreshold) this.trip('slow-call-rate', site);
-    else if (state === 'half-open') this.policy.publish(this.eventFor(this.moveTo('closed'), 'rates'), site);
+    if (window.failureRate >= failureRateThreshold) this.trip('failure-rate', pipeline);
+    else if (window.slowCallRate >= slowCallRateThreshold) this.trip('slow-call-rate', pipeline);
+    else if (state === 'half-open') this.policy.publish(this.eventFor(this.moveTo('closed'), 'rates'), pipeline);
   }
 
-  private trip(cause: Exclude<Cause, 'operator'>, site?: CallSite): void {
+  private trip(cause: Exclude<Cause, 'operator'>, pipeline?: PipelineInfo): void {
     const before = this.moveTo('open', cause);
-    this.policy.publish(this.eventFor(before, cause === 'probes-hung' ? cause : 'rates'), site);
+    this.policy.publish(this.eventFor(before, cause === 'probes-hung' ? cause : 'rates'), pipeline);
   }
 
   /** Gives the phase that has ended. */

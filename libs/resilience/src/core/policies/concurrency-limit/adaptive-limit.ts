@@ -1,6 +1,5 @@
-import type { Call } from '../../engine/call.js';
-import type { GuardedAttempt } from '../../engine/attempt.js';
-import { Permit, type Result } from '../../engine/permit.js';
+import type { Call, Result } from '../../engine/call.js';
+import { type Attempt, Permit } from '../../engine/attempt.js';
 import type { Policy } from '../../engine/policy.js';
 import { causes, propertyOf } from '../../failure/causes.js';
 import { failureOf } from '../../failure/classify.js';
@@ -55,7 +54,7 @@ export class AdaptiveLimit {
   }
 
   /** `slotsInUse` counts this attempt's too. */
-  watch(attempt: GuardedAttempt, slotsInUse: number): void {
+  watch(attempt: Attempt, slotsInUse: number): void {
     this.round.admit(slotsInUse);
     // The call's own reading of the clock is from before its wait in the queue.
     attempt.hold(new Sample(this, this.round, attempt.call, this.policy.clock.now()));

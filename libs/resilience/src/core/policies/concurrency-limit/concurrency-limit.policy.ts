@@ -1,4 +1,4 @@
-import type { GuardedAttempt } from '../../engine/attempt.js';
+import type { Attempt } from '../../engine/attempt.js';
 import { KeyedStates } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
@@ -62,7 +62,7 @@ export class ConcurrencyLimitPolicy extends Policy {
   }
 
   /** @internal */
-  refuse(attempt: GuardedAttempt, reason: ConcurrencyLimitExceededError['reason']): void {
+  refuse(attempt: Attempt, reason: ConcurrencyLimitExceededError['reason']): void {
     this.refused++;
     attempt.refuse(new ConcurrencyLimitExceededError(this.name, reason));
   }

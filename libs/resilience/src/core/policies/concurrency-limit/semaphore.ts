@@ -1,6 +1,6 @@
-import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
+import { type Attempt, type Guard, Permit } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
-import { Permit, type Result } from '../../engine/permit.js';
+import type { Result } from '../../engine/call.js';
 import type { Policy } from '../../engine/policy.js';
 import { type Waiter, WaitQueue } from '../../engine/wait-queue.js';
 import { AdaptiveLimit } from './adaptive-limit.js';
@@ -12,7 +12,7 @@ type RefusalReason = 'queue-full' | 'max-wait' | 'abandoned' | 're-entry';
 /** What the semaphores of one limit have in common. */
 interface Limiter extends Policy {
   readonly settings: ConcurrencyLimitSettings;
-  refuse(attempt: GuardedAttempt, reason: RefusalReason): void;
+  refuse(attempt: Attempt, reason: RefusalReason): void;
 }
 
 /** Held until the work ends, even when its caller has stopped waiting. */
@@ -63,10 +63,10 @@ export class Semaphore implements Guard, KeyState {
     return this.queue.size;
   }
 
-  enter(attempt: GuardedAttempt): void {
+  enter(attempt: Attempt): void {
     if (this.active < this.limit && this.queued === 0) return this.grant(attempt);
 
-    const holders = [...attempt.call.enclosingPermits()].filter((permit) => permit instanceof Slot);
+    const holders = [...attempt.enclosingPermits()].filter((permit) => permit instanceof Slot);
     const reason = this.reasonToRefuse(attempt, holders);
     if (reason) return this.policy.refuse(attempt, reason);
 
@@ -120,7 +120,7 @@ export class Semaphore implements Guard, KeyState {
     return this.policy.settings.maxWait ?? Infinity;
   }
 
-  private grant(attempt: GuardedAttempt): void {
+  private grant(attempt: Attempt): void {
     this.active++;
     attempt.hold(new Slot(this));
     this.adaptive?.watch(attempt, this.active);
@@ -132,7 +132,7 @@ export class Semaphore implements Guard, KeyState {
     else this.adaptive = bounds && new AdaptiveLimit(this.policy, bounds, start);
   }
 
-  private reasonToRefuse({ call }: GuardedAttempt, holders: Holder[]): RefusalReason | undefined {
+  private reasonToRefuse({ call }: Attempt, holders: Holder[]): RefusalReason | undefined {
     if (this.deadlocks.wouldBlockAll(holders)) return 're-entry';
     if (call.now(this.policy.clock) >= this.giveUpAt) return 'abandoned';
     if (this.queued >= this.policy.settings.maxQueue || this.maxWait === 0) return 'queue-full';

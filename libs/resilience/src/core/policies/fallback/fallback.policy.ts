@@ -1,118 +1,134 @@
 import { askPredicate } from '../../call-safely.js';
 import { Attempt } from '../../engine/attempt.js';
-import type { Call, Owner, RunResult } from '../../engine/call.js';
-import type { ExecuteOptions, Work } from '../../engine/context.js';
-import type { PolicyParts } from '../../engine/pipeline.js';
-import { type Inner, leavesDoubt, SequentialRun } from '../../engine/strategy.js';
-import type { Classifiers } from '../../failure/classifier.js';
+import type { Call, Done, ExecuteOptions, Result, Work } from '../../engine/call.js';
+import { type DecoratedMethod, describePolicy } from '../../engine/description.js';
+import { option, type Options, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
+import type { Next, PolicyParts } from '../../engine/pipeline.js';
 import { describeError } from '../../failure/describe-error.js';
-import { ErrorSelection } from '../../failure/error-filter.js';
+import { type ErrorMatcher, errorMatchers, ErrorSelection } from '../../failure/error-filter.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
-import { RepeatingPolicy } from '../repeats.js';
-import { FALLBACK_OPTIONS, type FallbackOptions, type FallbackSettings, type Handler } from './fallback.options.js';
+import { callback, flag, type Rule, text } from '../../options/rules.js';
+import { RepeatingPolicy, stoppedSeries } from '../repeats.js';
+
+export interface FallbackOptions extends PolicyOptions {
+  /** Gets the error and, on a method, that method's arguments and `this`. The caller gets what it returns or throws. */
+  handler(error: unknown, ...args: never[]): unknown;
+  /** Only these are answered. Default: all but permanent errors. */
+  includes?: readonly ErrorMatcher[];
+  /** These are never answered. */
+  excludes?: readonly ErrorMatcher[];
+  /** Narrows what is answered further. */
+  when?(this: void, error: unknown): boolean;
+  /** The handler checks before it acts, so it runs even when an effect in the call has happened or may have. */
+  idempotent?: boolean;
+}
+
+type Handler = ((this: unknown, error: unknown, ...args: unknown[]) => unknown) | string;
+
+const handler: Rule<Handler> = {
+  expected: "a function or a method's name",
+  read: (value) => (typeof value === 'function' ? (value as Handler) : text.read(value)),
+};
+
+const rules = {
+  handler,
+  includes: option(errorMatchers, 'Only these errors are answered. Unset: all but permanent errors.'),
+  excludes: option(errorMatchers, 'These errors are never answered.'),
+  when: callback<(error: unknown) => boolean>(),
+  idempotent: flag,
+};
+
+const OPTIONS = optionsSpec('Fallback', rules, 'handler');
 
 /** Gives the caller a handler's answer in place of an error. */
 export class FallbackPolicy extends RepeatingPolicy {
   /** @internal */
-  declare readonly settings: FallbackSettings;
+  declare readonly settings: SettingsOf<typeof OPTIONS>;
   /** @internal */
   readonly repeat = 'fallback';
   /** @internal */
   readonly counts = { success: 0, failure: 0 };
-  private errors = new ErrorSelection(this.settings, ['permanent']);
 
   constructor(options: FallbackOptions) {
-    super(FALLBACK_OPTIONS, options);
+    super(OPTIONS, options);
   }
 
   /** @internal */
   partsFor(): PolicyParts {
-    return { strategy: (inner) => (call, owner, attempt) => new FallbackRun(this, inner, call, owner, attempt) };
+    return { around: (call, next, done) => this.around(call, next, done) };
   }
 
-  /** @internal */
-  answers(error: unknown, classifiers: Classifiers, method: string): boolean {
+  private around(call: Call, next: Next, done: Done): void {
+    const { attemptNumber } = call;
+    call.mayFallBack = !this.ignoresEffects;
+    next(call, (result) => {
+      if (!this.mayAnswer(call, result)) return done(result);
+      call.attemptNumber = attemptNumber;
+      this.runHandler(call, result, done);
+    });
+  }
+
+  private mayAnswer(call: Call, { outcome, value }: Result): boolean {
     const { when } = this.settings;
-    if (!this.errors.has(error, classifiers, method)) return false;
-    return !when || askPredicate(when, error);
-  }
+    if (outcome === 'succeeded' || outcome === 'aborted' || call.options.input?.isSpent) return false;
 
-  /** @internal */
-  protected override afterReconfigure(): void {
-    this.errors = new ErrorSelection(this.settings, ['permanent']);
-  }
-}
-
-/** The call itself and then, if that fails, the handler. */
-class FallbackRun extends SequentialRun {
-  /** What the handler stands in for, once it runs. */
-  private failure: RunResult | undefined = undefined;
-
-  constructor(
-    private readonly policy: FallbackPolicy,
-    private readonly inner: Inner,
-    private readonly call: Call,
-    private readonly owner: Owner,
-    private readonly attempt: number,
-  ) {
-    super();
-  }
-
-  start(): void {
-    this.call.mayFallBack = !this.policy.ignoresEffects;
-    this.begin(this.inner(this.call, this, this.attempt));
-  }
-
-  conclude(result: RunResult): void {
-    if (this.failure) this.concludeHandler(result, this.failure);
-    else if (this.mayAnswer(result)) this.runHandler(result);
-    else this.owner.conclude(result);
-  }
-
-  private get classifiers(): Classifiers {
-    return this.call.classifiersWith(this.policy.classifiers);
-  }
-
-  private mayAnswer({ outcome, value }: RunResult): boolean {
-    const { call, policy } = this;
-    if (outcome === 'succeeded' || outcome === 'aborted') return false;
-    if (call.hasSpentInput || !policy.answers(value, this.classifiers, call.site.name)) return false;
-
+    const errors = new ErrorSelection(this.settings, ['permanent']);
+    if (!errors.has(value, call.classifiersWith(this.classifiers), call.pipeline.name)) return false;
+    if (when && !askPredicate(when, value)) return false;
     // A key does not help here: the handler may pay through someone who has never seen it.
-    const effect = policy.ignoresEffects ? undefined : call.effects?.any;
-    if (effect) policy.reportStop(call.site, effect);
-    return !effect;
+    return !this.isStoppedBy(call.effects?.any, call);
   }
 
   /** As an attempt with no guards, so that the handler is aborted with its caller and awaited at shutdown. */
-  private runHandler(failure: RunResult): void {
-    const { call, policy } = this;
-    this.failure = failure;
-    if (!policy.ignoresEffects) failure.scope?.supersede();
+  private runHandler(call: Call, failure: Result, done: Done): void {
+    this.supersede(failure.scope);
+    call.retry = undefined;
     call.mayRetry = false;
     call.isFallingBack = true;
-    call.trace?.note('fallback', { policy: policy.name, error: describeError(failure.value) });
+    call.work = handlerAsWork(this.settings.handler, failure.value, call.options);
+    call.trace?.note('fallback', { policy: this.name, error: describeError(failure.value) });
 
-    const work = handlerAsWork(policy.settings.handler, failure.value, call.request!.options);
-    this.begin(new Attempt(call, this, this.attempt, [], work));
-  }
-
-  private concludeHandler(result: RunResult, failure: RunResult): void {
-    const hasAnswered = result.outcome === 'succeeded';
-    this.policy.counts[hasAnswered ? 'success' : 'failure']++;
-    if (!hasAnswered && leavesDoubt(failure, this.classifiers)) markUncertain(result.value);
-    this.owner.conclude(result);
+    const attempt = new Attempt(call, [], (result) => {
+      const hasAnswered = result.outcome === 'succeeded';
+      this.counts[hasAnswered ? 'success' : 'failure']++;
+      if (!hasAnswered && this.leavesDoubt(failure, call)) markUncertain(result.value);
+      done(result);
+    });
+    call.waitFor(attempt).start();
   }
 }
 
-function handlerAsWork(handler: Handler | string, error: unknown, options: ExecuteOptions = {}): Work<unknown> {
+function handlerAsWork(handler: Handler, error: unknown, options: ExecuteOptions): Work<unknown> {
   const { self, args = [], input, asWork } = options;
   const standIn = (): unknown => {
     const method: unknown = typeof handler === 'string' && self ? Reflect.get(self, handler) : handler;
     if (typeof method === 'function') return method.call(self, error, ...(input?.argsForAttempt() ?? args));
-    throw new TypeError(`The fallback "${String(handler)}" is no method of the object that was called.`, {
-      cause: error,
-    });
+    const mistake = `The fallback "${String(handler)}" is no method of the object that was called.`;
+    throw new TypeError(mistake, { cause: error });
   };
   return asWork ? asWork(standIn) : standIn;
 }
+
+/** A misspelled name would otherwise show only in the first outage. */
+function missingHandler({ handler }: Options, { holder }: DecoratedMethod): string | undefined {
+  if (typeof handler !== 'string' || !holder) return undefined;
+  const isMethod = typeof Reflect.get(holder, handler) === 'function';
+  return isMethod ? undefined : `falls back on "${handler}", but its class has no such method`;
+}
+
+export const FALLBACK = describePolicy({
+  kind: 'fallback',
+  type: FallbackPolicy,
+  options: OPTIONS,
+  decorator: { name: '@Fallback', objectTo: missingHandler },
+  config: { whenOff: ({ handler }) => ({ handler, when: () => false }) },
+  series: [
+    {
+      name: 'fallback_calls_total',
+      help: 'Failed calls that a fallback took over, by how its handler ended.',
+      byOutcome: ({ counts }) => counts,
+    },
+    stoppedSeries('fallback'),
+  ],
+  worstCase: (_, inner) => ({ ...inner, plus: [...(inner.plus ?? []), 'its fallback'] }),
+});

@@ -1,4 +1,4 @@
-import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
+import type { Guard, Attempt } from '../../engine/attempt.js';
 import type { KeyState } from '../../engine/keyed-states.js';
 import type { Policy } from '../../engine/policy.js';
 import { WaitQueue } from '../../engine/wait-queue.js';
@@ -9,7 +9,7 @@ import type { RateLimitSettings } from './rate-limit.options.js';
 export interface Limiter extends Policy {
   readonly settings: RateLimitSettings;
   readonly counts: { permitted: number };
-  refuse(attempt: GuardedAttempt, waitMs: number): void;
+  refuse(attempt: Attempt, waitMs: number): void;
 }
 
 /** The tokens of one limit, or of one of its keys. */
@@ -71,13 +71,13 @@ class Pacer implements Guard {
     });
   }
 
-  enter(attempt: GuardedAttempt): void {
+  enter(attempt: Attempt): void {
     const { policy, queue } = this;
     const now = attempt.call.now(policy.clock);
     const wait = this.meter.waitFor(queue.size + 1, now);
     if (wait === 0 && queue.size === 0) return this.takeToken(now);
     if (this.grantsPermits && wait > policy.settings.maxWait) return policy.refuse(attempt, wait);
-    if (attempt.call.skipsWaits) return;
+    if (attempt.call.options.skipsWaits) return;
 
     attempt.pause(policy.name, 'token');
     queue.add(attempt);

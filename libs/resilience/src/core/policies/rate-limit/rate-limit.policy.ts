@@ -1,4 +1,4 @@
-import type { GuardedAttempt } from '../../engine/attempt.js';
+import type { Attempt } from '../../engine/attempt.js';
 import { KeyedStates } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
@@ -46,7 +46,7 @@ export class RateLimitPolicy extends Policy {
   }
 
   /** @internal */
-  refuse(attempt: GuardedAttempt, waitMs: number): void {
+  refuse(attempt: Attempt, waitMs: number): void {
     this.counts.refused++;
     attempt.refuse(new RateLimitExceededError(this.name, Math.ceil(waitMs)));
   }

@@ -1,4 +1,4 @@
-import type { Guard, GuardedAttempt } from '../../engine/attempt.js';
+import type { Guard, Attempt } from '../../engine/attempt.js';
 import { WaitQueue } from '../../engine/wait-queue.js';
 import type { Timer } from '../../time/clock.js';
 import type { Limiter, Quota } from './quota.js';
@@ -39,7 +39,7 @@ export class SharedQuota implements Quota, Guard {
     return this.queue.size;
   }
 
-  enter(attempt: GuardedAttempt): void {
+  enter(attempt: Attempt): void {
     const { clock, settings, name } = this.policy;
     const now = attempt.call.now(clock);
     const leastWait = this.supply.leastWait(this.queued);
@@ -96,7 +96,7 @@ export class SharedQuota implements Quota, Guard {
     if (this.queued > 0) this.askAgain = clock.setTimer(() => this.advance(), wait);
   }
 
-  private admit(attempt: GuardedAttempt): void {
+  private admit(attempt: Attempt): void {
     const { run } = this;
     const now = this.policy.clock.now();
     // After a stall of the event loop, the overdue tokens would all be spent at once.

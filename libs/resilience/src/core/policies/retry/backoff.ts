@@ -1,3 +1,11 @@
+import { callSafely } from '../../call-safely.js';
+import type { WorstCase } from '../../engine/description.js';
+import type { RetrySettings } from './retry.options.js';
+
+const LONGEST_RETRY_AFTER = 60_000;
+/** In the worst case, each retry past this many counts with the wait of the last. */
+const RETRIES_SUMMED = 100;
+
 export interface BackoffSettings {
   readonly delay: number;
   readonly multiplier: number;
@@ -34,6 +42,37 @@ export function spreadAbove(asked: number, jitter: BackoffSettings['jitter'], la
   const spread = typeof jitter === 'string' ? shareOf(asked, jitter) : jitter;
   const most = Math.max(Math.min(asked + spread, latest), asked);
   return between(asked, most, draw);
+}
+
+/** The wait after an attempt, given the one that its error `asked` for. Undefined when that is too long. */
+export function waitAfter(
+  settings: RetrySettings,
+  attempt: number,
+  elapsed: number,
+  asked?: number,
+): number | undefined {
+  const { maxDelay, maxDuration = Infinity, random = Math.random } = settings;
+  if (asked !== undefined && asked > (maxDelay ?? LONGEST_RETRY_AFTER)) return undefined;
+
+  const timeLeft = maxDuration - elapsed;
+  const latest = Math.min(maxDelay ?? Infinity, timeLeft);
+  const draw = callSafely(random, undefined) ?? 0;
+  const askedWait = asked === undefined ? 0 : spreadAbove(asked, settings.jitter, latest, draw);
+  const wait = Math.max(backoff(settings, attempt - 1, draw), askedWait);
+  return wait <= timeLeft ? wait : undefined;
+}
+
+export function worstCaseOf(settings: RetrySettings, attempt: WorstCase): WorstCase {
+  const { maxRetries, maxDuration = Infinity } = settings;
+  // Any failure may carry a `Retry-After`.
+  const asked = settings.maxDelay ?? spreadAbove(LONGEST_RETRY_AFTER, settings.jitter, Infinity, 1);
+  const longestRetry = (retry: number): number => Math.max(backoff(settings, retry, 1), asked) + attempt.longest;
+
+  const summed = Math.min(maxRetries, RETRIES_SUMMED);
+  let total = attempt.longest;
+  for (let retry = 0; retry < summed; retry++) total += longestRetry(retry);
+  if (maxRetries > summed) total += (maxRetries - summed) * longestRetry(maxRetries - 1);
+  return { ...attempt, attempts: maxRetries + 1, longest: Math.min(total, maxDuration + attempt.longest) };
 }
 
 function shareOf(wait: number, share: string): number {

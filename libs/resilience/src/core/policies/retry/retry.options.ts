@@ -1,6 +1,8 @@
-import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
+import type { ConfigDescription } from '../../engine/description.js';
 import { group, option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
+import { type ErrorMatcher, errorMatchers } from '../../failure/error-filter.js';
 import { alias, callback, duration, flag, numberFrom, type Rule, share, wholeNumber } from '../../options/rules.js';
+import type { Clock } from '../../time/clock.js';
 import type { Duration } from '../../time/duration.js';
 
 export interface RetryBudgetOptions {
@@ -99,3 +101,68 @@ export const RETRY_RULES = {
 export const RETRY_OPTIONS = optionsSpec('Retry', RETRY_RULES);
 
 export type RetrySettings = SettingsOf<typeof RETRY_OPTIONS>;
+
+export const RETRY_CONFIG: ConfigDescription = {
+  adjust({ defaults, section, decorator, instance }) {
+    // A whole fleet shares a configured delay, and would otherwise retry in step.
+    const isDelayConfigured = 'delay' in instance || ('delay' in section && !('delay' in decorator));
+    // Only a method's own decorator or instance can promise that it checks before it acts.
+    const { idempotent, ...withoutPromise } = section;
+    return {
+      defaults: isDelayConfigured ? { ...defaults, jitter: '20%' } : defaults,
+      section: idempotent ? withoutPromise : section,
+    };
+  },
+  whenOff: ({ idempotent, classifiers }) => ({ maxRetries: 0, idempotent, classifiers }),
+  // A job around the method must still not repeat it.
+  staysWhenOff: ({ idempotent }) => idempotent === false,
+};
+
+/** Spring's way to write {@link RetryOptions}. Get one from `RetryPolicy.builder()`. */
+export class RetryPolicyBuilder<Built> {
+  private readonly given: RetryOptions = {};
+
+  constructor(private readonly create: (options: RetryOptions) => Built) {}
+
+  includes(...errors: ErrorMatcher[]): this {
+    return this.options({ includes: [...(this.given.includes ?? []), ...errors] });
+  }
+
+  excludes(...errors: ErrorMatcher[]): this {
+    return this.options({ excludes: [...(this.given.excludes ?? []), ...errors] });
+  }
+
+  maxRetries(maxRetries: number): this {
+    return this.options({ maxRetries });
+  }
+
+  delay(delay: Duration): this {
+    return this.options({ delay });
+  }
+
+  multiplier(multiplier: number): this {
+    return this.options({ multiplier });
+  }
+
+  maxDelay(maxDelay: Duration): this {
+    return this.options({ maxDelay });
+  }
+
+  jitter(jitter: Duration): this {
+    return this.options({ jitter });
+  }
+
+  clock(clock: Clock): this {
+    return this.options({ clock });
+  }
+
+  /** Sets any other options. */
+  options(options: RetryOptions): this {
+    Object.assign(this.given, options);
+    return this;
+  }
+
+  build(): Built {
+    return this.create(this.given);
+  }
+}

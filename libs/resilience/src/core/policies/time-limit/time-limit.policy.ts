@@ -1,6 +1,7 @@
-import type { GuardedAttempt } from '../../engine/attempt.js';
+import type { Attempt } from '../../engine/attempt.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
+import { describePolicy } from '../../engine/description.js';
 import { option, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
 import { Policy } from '../../engine/policy.js';
 import { WaitQueue } from '../../engine/wait-queue.js';
@@ -12,14 +13,12 @@ export interface TimeLimitOptions extends PolicyOptions {
   duration: Duration;
 }
 
-/** @internal The duration of a time limit that is turned off. */
-export const NO_LIMIT = Number.MAX_SAFE_INTEGER;
+/** The duration of a time limit that is turned off. */
+const NO_LIMIT = Number.MAX_SAFE_INTEGER;
 
 const rules = { duration: option(positiveDuration, 'How long each attempt may take.') };
 
-export const TIME_LIMIT_OPTIONS = optionsSpec('Time limit', rules, 'duration');
-
-export type TimeLimitSettings = SettingsOf<typeof TIME_LIMIT_OPTIONS>;
+const OPTIONS = optionsSpec('Time limit', rules, 'duration');
 
 /** An attempt took too long. Its work may still be running. */
 export class TimeLimitExceededError extends PolicyError {
@@ -34,7 +33,7 @@ export class TimeLimitExceededError extends PolicyError {
 /** Fails an attempt that takes too long, and aborts that attempt's signal. */
 export class TimeLimitPolicy extends Policy {
   /** @internal */
-  declare readonly settings: TimeLimitSettings;
+  declare readonly settings: SettingsOf<typeof OPTIONS>;
   /** @internal */
   exceeded = 0;
   private readonly running = new WaitQueue(this.clock, {
@@ -43,7 +42,7 @@ export class TimeLimitPolicy extends Policy {
   });
 
   constructor(options: TimeLimitOptions) {
-    super(TIME_LIMIT_OPTIONS, options);
+    super(OPTIONS, options);
   }
 
   /** @internal */
@@ -52,10 +51,10 @@ export class TimeLimitPolicy extends Policy {
   }
 
   /** @internal */
-  enter(attempt: GuardedAttempt): void {
+  enter(attempt: Attempt): void {
     const { call } = attempt;
     const { duration } = this.settings;
-    if (duration < NO_LIMIT) attempt.expiresAt = call.now(call.site.clock) + duration;
+    if (duration < NO_LIMIT) attempt.expiresAt = call.now(call.pipeline.clock) + duration;
     this.running.add(attempt);
   }
 
@@ -64,8 +63,20 @@ export class TimeLimitPolicy extends Policy {
     this.running.rearm();
   }
 
-  private expire(attempt: GuardedAttempt): void {
+  private expire(attempt: Attempt): void {
     this.exceeded++;
     attempt.fail(new TimeLimitExceededError(this.name, this.settings.duration));
   }
 }
+
+export const TIME_LIMIT = describePolicy({
+  kind: 'timeLimit',
+  type: TimeLimitPolicy,
+  options: OPTIONS,
+  decorator: { name: '@TimeLimit', shorthand: 'duration' },
+  config: { whenOff: () => ({ duration: NO_LIMIT }) },
+  series: [
+    { name: 'time_limit_exceeded_total', help: 'Attempts that ran out of time.', value: ({ exceeded }) => exceeded },
+  ],
+  worstCase: ({ settings }, inner) => ({ ...inner, timeLimit: settings.duration, longest: settings.duration }),
+});
