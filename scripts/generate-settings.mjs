@@ -4,14 +4,15 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
 import { resilienceSchema } from '../dist/esm/config/resilience.schema.js';
 import { kebabCase } from '../dist/esm/config/spelling.js';
+import { errorMatcher } from '../dist/esm/core/failure/error-filter.js';
 import { formatDuration } from '../dist/esm/core/time/duration.js';
 
 const isDuration = ({ rule }) => rule.read('1s') === 1000;
-const isList = ({ rule }) => Array.isArray(rule.read([]));
+const isList = ({ rule }) => rule.each !== undefined;
 const keysOf = (section) => [...section.keys.values()].map(({ key, node }) => [kebabCase(key), node]);
 
 function defaultOf(setting) {
-  if (setting.each) return undefined;
+  if (isList(setting)) return undefined;
   const value = setting.default ?? setting.otherwise;
   return typeof value === 'number' && isDuration(setting) ? formatDuration(value) : value;
 }
@@ -111,7 +112,7 @@ const SHORT_FORMS = [
 ];
 
 function typeOf(setting) {
-  if (isList(setting) && !setting.each) return '[errors](configuration.md#error-lists)';
+  if (setting.rule.each === errorMatcher) return '[errors](configuration.md#error-lists)';
   const expected = setting.rule.expected.replace(/,? such as 500ms.*?(?=, or false$|$)/, '');
   return SHORT_FORMS.reduce((text, [long, short]) => text.replace(long, short), expected);
 }

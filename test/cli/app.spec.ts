@@ -209,6 +209,15 @@ describe('check --app', () => {
     });
   });
 
+  it('refuses a second spelling of an instance, as the start does, though code may ask the registry', async () => {
+    class Exports {
+      constructor(@Inject(ResilienceRegistry) _registry) {}
+    }
+    const yaml = 'resilience.retry.instances: { Cards.charge: { delay: 1s }, cards-charge: { delay: 2s } }';
+
+    expect((await check(yaml, { providers: [Exports] })).mistakes).toEqual(containing('which both fit "Cards.charge"'));
+  });
+
   it("holds the methods to what a platform's defaults require", async () => {
     const defaults = { require: { timeLimit: true, worstCase: '10s' }, retry: { instances: { other: { delay: 1 } } } };
 

@@ -1,12 +1,34 @@
-import { duration, flag, positiveDuration, type Rule, text, wholeNumber } from '../core/options/rules.js';
-import { type Input, instances, list, type Output, section, setting } from './schema.js';
-import { chaosSection } from './sections/chaos.section.js';
-import { jobsSection, leaseDuration, schemaName } from './sections/jobs.section.js';
-import { policySections } from './sections/policies.section.js';
-import { orFalse, routePath, routePathOrFalse, serverUrl, textLike, urlWith } from './sections/rules.js';
+import { duration, flag, oneOf, positiveDuration, text, wholeNumber } from '../core/options/rules.js';
+import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
+import { policySections } from './policy-sections.js';
+import { type Input, instances, list, optionalSection, type Output, section, setting } from './schema.js';
+import * as rules from './setting-rules.js';
+
+const faults = section(
+  'The faults of the method or the policy with this name.',
+  {
+    errorRate: setting(rules.rate, 'The share of attempts that get a 503, and do not run the method.'),
+    lostReplyRate: setting(rules.rate, 'The share that run the method, and then get a dropped connection.'),
+    latencyRate: setting(rules.rate, 'The share that first wait for `latency`.'),
+    latency: setting(positiveDuration, 'How long they wait.'),
+  },
+  {
+    check({ errorRate = 0, lostReplyRate = 0, latencyRate, latency }) {
+      if ((latencyRate === undefined) !== (latency === undefined)) return 'needs latency and latency-rate together.';
+      if (errorRate + lostReplyRate > 1) return 'has an error-rate and a lost-reply-rate of over 100% together.';
+      return undefined;
+    },
+  },
+);
+
+const chaosSection = section('Injects faults into guarded methods, inside all their policies.', {
+  enabled: setting(flag, 'Turns the faults on. It follows a reload.', { default: false }),
+  until: setting(rules.time, 'When they end. With `NODE_ENV=production` it is required, and at most a day ahead.'),
+  instances: instances('Faults, by the name of a method or of one of its policies.', faults),
+});
 
 const sharedLimitsSection = section('Where the rate limits that say `shared: true` are counted.', {
-  url: setting(serverUrl, 'The store. Default: `jobs.url`.'),
+  url: setting(rules.serverUrl, 'The store. Default: `jobs.url`.'),
   group: setting(text, 'Apps in one group share their limits of one name. Default: the service name.'),
   replicas: setting(wholeNumber(1), 'How many replicas to assume while the store has not yet been reached.', {
     default: 10,
@@ -14,24 +36,27 @@ const sharedLimitsSection = section('Where the rate limits that say `shared: tru
 });
 
 const idempotencySection = section('Where `@Idempotent` keeps its keys and answers.', {
-  url: setting(serverUrl, 'The store. Default: `jobs.url`.'),
+  url: setting(rules.serverUrl, 'The store. Default: `jobs.url`.'),
   keep: setting(positiveDuration, 'A key is forgotten this long after its answer.', { default: '24h' }),
-  lease: setting(leaseDuration, 'A handler whose process is silent for this long has an unknown outcome.', {
+  lease: setting(rules.leaseDuration, 'A handler whose process is silent for this long has an unknown outcome.', {
     default: '10s',
   }),
-  schema: setting(schemaName, "The PostgreSQL schema of the table. Default: the jobs' in their store, else public."),
+  schema: setting(
+    rules.schemaName,
+    "The PostgreSQL schema of the table. Default: the jobs' in their store, else public.",
+  ),
   migrate: setting(
     flag,
     "False leaves the table to the migrate command. Default: the jobs' in their store, else true.",
   ),
 });
 
-const methodAndPath = textLike('a method and a path, such as GET /reports/:id', /^[a-z]+\s+\S+$/i);
-
 const route = section(
   'One endpoint.',
   {
-    match: setting(methodAndPath, 'The method and the declared path, without prefix or version.', { required: true }),
+    match: setting(rules.methodAndPath, 'The method and the declared path, without prefix or version.', {
+      required: true,
+    }),
     retry: setting(text, 'The name of a retry instance. For GET and HEAD only.'),
     concurrencyLimit: setting(text, 'The name of a concurrency limit instance.'),
   },
@@ -45,25 +70,12 @@ const route = section(
   },
 );
 
-const routesSection = list('Protects endpoints with no change to their code.', route);
-
-const prefix = { ...routePath, expected: 'a path that begins with / and has no wildcard or parameter' };
-
-const paths: Rule<string[]> = {
-  expected: 'a list of paths',
-  read(value) {
-    if (!Array.isArray(value)) return undefined;
-    const entries = value.map((entry) => prefix.read(entry));
-    return entries.every((entry) => entry !== undefined) ? entries : undefined;
-  },
-};
-
-const noPaths = { each: prefix, default: [] };
-
 const loadSheddingSection = section('Answers 503 to the requests that the service has no time for.', {
   enabled: setting(flag, 'Turns load shedding on.', { default: false }),
-  exempt: setting(paths, 'Path prefixes that are always served, as the health and metrics routes are.', noPaths),
-  lowPriority: setting(paths, 'Path prefixes that are refused first.', noPaths),
+  exempt: setting(rules.pathPrefixes, 'Path prefixes that are always served, as the health and metrics routes are.', {
+    default: [],
+  }),
+  lowPriority: setting(rules.pathPrefixes, 'Path prefixes that are refused first.', { default: [] }),
 });
 
 const httpSection = section('The clients that `@InjectHttpClient` gives.', {
@@ -80,7 +92,7 @@ const httpSection = section('The clients that `@InjectHttpClient` gives.', {
   instances: instances(
     'Settings for one client, by its name.',
     section('The settings of the client with this name.', {
-      baseUrl: setting(urlWith('an http:// or https:// URL', 'http', 'https'), 'Paths are joined to this.'),
+      baseUrl: setting(rules.httpUrl, 'Paths are joined to this.'),
       connectTimeout: setting(positiveDuration, "Replaces the section's `connect-timeout`."),
       readTimeout: setting(positiveDuration, "Replaces the section's `read-timeout`."),
       useEnvProxy: setting(flag, "Replaces the section's `use-env-proxy`."),
@@ -108,7 +120,7 @@ const warmupSection = section(
 
 const healthSection = section('The liveness and readiness routes.', {
   enabled: setting(flag, 'False turns the health checks off.', { default: true }),
-  path: setting(routePathOrFalse, '`/live` and `/ready` mount under this; false mounts neither.', {
+  path: setting(rules.orFalse(rules.routePath), '`/live` and `/ready` mount under this; false mounts neither.', {
     default: '/health',
   }),
   timeout: setting(positiveDuration, 'A readiness check that takes longer counts as down.', { default: '1s' }),
@@ -116,7 +128,9 @@ const healthSection = section('The liveness and readiness routes.', {
 
 const metricsSection = section('Prometheus metrics.', {
   enabled: setting(flag, 'False turns the metrics off.', { default: true }),
-  path: setting(routePathOrFalse, 'Where they are served; false mounts no route.', { default: '/metrics' }),
+  path: setting(rules.orFalse(rules.routePath), 'Where they are served; false mounts no route.', {
+    default: '/metrics',
+  }),
   timeout: setting(positiveDuration, 'A collector that takes longer is left out of the scrape.', { default: '5s' }),
 });
 
@@ -124,16 +138,82 @@ const requireSection = section(
   'What every guarded method must have. One that lacks it fails `check --app` and the start.',
   {
     timeLimit: setting(flag, 'Each has a time limit.', { default: false }),
-    worstCase: setting(orFalse(positiveDuration), 'None can make its caller wait longer.', { default: false }),
+    worstCase: setting(rules.orFalse(positiveDuration), 'None can make its caller wait longer.', { default: false }),
   },
 );
 
 const managementSection = section('A port of their own for the probes and the metrics.', {
-  port: setting(orFalse(wholeNumber(0, 65_535)), "False serves them on the app's port; 0 takes any free one.", {
+  port: setting(rules.orFalse(wholeNumber(0, 65_535)), "False serves them on the app's port; 0 takes any free one.", {
     default: false,
   }),
   host: setting(text, 'The address that it listens on. Unset: all of them.'),
 });
+
+const jobInstance = section('The settings of the job with this type.', {
+  retries: setting(RETRY_RULES.maxRetries, 'Attempts after the first.'),
+  delay: setting(RETRY_RULES.delay, 'The first wait.'),
+  multiplier: setting(RETRY_RULES.multiplier, 'Each wait is this many times the last.'),
+  maxDelay: setting(RETRY_RULES.maxDelay, 'The longest wait.'),
+  jitter: setting(RETRY_RULES.jitter, 'Spreads the waits.'),
+  idempotent: setting(flag, 'False never repeats a run that may have had its effect; true says that it checks first.'),
+});
+
+const lane = section('The lane that `@Job({ queue })` names.', {
+  concurrency: setting(wholeNumber(1), 'Its jobs that one instance runs at once. Default: worker.concurrency.'),
+});
+
+const schedule = section(
+  'The schedule with this id.',
+  {
+    cron: setting(text, 'A cron expression of five fields, or six with seconds first.'),
+    every: setting(positiveDuration, 'The time between ticks.'),
+    enabled: setting(flag, 'False stops the schedule.'),
+  },
+  {
+    check: ({ cron, every }) =>
+      cron !== undefined && every !== undefined ? 'takes cron or every, not both.' : undefined,
+  },
+);
+
+const jobsSection = optionalSection(
+  'Durable jobs. Off unless the section is written.',
+  {
+    enabled: setting(flag, 'False turns jobs off though the section is there.', { default: true }),
+    url: setting(rules.storeUrl, 'The store. Required.'),
+    queue: setting(text, 'Apps with the same queue share their jobs. Default: the service name.'),
+    schema: setting(rules.schemaName, 'The PostgreSQL schema that holds the jobs.', { default: 'bullmq' }),
+    migrate: setting(flag, 'False leaves creating and upgrading the schema to the migrate command.', { default: true }),
+    dataDir: setting(text, "The embedded store's folder.", { default: '.data/jobs' }),
+    giveUpAfter: setting(positiveDuration, 'A job still postponed this long after the first time is Failed.', {
+      default: '24h',
+    }),
+    keepSucceeded: setting(positiveDuration, 'A job is removed this long after it succeeded.', { default: '36h' }),
+    worker: section('The worker in this process.', {
+      enabled: setting(flag, 'False makes this instance enqueue only.', { default: true }),
+      concurrency: setting(wholeNumber(1), 'Jobs of one lane that run at once.', { default: 10 }),
+      lease: setting(rules.leaseDuration, 'A worker that is silent for this long loses its jobs to another.', {
+        default: '10s',
+      }),
+      hungAfter: setting(positiveDuration, 'A job that has run this long is logged, and counted as hung.', {
+        default: '15m',
+      }),
+    }),
+    instances: instances("Settings for one type of job. They win over the decorator's.", jobInstance),
+    queues: instances('Lanes, each with workers of its own.', lane),
+    recurring: instances("Settings for one `@Recurring`. They win over the decorator's.", schedule),
+    dashboard: section('The dashboard. It needs credentials, an `authorize` function or `access: local`.', {
+      enabled: setting(flag, 'Mounts the dashboard.', { default: false }),
+      path: setting(rules.routePath, 'Where it mounts.', { default: '/jobs' }),
+      access: setting(oneOf('local'), 'Serves direct loopback requests, and no others, without credentials.'),
+      username: setting(text, 'For HTTP Basic authentication.'),
+      password: setting(text, 'For HTTP Basic authentication.', { secret: true }),
+    }),
+  },
+  {
+    check: ({ enabled, url }) =>
+      enabled && url === undefined ? `needs a url: ${rules.storeUrl.expected}.` : undefined,
+  },
+);
 
 /** The one schema. The types, the validation, the JSON Schema and the reference all come from it. */
 export const resilienceSchema = section('The settings of nestjs-resilience-starter.', {
@@ -143,7 +223,7 @@ export const resilienceSchema = section('The settings of nestjs-resilience-start
   require: requireSection,
   chaos: chaosSection,
   sharedLimits: sharedLimitsSection,
-  routes: routesSection,
+  routes: list('Protects endpoints with no change to their code.', route),
   idempotency: idempotencySection,
   loadShedding: loadSheddingSection,
   http: httpSection,

@@ -16,8 +16,6 @@ interface SettingOptions {
   readonly secret?: true;
   /** A key outside `resilience` that is read when nothing is written. */
   readonly fallback?: string;
-  /** Makes it a list, in YAML or as comma-separated text, whose entries are each read by this rule. */
-  readonly each?: Rule<unknown>;
   /** For the reference alone: a default that the feature applies by itself. */
   readonly otherwise?: unknown;
 }
@@ -32,7 +30,7 @@ interface SectionOptions<Output> {
 export type Setting = SettingOptions & { kind: 'setting'; rule: Rule<unknown> & Partial<Alias> };
 /** Its `keys` are by plain name. */
 export type Section = SectionOptions<object> & { kind: 'section'; keys: Map<string, { key: string; node: Schema }> };
-export type Collection = { kind: 'instances' | 'list'; item: Schema };
+type Collection = { kind: 'instances' | 'list'; item: Schema };
 
 export type Entries = Readonly<Record<string, Schema>>;
 export type Output<S extends Schema> = NonNullable<S['types']>['output'];

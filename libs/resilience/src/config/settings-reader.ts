@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { errorMatcher, errorMatchers } from '../core/failure/error-filter.js';
+import { errorMatcher } from '../core/failure/error-filter.js';
 import type { Rule } from '../core/options/rules.js';
 import type { Findings } from './config.error.js';
 import { DEFAULTS_SOURCE, type Entry } from './entry.js';
@@ -113,12 +113,10 @@ export class SettingsReader {
 }
 
 /** Reads what an entry says for a setting, by the setting's rule. */
-function readValue(setting: Setting, path: string, entry: Entry, resolver: Resolver): Reading {
+function readValue({ rule, secret }: Setting, path: string, entry: Entry, resolver: Resolver): Reading {
   if (entry.value === null) return { mistakes: ['has no value. Give it one, or remove the key.'] };
 
-  const { rule, secret } = setting;
-  const itemRule = rule.expected === errorMatchers.expected ? errorMatcher : setting.each;
-  const items = itemRule && entry.isList ? entry.children! : [entry];
+  const items = rule.each && entry.isList ? entry.children! : [entry];
   const parts: Part[] = items.map((item) => ({ ...item, ...resolver.resolve(item) }));
 
   const errors = parts.flatMap(({ error }) => error?.message ?? []);
@@ -128,7 +126,7 @@ function readValue(setting: Setting, path: string, entry: Entry, resolver: Resol
   const placeholders = parts.find((part) => part.holdsSecret) ?? parts[0];
   // A URL that we could not read may hold its password anywhere.
   const isSecret = Boolean(secret || placeholders?.holdsSecret || path.endsWith('url'));
-  const reading = itemRule ? readList(rule, itemRule, parts, isSecret) : readSingle(rule, parts[0]!, isSecret);
+  const reading = rule.each ? readList(rule, rule.each, parts, isSecret) : readSingle(rule, parts[0]!, isSecret);
   return { ...reading, placeholders };
 }
 

@@ -68,7 +68,8 @@ function findFault(name: PackageName): Fault | undefined {
 
   if (version === undefined) {
     // A bundle holds the package's code, but not its package.json.
-    return loads(name) ? undefined : { problem: `${name} is not installed`, install: byName };
+    const isBundled = unlessMissing(() => requirePackage(name));
+    return isBundled ? undefined : { problem: `${name} is not installed`, install: byName };
   }
   if (satisfies(version, `>=${lowest} <${below}`)) return undefined;
 
@@ -77,16 +78,6 @@ function findFault(name: PackageName): Fault | undefined {
   const aliasAdvice =
     alias && `To keep ${name} ${version} for the app's own use, install ${byAlias} instead of ${byName}.`;
   return { problem, install: byName, aliasAdvice };
-}
-
-function loads(name: PackageName): boolean {
-  try {
-    requirePackage(name);
-    return true;
-  } catch (error) {
-    if (isModuleNotFound(error)) return false;
-    throw error;
-  }
 }
 
 function installedName(name: PackageName): string {
@@ -109,14 +100,14 @@ function installedVersion(installedAs: string, name: PackageName): string | unde
 }
 
 function mainFileOf(installedAs: string): string | undefined {
-  try {
-    return ownRequire.resolve(installedAs);
-  } catch (error) {
-    if (isModuleNotFound(error)) return undefined;
-    throw error;
-  }
+  return unlessMissing(() => ownRequire.resolve(installedAs));
 }
 
-function isModuleNotFound(error: unknown): boolean {
-  return (error as { code?: unknown }).code === 'MODULE_NOT_FOUND';
+function unlessMissing<T>(find: () => T): T | undefined {
+  try {
+    return find();
+  } catch (error) {
+    if ((error as { code?: unknown }).code === 'MODULE_NOT_FOUND') return undefined;
+    throw error;
+  }
 }

@@ -1,4 +1,4 @@
-import type { Rule } from '../options/rules.js';
+import { listOf, type Rule } from '../options/rules.js';
 import { causes, propertyOf, unlessItThrows } from './causes.js';
 import type { Classifiers } from './classifier.js';
 import { failureOf } from './classify.js';
@@ -40,15 +40,7 @@ export const errorMatcher: Rule<ErrorMatcher> = {
   },
 };
 
-export const errorMatchers: Rule<ErrorMatcher[]> = {
-  expected: `a list in which each entry is ${errorMatcher.expected}`,
-  read(value) {
-    const entries: unknown = typeof value === 'string' ? value.split(',') : value;
-    if (!Array.isArray(entries)) return undefined;
-    const matchers = entries.map((entry) => errorMatcher.read(entry));
-    return matchers.every((matcher) => matcher !== undefined) ? matchers : undefined;
-  },
-};
+export const errorMatchers = listOf(errorMatcher, `a list in which each entry is ${errorMatcher.expected}`);
 
 /** Matches errors against a list, along `cause` and `errors[]`. */
 export class ErrorFilter {

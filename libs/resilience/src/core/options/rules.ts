@@ -6,6 +6,8 @@ export interface Rule<T> {
   readonly expected: string;
   /** The value in its one canonical form, which reads as itself; undefined when it is not acceptable. */
   read(value: unknown): T | undefined;
+  /** For a list, the rule of its entries. */
+  readonly each?: Rule<unknown> | undefined;
 }
 
 /** Another spelling of the option that it `means`. */
@@ -17,9 +19,23 @@ export function alias<T>(means: string, rule: Rule<T>, convert = (value: T): T =
   return {
     means,
     expected: rule.expected,
+    each: rule.each,
     read(value) {
       const read = rule.read(value);
       return read === undefined ? undefined : convert(read);
+    },
+  };
+}
+
+/** A list, or comma-separated text. */
+export function listOf<T>(each: Rule<T>, expected: string): Rule<T[]> {
+  return {
+    expected,
+    each,
+    read(value) {
+      const entries: unknown = typeof value === 'string' ? value.split(',') : value;
+      const items = Array.isArray(entries) ? entries.map((entry) => each.read(entry)) : undefined;
+      return items?.every((item) => item !== undefined) ? items : undefined;
     },
   };
 }

@@ -1,11 +1,11 @@
-import type { PolicyDescription } from '../../core/engine/description.js';
-import type { Option, OptionsSpec } from '../../core/engine/options.js';
-import type { ErrorMatcher } from '../../core/failure/error-filter.js';
-import { type Alias, flag, type Rule } from '../../core/options/rules.js';
-import { type AnyDescription, DESCRIPTIONS } from '../../core/policy-kinds.js';
-import type { Entries, Inputs, Outputs, Schema, Written } from '../schema.js';
-import { instances, optionalSection, section, setting } from '../schema.js';
-import { kebabCase } from '../spelling.js';
+import type { PolicyDescription } from '../core/engine/description.js';
+import type { Option, OptionsSpec } from '../core/engine/options.js';
+import type { ErrorMatcher } from '../core/failure/error-filter.js';
+import { type Alias, flag, type Rule } from '../core/options/rules.js';
+import { type AnyDescription, DESCRIPTIONS } from '../core/policy-kinds.js';
+import type { Entries, Inputs, Outputs, Schema, Written } from './schema.js';
+import { instances, optionalSection, section, setting } from './schema.js';
+import { kebabCase } from './spelling.js';
 
 type ValueOf<R> = R extends Rule<infer T> ? T : never;
 
