@@ -83,11 +83,13 @@ export class ClinicApi {
   }
 
   async request(method, path, body, sentHeaders = {}) {
-    const init = body && {
-      headers: { 'content-type': 'application/json', ...sentHeaders },
-      body: JSON.stringify(body),
-    };
-    const response = await fetch(this.url + path, { method, signal: AbortSignal.timeout(60_000), ...init });
+    const response = await fetch(this.url + path, {
+      method,
+      // A busy clinic can close an idle connection just as it is reused.
+      headers: { connection: 'close', ...(body && { 'content-type': 'application/json' }), ...sentHeaders },
+      body: body && JSON.stringify(body),
+      signal: AbortSignal.timeout(60_000),
+    });
     const isJson = response.headers.get('content-type')?.includes('json');
     const { status, headers } = response;
     return { status, headers, body: isJson ? await response.json() : await response.text() };

@@ -34,6 +34,8 @@ export async function bootApp(given: any = {}) {
   open.push(app);
   await setup?.(app);
   if (adapter === 'none') return { app, url: '', logs };
+  // After a stall, Node's 5 s would close an idle connection just as a client reuses it.
+  app.getHttpServer().keepAliveTimeout = 60_000;
   await app.listen(0, '127.0.0.1');
   return { app, url: (await app.getUrl()) as string, logs };
 }
