@@ -13,13 +13,12 @@ import { BacklogReader } from './bullmq/backlog.js';
 import { BullmqStore } from './bullmq/bullmq.store.js';
 import { publishJobGauges } from './bullmq/job-metrics.js';
 import type { StoreConnection } from './bullmq/store-connection.js';
-import { isUncertain } from './job-actions.js';
 import type { JobCatalog } from './job-catalog.js';
 import type { JobOrigins } from './job-origins.js';
 import type { JobsSettings } from './jobs-settings.js';
 import { logger } from './logger.js';
 import { CronScheduler } from './recurring/cron-scheduler.js';
-import { publishScheduleGauges, type ScheduleReport } from './recurring/schedule-report.js';
+import { publishScheduleGauges } from './recurring/schedule-report.js';
 import { JobWorker } from './run/job-worker.js';
 
 const WATCH_EVERY_MS = 1000;
@@ -28,7 +27,7 @@ const WATCH_EVERY_MS = 1000;
 export class AppScheduler extends BaseScheduler {
   readonly store: BullmqStore;
   readonly backlog: BacklogReader;
-  private cron!: CronScheduler;
+  cron!: CronScheduler;
   private worker!: JobWorker;
   private watchdog: NodeJS.Timeout | undefined;
 
@@ -46,9 +45,22 @@ export class AppScheduler extends BaseScheduler {
 
   onModuleInit(): void {
     this.catalog.discover();
-    this.cron = this.createCronScheduler();
-    this.worker = this.createWorker();
-    this.publishMetrics(this.app.get(Metrics));
+    const { app, store, catalog, origins } = this;
+    const log = app.get(BoundedLog);
+    this.cron = new CronScheduler(this, this.connection, log);
+    this.worker = new JobWorker({
+      store,
+      catalog,
+      origins,
+      log,
+      events: app.get(ResilienceEvents),
+      // Not the app's: a store keeps real time, even in a test whose policies do not.
+      clock: systemClock,
+      classifiers: app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS).classifiers ?? [],
+      giveUpAfter: this.settings.giveUpAfter,
+      onSuccess: (id) => this.cron.noteSuccess(id),
+    });
+    this.publishMetrics(app.get(Metrics));
 
     const shutdown = this.app.get(Shutdown);
     shutdown.onDrain((graceOver) => this.store.drain(graceOver));
@@ -72,16 +84,12 @@ export class AppScheduler extends BaseScheduler {
     return isResolved;
   }
 
-  reportOnSchedules(): Promise<ScheduleReport[]> {
-    return this.cron.report();
-  }
-
   /** A job may need whatever the app's own hooks set up. */
   private async workOnceStarted(stopping: AbortSignal): Promise<void> {
     const { catalog, worker } = this;
     this.connection.status.expectWorker();
     await this.app.get(Startup).finished;
-    for (const key of catalog.schedules.unusedConfig) logger.warn(`${key} is the id of no @Recurring here`);
+    for (const key of catalog.unusedSchedules) logger.warn(`${key} is the id of no @Recurring here`);
 
     let hasStarted = false;
     const look = (): void => {
@@ -110,48 +118,5 @@ export class AppScheduler extends BaseScheduler {
     );
     metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], failed);
     metrics.gauge('resilience_jobs_hung', 'Jobs that have run here for longer than worker.hung-after.', ['name'], hung);
-  }
-
-  private createCronScheduler(): CronScheduler {
-    const { connection } = this;
-    const { metadata } = connection.driver;
-    return new CronScheduler({
-      schedules: () => this.catalog.schedules.all,
-      store: {
-        metadata: {
-          read: (...args) => connection.use(() => metadata.read(...args)),
-          add: (...args) => connection.use(() => metadata.add(...args)),
-          replace: (...args) => connection.use(() => metadata.replace(...args)),
-        },
-        now: () => connection.use(() => connection.driver.probe()),
-        enqueueTick: (schedule, tick) => this.enqueueTick(schedule, tick),
-        isUnfinished: (id) => this.isUnfinished(id),
-      },
-      onError: connection.report,
-      log: this.app.get(BoundedLog),
-    });
-  }
-
-  /** An uncertain job may yet go on. */
-  private async isUnfinished(id: string): Promise<boolean> {
-    const job = await this.store.read(id);
-    if (!job || job.state === 'succeeded') return false;
-    return job.state !== 'failed' || isUncertain(job);
-  }
-
-  private createWorker(): JobWorker {
-    const { classifiers = [] } = this.app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
-    return new JobWorker({
-      store: this.store,
-      catalog: this.catalog,
-      origins: this.origins,
-      events: this.app.get(ResilienceEvents),
-      log: this.app.get(BoundedLog),
-      // Not the app's: a store keeps real time, even in a test whose policies do not.
-      clock: systemClock,
-      classifiers,
-      giveUpAfter: this.settings.giveUpAfter,
-      onSuccess: (id) => this.cron.noteSuccess(id),
-    });
   }
 }

@@ -1,66 +1,79 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { types } from 'node:util';
 import { readOptions, required } from '../core/options/read-options.js';
-import { duration } from '../core/options/rules.js';
+import { duration, flag, oneOf, type Rule, text, wholeNumber } from '../core/options/rules.js';
 import { enqueuersOf } from './api/job-methods.js';
-import {
-  type ActionOptions,
-  type Actor,
-  type EnqueueOptions,
-  JobActionRefusedError,
-  type JobFilter,
-  type JobHandle,
-  type JobPage,
-  JobScheduler,
-  type JobsOf,
-  type JobStatus,
-  type JobTransaction,
-  type ListOptions,
-  type ResolveOptions,
+import type {
+  ActionOptions,
+  Actor,
+  EnqueueOptions,
+  JobFilter,
+  JobHandle,
+  JobPage,
+  JobsOf,
+  JobStatus,
+  JobTransaction,
+  ListOptions,
+  ResolveOptions,
 } from './api/job-scheduler.js';
-import {
-  abort,
-  cancel,
-  changeJob,
-  requeue,
-  requeueIfCertain,
-  requireReplaceable,
-  requireRun,
-  resolveJob,
-  resolveStep,
-  runNow,
-  statusOf,
-} from './job-actions.js';
+import { JobActionRefusedError, JobScheduler } from './api/job-scheduler.js';
+import * as actions from './job-actions.js';
 import type { JobCatalog } from './job-catalog.js';
-import type { JobDefinition } from './job-definition.js';
+import { type JobDefinition, textUpTo } from './job-definition.js';
 import type { JobOrigins } from './job-origins.js';
-import { type Position, summaryOf, toCursor } from './job-search.js';
-import type { JobChange, JobStore, NewJob, StoredJob } from './job-store.js';
-import { isAction, stamp } from './journal.js';
+import { fromCursor, type Position, summaryOf, toCursor } from './job-search.js';
+import type { JobStore, NewJob, StoredJob } from './job-store.js';
+import { stamp } from './journal.js';
 import { logAction } from './logger.js';
 import type { Schedule } from './recurring/schedule.js';
-import {
-  readActionOptions,
-  readBulkOptions,
-  readEnqueueOptions,
-  readId,
-  readListOptions,
-  readResolveOptions,
-} from './scheduler-options.js';
-import { encodeArguments } from './storable.js';
+import { encode, encodeArguments } from './storable.js';
 
 const FIRST_POLL_MS = 5;
 const SLOWEST_POLL_MS = 250;
 /** Fewer than the store has connections, so that enqueues do not wait behind them. */
 const REQUEUED_AT_ONCE = 4;
 const REQUEUE_PAGE = 5000;
+const DEFAULT_PAGE = 50;
+/** A tick's id is its schedule's and a time, so a stored id may be longer than one that the app chose. */
+const LONGEST_STORED_ID = 1024;
+const LONGEST_SEARCH = 1024;
 
-type Rule = (job: StoredJob) => JobChange | undefined;
+const shortText = textUpTo(256);
 
-/** The scheduler on any store. */
+const jobId: Rule<string> = {
+  expected: `a whole number, or ${shortText.expected}`,
+  read: (value) => (Number.isSafeInteger(value) ? String(value) : shortText.read(value)),
+};
+
+const date: Rule<number> = {
+  expected: 'a valid Date',
+  read: (value) => (types.isDate(value) && value.getTime() >= 0 ? value.getTime() : undefined),
+};
+
+const runNumber: Rule<number> = {
+  expected: "the job's run, a whole number",
+  read: (value) => (Number.isSafeInteger(value) ? (value as number) : undefined),
+};
+
+const search: Rule<string> = {
+  expected: `text of up to ${LONGEST_SEARCH} characters, with no NUL`,
+  read: (value) =>
+    typeof value === 'string' && value.length <= LONGEST_SEARCH && !value.includes('\0') ? value : undefined,
+};
+
+const state = oneOf('waiting', 'delayed', 'running', 'succeeded', 'failed');
+const cursor = { expected: 'the cursor of the page before', read: fromCursor };
+
+const ENQUEUE = { id: jobId, delay: duration, at: date, replace: flag, by: shortText };
+const ACTION = { run: runNumber, by: shortText };
+const FILTER = { state, type: search, lane: search, text: search, uncertain: flag, error: search };
+const LIST = { ...FILTER, limit: wholeNumber(1, 1000), cursor };
+
+/** The scheduler on any store: it checks what it is asked, and has the store do it. */
 export abstract class BaseScheduler extends JobScheduler {
   /** @internal */
-  protected abstract readonly catalog: JobCatalog;
+  abstract readonly catalog: JobCatalog;
   /** @internal */
   protected abstract readonly origins: JobOrigins;
   /** @internal */
@@ -75,32 +88,41 @@ export abstract class BaseScheduler extends JobScheduler {
 
   async get(id: string | number): Promise<JobStatus | undefined> {
     const job = await this.readJob(id);
-    return job && statusOf(job);
+    return job && actions.statusOf(job);
   }
 
   async list(options: ListOptions = {}): Promise<JobPage> {
-    const { limit, ...query } = readListOptions(options);
-    const found = await this.store.list({ ...query, limit: limit + 1 });
+    const { cursor: before, limit = DEFAULT_PAGE, ...filter } = readOptions('JobScheduler.list', LIST, options);
+    const found = await this.store.list({ ...filter, before, limit: limit + 1 });
     const cursor = found.length > limit ? toCursor(found[limit - 1]!) : undefined;
     return { jobs: found.slice(0, limit).map(summaryOf), cursor };
   }
 
   requeue(id: string | number, options: ActionOptions = {}): Promise<boolean> {
-    return this.act('requeue', id, requeue, options);
+    return this.act('requeue', id, actions.requeue, options);
   }
 
   async requeueFailed(options: JobFilter & Actor = {}, actor: Actor = {}): Promise<number> {
-    const { by, ...filter } = readBulkOptions({ ...readBulkOptions(options), ...actor });
+    const read = (given: object): typeof options =>
+      readOptions('JobScheduler.requeueFailed', { ...FILTER, by: shortText }, given);
+    const { by, state = 'failed', ...filter } = read({ ...read(options), ...actor });
+    if (state !== 'failed') return 0;
+
+    const requeue = actions.takenBy(actions.requeueIfCertain, { by });
     let count = 0;
-    const requeueEach = async (ids: Iterable<string>): Promise<void> => {
-      for (const id of ids) if (await this.change(id, requeueIfCertain, { by }).catch(leaveIfRefused)) count++;
+    const requeueEach = async (jobs: Iterable<Position>): Promise<void> => {
+      for (const { id } of jobs) if (await actions.changeJob(this.store, id, requeue).catch(leaveIfRefused)) count++;
     };
 
+    // Each page is older than the one before, so a job that fails again at once is not met twice.
+    let before: Position | undefined;
     try {
-      for await (const page of this.failedIds(filter)) {
-        const shared = page.values();
+      do {
+        const page = await this.store.list({ ...filter, state, before, limit: REQUEUE_PAGE });
+        before = page[REQUEUE_PAGE - 1];
+        const shared = page.reverse().values();
         await Promise.all(Array.from({ length: REQUEUED_AT_ONCE }, () => requeueEach(shared)));
-      }
+      } while (before);
     } finally {
       if (count > 0) logAction(`requeue of ${count} failed job(s)`, by);
     }
@@ -108,40 +130,47 @@ export abstract class BaseScheduler extends JobScheduler {
   }
 
   async resolve(id: string | number, options: ResolveOptions): Promise<boolean> {
-    const { step, result, ...action } = readResolveOptions(options);
-    const rule: Rule = (job) => (step === undefined ? resolveJob(job, result) : resolveStep(job, step, result));
-    return this.act('resolve', id, rule, action);
+    const owner = 'JobScheduler.resolve';
+    if (typeof options !== 'object' || options === null) throw new TypeError(`${owner} takes { step, result }.`);
+    // A step that is undefined by mistake must not end the whole job.
+    if ('step' in options && options.step === undefined) throw new TypeError(`${owner}: step is undefined.`);
+
+    const { result, ...others } = options;
+    const { json, problem } = encode(result);
+    if (problem) throw new TypeError(`${owner}: the result ${problem}.`);
+    const { step, ...action } = readOptions(owner, { step: text, ...ACTION }, others);
+    if (step === undefined) return this.act('resolve', id, (job) => actions.resolveJob(job, json), action);
+    return this.act('resolve', id, (job) => actions.resolveStep(job, step, json), action);
   }
 
   cancel(id: string | number, options: ActionOptions = {}): Promise<boolean> {
-    return this.act('cancel', id, cancel, options);
+    return this.act('cancel', id, actions.cancel, options);
   }
 
   abort(id: string | number, options: Actor = {}): Promise<boolean> {
-    return this.act('abort', id, abort, options);
+    return this.act('abort', id, actions.abort, options);
   }
 
   /** @internal Ends a job's delay. */
   runNow(id: string | number, options: Actor = {}): Promise<boolean> {
-    return this.act('run-now', id, runNow, options);
+    return this.act('run-now', id, actions.runNow, options);
   }
 
   /** @internal */
   async readJob(id: string | number): Promise<StoredJob | undefined> {
-    const validId = readId(id);
-    return validId === undefined ? undefined : this.store.read(validId);
+    return mayBeStored(id) ? this.store.read(String(id)) : undefined;
   }
 
   /** @internal */
-  async act(action: string, id: string | number, rule: Rule, options: ActionOptions): Promise<boolean> {
-    const { run, by } = readActionOptions(action, options);
-    const isDone = await this.change(id, rule, { run, by });
-    if (isDone) logAction(`${action} of job ${JSON.stringify(String(id))}`, by);
+  async act(name: string, id: string | number, action: actions.Action, options: ActionOptions): Promise<boolean> {
+    const actor = readOptions(`JobScheduler.${name}`, ACTION, options);
+    const isDone = mayBeStored(id) && (await actions.changeJob(this.store, String(id), actions.takenBy(action, actor)));
+    if (isDone) logAction(`${name} of job ${JSON.stringify(String(id))}`, actor.by);
     return isDone;
   }
 
   /** @internal A tick has no enqueuer. During a deploy its job may exist already with another type, and then stands. */
-  protected async enqueueTick(schedule: Schedule, tick: number): Promise<JobHandle> {
+  async enqueueTick(schedule: Schedule, tick: number): Promise<JobHandle> {
     const job = newJob(schedule.job, [new Date(tick).toISOString()], schedule.jobIdOf(tick), 0);
     await this.store.addIfAbsent(job);
     return this.handleOf(job);
@@ -149,14 +178,22 @@ export abstract class BaseScheduler extends JobScheduler {
 
   private enqueue(definition: JobDefinition, args: unknown[], options: EnqueueOptions): Promise<JobHandle> {
     const { label } = definition;
-    const { id, delay, transaction, replace, by } = readEnqueueOptions(label, options);
-    const job = newJob(definition, args, id, delay);
+    const { transaction, ...others } = options;
+    // Not by a rule, whose message would print the transaction: a driver's objects hold passwords.
+    if (transaction !== undefined && typeof transaction?.query !== 'function') {
+      throw new TypeError(`${label}: transaction must be an object with query(sql, params).`);
+    }
+    const { id, delay, at, replace, by } = readOptions(label, ENQUEUE, others);
+    if (replace && id === undefined) throw new TypeError(`${label}: replace needs an id.`);
+    if (delay !== undefined && at !== undefined) throw new TypeError(`${label}: give delay or at, not both.`);
+
+    const waitMs = at === undefined ? (delay ?? 0) : Math.max(at - Date.now(), 0);
+    const job = newJob(definition, args, id, Math.ceil(waitMs));
     return this.origins.capture(job, async (origin) => {
       const whole = { ...job, ...origin };
-      const storedType = await (replace
-        ? this.replace(whole, transaction, by)
-        : this.store.addIfAbsent(whole, transaction));
-      if (storedType === undefined || storedType === job.type) return this.handleOf(job);
+      const storing = replace ? this.replace(whole, transaction, by) : this.store.addIfAbsent(whole, transaction);
+      const storedType = (await storing) ?? job.type;
+      if (storedType === job.type) return this.handleOf(job);
       throw new Error(`${label} was not enqueued: the id "${job.id}" belongs to a ${storedType} job.`);
     });
   }
@@ -171,35 +208,12 @@ export abstract class BaseScheduler extends JobScheduler {
       }
       if (old.type !== job.type) return old.type;
 
-      requireReplaceable(old, job);
+      actions.requireReplaceable(old, job);
       if (await this.store.replaceIfUnchanged(old, job, { ...stamp(0), outcome: 'replaced', by }, transaction)) {
         logAction(`replace of job ${JSON.stringify(job.id)}`, by);
         return undefined;
       }
     }
-  }
-
-  private async change(id: string | number, rule: Rule, { run, by }: ActionOptions): Promise<boolean> {
-    const validId = readId(id);
-    if (validId === undefined) return false;
-    return changeJob(this.store, validId, (job) => {
-      requireRun(job, run);
-      const change = rule(job);
-      return (
-        change && { ...change, append: change.append?.map((entry) => (isAction(entry) ? { ...entry, by } : entry)) }
-      );
-    });
-  }
-
-  /** Each page is older than the one before, so a job that fails again at once is not met twice. */
-  private async *failedIds(filter: JobFilter): AsyncIterable<string[]> {
-    if ((filter.state ?? 'failed') !== 'failed') return;
-    let before: Position | undefined;
-    do {
-      const page = await this.store.list({ ...filter, state: 'failed', before, limit: REQUEUE_PAGE });
-      before = page[REQUEUE_PAGE - 1];
-      yield page.map(({ id }) => id).reverse();
-    } while (before);
   }
 
   private handleOf({ id }: NewJob): JobHandle {
@@ -212,7 +226,7 @@ export abstract class BaseScheduler extends JobScheduler {
     for (let pollMs = FIRST_POLL_MS; ; pollMs = Math.min(pollMs * 2, SLOWEST_POLL_MS)) {
       const job = await this.get(id);
       const timeLeftMs = deadline - performance.now();
-      if (!job || hasEnded(job) || timeLeftMs <= 0) return job;
+      if (!job || job.state === 'succeeded' || job.state === 'failed' || timeLeftMs <= 0) return job;
       await sleep(Math.min(pollMs, timeLeftMs));
     }
   }
@@ -231,8 +245,8 @@ function newJob(definition: JobDefinition, args: unknown[], id: string | undefin
   };
 }
 
-function hasEnded({ state }: JobStatus): boolean {
-  return state === 'succeeded' || state === 'failed';
+function mayBeStored(id: string | number): boolean {
+  return String(id).length <= LONGEST_STORED_ID;
 }
 
 function leaveIfRefused(error: unknown): false {

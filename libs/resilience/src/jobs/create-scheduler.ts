@@ -5,12 +5,11 @@ import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { checkPackages } from '../packages/optional-packages.js';
 import { RESILIENCE_OPTIONS } from '../nest/feature.js';
 import { storeKindOf } from '../stores/store-url.js';
-import type { JobScheduler } from './api/job-scheduler.js';
+import type { AppScheduler } from './app.scheduler.js';
 import type { PgliteStore } from './embedded/pglite.store.js';
 import { JobCatalog } from './job-catalog.js';
 import { JobOrigins } from './job-origins.js';
 import { checkJobConnection, PACKAGES } from './stores/store-driver.js';
-import type { StoreStatus } from './stores/store-status.js';
 
 /** Loads the packages that the settings need, and no others. */
 export async function createScheduler(
@@ -18,7 +17,7 @@ export async function createScheduler(
   config: LoadedConfig,
   embedded: PgliteStore | undefined,
   tracer: Tracer | undefined,
-): Promise<{ scheduler: JobScheduler; storeStatus: StoreStatus }> {
+): Promise<AppScheduler> {
   const { jobs, serviceName } = config.settings;
   const settings = { ...jobs!, url: jobs!.url!, queue: jobs!.queue ?? serviceName };
   const { jobConnection, jobContext } = app.get<ResilienceModuleOptions>(RESILIENCE_OPTIONS);
@@ -36,5 +35,5 @@ export async function createScheduler(
     const { mountDashboard } = await import('./dashboard/dashboard.js');
     mountDashboard(app, scheduler);
   }
-  return { scheduler, storeStatus: store.status };
+  return scheduler;
 }

@@ -15,6 +15,5 @@ export type {
   ResolveOptions,
   UnsettledEffect,
 } from './api/job-scheduler.js';
-export { Job, type JobOptions } from './job.decorator.js';
-export { Recurring, type RecurringOptions } from './recurring/recurring.decorator.js';
+export { Job, type JobOptions, Recurring, type RecurringOptions } from './job.decorator.js';
 export { step, type StepOptions } from './run/step.js';

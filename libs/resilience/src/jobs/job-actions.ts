@@ -1,5 +1,6 @@
-// What a person may do to a stored job. Each rule looks at the job, and gives the change, undefined or a refusal.
-import { JobActionRefusedError, type JobAttempt, type JobStatus, type UnsettledEffect } from './api/job-scheduler.js';
+// What a person may do to a stored job, and what they see of it.
+import { JobActionRefusedError } from './api/job-scheduler.js';
+import type { ActionOptions, JobAttempt, JobStatus, UnsettledEffect } from './api/job-scheduler.js';
 import type { JobChange, JobStore, NewJob, StoredJob } from './job-store.js';
 import {
   attemptsIn,
@@ -7,7 +8,6 @@ import {
   endedUncertain,
   isAction,
   type JournalEntry,
-  type NotedEffect,
   notesEffects,
   stamp,
   standingAbort,
@@ -15,12 +15,11 @@ import {
   unsettledIn,
 } from './journal.js';
 
+/** Looks at a job, and gives the change to make, if any. It throws to refuse. */
+export type Action = (job: StoredJob) => JobChange | undefined;
+
 /** Stores a change only for the job that it was decided on, and else decides again. False if there is none to make. */
-export async function changeJob(
-  store: JobStore,
-  id: string,
-  decide: (job: StoredJob) => JobChange | undefined,
-): Promise<boolean> {
+export async function changeJob(store: JobStore, id: string, decide: Action): Promise<boolean> {
   for (;;) {
     const job = await store.read(id);
     if (job) requireKnownFormat(job);
@@ -29,6 +28,16 @@ export async function changeJob(
     if (!change) return false;
     if (await store.changeIfUnchanged(job, change)) return true;
   }
+}
+
+/** The action as someone takes it: in their name, and on the run that they have seen. */
+export function takenBy(action: Action, { run, by }: ActionOptions): Action {
+  return (job) => {
+    const isStale = job.state === 'failed' && run !== undefined && run !== runOf(job);
+    if (isStale) throw refusal(job, 'has run since you looked at it. Look again');
+    const change = action(job);
+    return change && { ...change, append: change.append?.map((entry) => (isAction(entry) ? { ...entry, by } : entry)) };
+  };
 }
 
 export function isUncertain({ state, journal }: StoredJob): boolean {
@@ -59,10 +68,16 @@ export function requeue(job: StoredJob): JobChange | undefined {
 
   const unsettled = unsettledIn(job.journal);
   const done = unsettled.find(({ state }) => state === 'done');
-  if (done) throw refusal(job, `would repeat ${done.name}, which has succeeded. ${howToResolve(done)}`);
+  if (done) {
+    const advice = done.steps[0]
+      ? `Give its result with resolve(id, { step: ${JSON.stringify(done.steps[0])}, result })`
+      : 'It is in no step, so do the rest by hand, and end the job with resolve(id, { result })';
+    throw refusal(job, `would repeat ${done.name}, which has succeeded. ${advice}`);
+  }
 
-  const denials = unsettled.map(({ effect }): JournalEntry => ({ ...stampOf(job), outcome: 'effect-none', effect }));
-  return { to: 'waiting', attempts: 0, append: [...denials, { ...stampOf(job), outcome: 'requeued' }] };
+  const now = stamp(job.attempts);
+  const denials = unsettled.map(({ effect }): JournalEntry => ({ ...now, outcome: 'effect-none', effect }));
+  return { to: 'waiting', attempts: 0, append: [...denials, { ...now, outcome: 'requeued' }] };
 }
 
 /** For a bulk action, which answers no question about any one job. */
@@ -72,7 +87,7 @@ export function requeueIfCertain(job: StoredJob): JobChange | undefined {
 
 export function resolveJob(job: StoredJob, result: string | undefined): JobChange | undefined {
   if (job.state !== 'failed') return undefined;
-  return { to: 'succeeded', result, append: [{ ...stampOf(job), outcome: 'resolved' }] };
+  return { to: 'succeeded', result, append: [{ ...stamp(job.attempts), outcome: 'resolved' }] };
 }
 
 export function resolveStep(job: StoredJob, step: string, result: string | undefined): JobChange | undefined {
@@ -88,8 +103,8 @@ export function resolveStep(job: StoredJob, step: string, result: string | undef
   }
 
   const append: JournalEntry[] = [
-    { ...stampOf(job), outcome: 'step', step, result },
-    { ...stampOf(job), outcome: 'resolved', step },
+    { ...stamp(job.attempts), outcome: 'step', step, result },
+    { ...stamp(job.attempts), outcome: 'resolved', step },
   ];
   return isSettled([...job.journal, ...append]) ? { to: 'waiting', attempts: 0, append } : { append };
 }
@@ -118,7 +133,7 @@ export function abort(job: StoredJob): JobChange | undefined {
 
 export function runNow(job: StoredJob): JobChange | undefined {
   if (job.state !== 'delayed') return undefined;
-  return { to: 'waiting', attempts: job.attempts, append: [{ ...stampOf(job), outcome: 'promoted' }] };
+  return { to: 'waiting', attempts: job.attempts, append: [{ ...stamp(job.attempts), outcome: 'promoted' }] };
 }
 
 /** Replacing a job forgets all that it has done. */
@@ -131,11 +146,6 @@ export function requireReplaceable(old: StoredJob, job: NewJob): void {
   const mayHaveUnnoted = endedUncertain(old.journal) || (job.needsReview && old.state === 'succeeded');
   const hasEffect = notesEffects(old.journal) ? effectsIn(old.journal).length > 0 : mayHaveUnnoted;
   if (hasEffect) throw refusal(old, 'has begun an effect, and cannot be replaced');
-}
-
-export function requireRun(job: StoredJob, run: number | undefined): void {
-  const isStale = job.state === 'failed' && run !== undefined && run !== runOf(job);
-  if (isStale) throw refusal(job, 'has run since you looked at it. Look again');
 }
 
 function requireKnownFormat(job: StoredJob): void {
@@ -173,15 +183,6 @@ function questionsOf(job: StoredJob): UnsettledEffect[] {
 /** A job cannot fail without adding to its history. */
 function runOf({ journal }: StoredJob): number {
   return attemptsIn(journal).length;
-}
-
-function howToResolve({ steps: [step] }: NotedEffect): string {
-  if (step !== undefined) return `Give its result with resolve(id, { step: ${JSON.stringify(step)}, result })`;
-  return 'It is in no step, so do the rest by hand, and end the job with resolve(id, { result })';
-}
-
-function stampOf({ attempts }: StoredJob): ReturnType<typeof stamp> {
-  return stamp(attempts);
 }
 
 function refusal({ type, id }: StoredJob, why: string): JobActionRefusedError {

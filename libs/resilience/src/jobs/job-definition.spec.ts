@@ -1,17 +1,14 @@
 import 'reflect-metadata';
 import { describe, expect, it } from '@jest/globals';
-import { JobDefinition } from './job-definition.js';
-import { JobInstances } from './jobs-settings.js';
+import { JobCatalog } from './job-catalog.js';
 import { Job } from './job.decorator.js';
 
 function define(options?, values = {}, instances = {}) {
   class Work {
     @Job(options) async run() {}
   }
-  return new JobDefinition(Work.prototype, 'run', {
-    lookup: (key) => values[key],
-    instances: new JobInstances(instances),
-  });
+  const config: any = { lookup: (key) => values[key], settings: { jobs: { instances } } };
+  return new JobCatalog({ get: () => new Map() } as any, config).define(Work.prototype, 'run');
 }
 
 describe("a job's options", () => {

@@ -1,12 +1,12 @@
 import { type Lookup, resolvePlaceholders } from '../config/placeholders.js';
 import { type ErrorMatcher, errorMatchers } from '../core/failure/error-filter.js';
 import { readOptions } from '../core/options/read-options.js';
-import { flag, text } from '../core/options/rules.js';
+import { flag, type Rule, text } from '../core/options/rules.js';
 import type { BackoffSettings } from '../core/policies/retry/backoff.js';
 import { RETRY_RULES } from '../core/policies/retry/retry.options.js';
 import { guardedMethodsOf } from '../registry/guarded-method.js';
 import { JOB_METHODS } from './api/job-methods.js';
-import { DEFAULT_LANE, type JobInstances, laneName } from './jobs-settings.js';
+import { DEFAULT_LANE, laneName } from './jobs-settings.js';
 import { storableText } from './storable.js';
 
 const RULES = {
@@ -33,14 +33,6 @@ export interface JobSettings extends BackoffSettings {
   readonly idempotent?: boolean | undefined;
 }
 
-/** What the config adds to a decorator. */
-export interface JobConfig {
-  /** Fills in placeholders. */
-  readonly lookup: Lookup;
-  /** They win over the decorator. */
-  readonly instances: JobInstances;
-}
-
 /** One `@Job` method, with its options read. */
 export class JobDefinition {
   /** `Class.method`. */
@@ -50,7 +42,8 @@ export class JobDefinition {
   readonly settings: JobSettings;
   private readonly nameTemplate: string | undefined;
 
-  constructor(prototype: object, method: string, { lookup, instances }: JobConfig) {
+  /** What the config says of its type wins over the decorator. */
+  constructor(prototype: object, method: string, lookup: Lookup, configOf: (type: string) => object | undefined) {
     this.label = `${prototype.constructor.name}.${method}`;
     const written: unknown = Reflect.getMetadata(JOB_METHODS, prototype)?.get(method);
     if (!written) throw new TypeError(`${this.label} is not a job. Put @Job() on the method.`);
@@ -61,7 +54,7 @@ export class JobDefinition {
     this.type = type;
     this.lane = queue;
     this.nameTemplate = name;
-    this.settings = { ...DEFAULTS, ...declared, ...instances.settingsOf(type) };
+    this.settings = { ...DEFAULTS, ...declared, ...configOf(type) };
     if (this.settings.idempotent === false && isHedged(prototype, method)) {
       throw new TypeError(`${this.label} is not idempotent, so it cannot be hedged.`);
     }
@@ -80,6 +73,13 @@ function isHedged(prototype: object, method: string): boolean {
 
 function asText(value: unknown): string {
   return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
+}
+
+export function textUpTo(longest: number): Rule<string> {
+  return {
+    expected: `text of 1 to ${longest} characters`,
+    read: (value) => (typeof value === 'string' && value.length <= longest ? text.read(value) : undefined),
+  };
 }
 
 export function fillIn(owner: string, options: unknown, lookup: Lookup): unknown {

@@ -17,7 +17,8 @@ export class JobOrigins {
   /** Gives `store` what to keep with the job. */
   capture<T>(job: Pick<ClaimedJob, 'id' | 'type'>, store: (origin: JobOrigin) => Promise<T>): Promise<T> {
     const { tracer } = this;
-    const context = this.captureContext(job.type);
+    const { json: context, problem } = encode(this.jobContext?.capture());
+    if (problem) throw new TypeError(`${job.type}: what jobContext.capture returned ${problem}.`);
     if (!tracer) return store({ context });
 
     const storeWithTrace = (): Promise<T> => store({ context, trace: JSON.stringify(tracer.headers()) });
@@ -26,26 +27,14 @@ export class JobOrigins {
   }
 
   restore<T>(job: ClaimedJob, work: () => Promise<T>): Promise<T> {
-    const workInContext = (): Promise<T> => this.restoreContext(job, work);
-    if (!this.tracer) return workInContext();
+    const { tracer, jobContext } = this;
+    const { context } = job;
+    const inContext = jobContext && context ? () => runThrough(jobContext, JSON.parse(context), work) : work;
+    if (!tracer) return inContext();
 
     const fields = { jobType: job.type, jobId: job.id, attempt: job.attempt };
     const parent = JSON.parse(job.trace ?? '{}');
-    return this.tracer.inSpan(`run ${job.type}`, workInContext, { kind: 'consumer', fields, parent });
-  }
-
-  private captureContext(type: string): string | undefined {
-    const value = this.jobContext?.capture();
-    if (value === undefined) return undefined;
-
-    const { json, problem } = encode(value);
-    if (problem) throw new TypeError(`${type}: what jobContext.capture returned ${problem}.`);
-    return json;
-  }
-
-  private restoreContext<T>({ context }: ClaimedJob, work: () => Promise<T>): Promise<T> {
-    if (context === undefined || !this.jobContext) return work();
-    return runThrough(this.jobContext, JSON.parse(context), work);
+    return tracer.inSpan(`run ${job.type}`, inContext, { kind: 'consumer', fields, parent });
   }
 }
 

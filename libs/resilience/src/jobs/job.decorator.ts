@@ -2,6 +2,9 @@ import type { ErrorMatcher } from '../core/failure/error-filter.js';
 import type { Duration } from '../core/index.js';
 import { JOB_METHODS } from './api/job-methods.js';
 
+/** On a method: the options of each of its `@Recurring`. */
+export const RECURRING = 'resilience:recurring';
+
 /** Any number, duration or flag may be a `${key:default}` placeholder. */
 export interface JobOptions {
   /** What the dashboard shows; `%0` is the first argument. Default: the type. */
@@ -32,15 +35,45 @@ export interface JobOptions {
   idempotent?: boolean | string;
 }
 
-type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
-type JobDecorator = <M extends AsyncMethod>(target: object, key: string, method: TypedPropertyDescriptor<M>) => void;
+/** Any option may be a `${key:default}` placeholder. */
+export interface RecurringOptions {
+  /** Five fields, or six with seconds first. Give this or `every`. */
+  cron?: string;
+  /** The time between ticks, which fall on its multiples since 1970. */
+  every?: Duration;
+  /** The IANA zone that `cron` is read in. Default: UTC. */
+  timeZone?: string;
+  /** Names the schedule in the store, the config and the metrics. Default: the job's type. */
+  id?: string;
+  /** What becomes of ticks that fell while no replica ran. Default: `run-once`, for the latest of them. */
+  missed?: 'run-once' | 'skip' | 'run-all' | `\${${string}}`;
+  /** Whether a tick runs while the job of the one before is unfinished. Default: `skip`. */
+  overlap?: 'skip' | 'allow' | `\${${string}}`;
+}
+
+type DecoratorOf<Args extends unknown[]> = <M extends (...args: Args) => PromiseLike<unknown>>(
+  target: object,
+  key: string,
+  method: TypedPropertyDescriptor<M>,
+) => void;
 
 /** Lets `JobScheduler` enqueue the method. Called directly, it stays an ordinary method. */
-export function Job(options: JobOptions = {}): JobDecorator {
+export function Job(options: JobOptions = {}): DecoratorOf<never[]> {
   return (prototype, key) => {
     // On the class rather than the function, so that no other decorator's wrapper can lose it.
     const methods = new Map(Reflect.getMetadata(JOB_METHODS, prototype));
     methods.set(key, options);
     Reflect.defineMetadata(JOB_METHODS, methods, prototype);
+  };
+}
+
+/** Runs the method as a job once for each tick, across all replicas, with the tick's time as ISO text. */
+export function Recurring(options: RecurringOptions): DecoratorOf<[tick: string]> {
+  return (prototype, key, method) => {
+    const others: unknown[] = Reflect.getOwnMetadata(RECURRING, prototype, key) ?? [];
+    Reflect.defineMetadata(RECURRING, [options, ...others], prototype, key);
+
+    const isJob = Reflect.getMetadata(JOB_METHODS, prototype)?.has(key);
+    if (!isJob) Job()(prototype, key, method);
   };
 }

@@ -47,9 +47,9 @@ async function provideScheduler(
   if (!jobs.enabled) return refusingScheduler('Jobs are turned off by resilience.jobs.enabled.');
 
   const { createScheduler } = await import('./create-scheduler.js');
-  const { scheduler, storeStatus } = await createScheduler(app, config, embedded, tracer);
+  const scheduler = await createScheduler(app, config, embedded, tracer);
   readiness.add(async function jobStore() {
-    const reason = await storeStatus.whyNotReady();
+    const reason = await scheduler.connection.status.whyNotReady();
     return { jobStore: reason === undefined ? { status: 'up' } : { status: 'down', reason: publicReason(reason) } };
   });
   return scheduler;

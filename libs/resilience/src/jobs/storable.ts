@@ -9,6 +9,8 @@ const LONGEST_KEY_SHOWN = 100;
 const MOST_CAUSES_DESCRIBED = 5;
 const LONGEST_DESCRIPTION = 1000;
 
+type Encoded = { json?: string; problem?: string };
+
 /** Stops the encoding at the first thing that cannot be stored. */
 class UnstorableError extends Error {}
 
@@ -19,7 +21,7 @@ export function encodeArguments(label: string, args: readonly unknown[]): string
   // The opening bracket takes one byte, and the comma or bracket after each argument another.
   let bytesLeft = LARGEST_BYTES - 1;
   const parts = given.map((value, position) => {
-    const { json, problem } = encode(value, bytesLeft - 1);
+    const { json, problem } = encodeWithin(bytesLeft - 1, value);
     if (json === undefined) throw new TypeError(`${label}: argument ${position} ${problem}.`);
     bytesLeft -= Buffer.byteLength(json) + 1;
     return json;
@@ -27,8 +29,12 @@ export function encodeArguments(label: string, args: readonly unknown[]): string
   return `[${parts.join()}]`;
 }
 
-/** The value as JSON, or the problem with it. */
-export function encode(value: unknown, mostBytes = LARGEST_BYTES): { json?: string; problem?: string } {
+/** The value as JSON, or the problem with it. Undefined has neither. */
+export function encode(value: unknown): Encoded {
+  return value === undefined ? {} : encodeWithin(LARGEST_BYTES, value);
+}
+
+function encodeWithin(mostBytes: number, value: unknown): Encoded {
   try {
     const json = toJson(value, mostBytes);
     return Buffer.byteLength(json) > mostBytes ? { problem: TOO_LARGE } : { json };
@@ -45,36 +51,28 @@ function toJson(root: unknown, mostBytes: number): string {
   const ancestors = new Set<object>();
   let leastBytes = 0;
 
-  function count(bytes: number): void {
-    leastBytes += bytes;
-    if (leastBytes > mostBytes) throw new UnstorableError(TOO_LARGE);
-  }
-
   function write(value: unknown, key?: string | number): string {
     const lossy = describeIfLossy(value);
     if (lossy) {
       const place = key === undefined ? '' : ` at "${String(key).slice(0, LONGEST_KEY_SHOWN)}"`;
       throw new UnstorableError(`has ${lossy}${place}, which would not come back the same from JSON`);
     }
-    count(typeof value === 'string' ? value.length + 1 : 1);
+    leastBytes += typeof value === 'string' ? value.length + 1 : 1;
+    if (leastBytes > mostBytes) throw new UnstorableError(TOO_LARGE);
     if (typeof value !== 'object' || value === null) return JSON.stringify(value);
 
     if (ancestors.has(value) || ancestors.size === DEEPEST) throw new UnstorableError(TOO_DEEP);
     ancestors.add(value);
-    const json = Array.isArray(value) ? writeArray(value) : writeObject(value as Record<string, unknown>);
+    // Unlike `map`, `from` visits holes.
+    const json = Array.isArray(value) ? `[${Array.from(value, write).join()}]` : writeObject(value);
     ancestors.delete(value);
     return json;
   }
 
-  function writeArray(array: unknown[]): string {
-    // Unlike `map`, this visits holes.
-    return `[${Array.from(array, write).join()}]`;
-  }
-
-  function writeObject(object: Record<string, unknown>): string {
+  function writeObject(object: object): string {
     const properties: string[] = [];
     for (const key of Object.keys(object)) {
-      const value = object[key];
+      const value: unknown = Reflect.get(object, key);
       if (value !== undefined) properties.push(`${write(key)}:${write(value, key)}`);
     }
     return `{${properties.join()}}`;

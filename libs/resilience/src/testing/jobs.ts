@@ -28,7 +28,7 @@ export class TestJobScheduler extends BaseScheduler {
   /** Every job, as it stands now, in the order enqueued. */
   readonly enqueued: JobStatus[];
   /** @internal */
-  protected readonly catalog: JobCatalog;
+  readonly catalog: JobCatalog;
   /** @internal */
   protected readonly origins: JobOrigins;
   /** @internal */
@@ -81,10 +81,9 @@ export class TestJobScheduler extends BaseScheduler {
   /** Enqueues the job of a `@Recurring`, by the schedule's id. Default time: its next tick, and then the one after. */
   async tick(id: string, at?: Date | string): Promise<JobHandle> {
     this.catalog.discover();
-    const { all } = this.catalog.schedules;
-    const schedule = all.find((one) => one.id === id);
-    if (!schedule)
-      throw new Error(`No @Recurring has the id "${id}". The ids are: ${all.map((one) => one.id).join(', ')}.`);
+    const ids = this.catalog.schedules.map((one) => one.id);
+    const schedule = this.catalog.schedules[ids.indexOf(id)];
+    if (!schedule) throw new Error(`No @Recurring has the id "${id}". The ids are: ${ids.join(', ')}.`);
 
     const tick =
       at === undefined ? schedule.timetable.after(this.lastTicks.get(id) ?? Date.now()) : new Date(at).getTime();

@@ -7,21 +7,13 @@ import { attemptsIn, type JournalEntry, mustBeReviewed } from '../jobs/journal.j
 import { Lease } from '../jobs/run/lease.js';
 import { WorkerProcess } from './worker-process.js';
 
-interface Row extends NewJob {
+interface Row extends NewJob, StoredJob {
   /** What a test sees of the job. It is changed in place. */
   readonly status: JobStatus;
-  readonly enqueuedAt: number;
   readonly order: number;
-  readonly journal: JournalEntry[];
-  needsReview: boolean;
-  state: JobStatus['state'];
-  attempts: number;
-  interruptions: number;
-  dueAt?: number;
-  result?: string | undefined;
+  readonly interruptions: number;
   /** Of the run that holds it. */
-  lease?: Lease | undefined;
-  revision: number;
+  readonly lease?: Lease | undefined;
 }
 
 interface Transaction {
@@ -58,14 +50,14 @@ export class MemoryJobStore implements JobStore {
     entry: JournalEntry,
     transaction?: JobTransaction,
   ): Promise<boolean> {
-    const isUnchanged = String(this.find(old.id, transaction)?.revision) === old.revision;
+    const isUnchanged = this.find(old.id, transaction)?.revision === old.revision;
     if (isUnchanged) this.put(this.newRow(job, [entry]), transaction);
     return isUnchanged;
   }
 
   async changeIfUnchanged(job: StoredJob, change: JobChange): Promise<boolean> {
     const row = this.find(job.id);
-    if (!row || String(row.revision) !== job.revision) return false;
+    if (row?.revision !== job.revision) return false;
     if (row.state === 'running' && change.to) throw new TypeError('Only its worker ends the run of a job.');
 
     this.append(row, change.append ?? []);
@@ -124,16 +116,8 @@ export class MemoryJobStore implements JobStore {
 
     const lease = new Lease(this.leaseMs);
     this.update(row, { state: 'running', lease });
-    const { type, args, context, trace, needsReview, enqueuedAt, interruptions } = row;
     return {
-      id,
-      type,
-      args,
-      context,
-      trace,
-      needsReview,
-      enqueuedAt,
-      interruptions,
+      ...row,
       attempt: row.attempts + 1,
       lease,
       readJournal: async () => [...row.journal],
@@ -181,7 +165,7 @@ export class MemoryJobStore implements JobStore {
   private newRow(job: NewJob, journal: JournalEntry[]): Row {
     const state = job.delay > 0 ? 'delayed' : 'waiting';
     const enqueuedAt = Date.now();
-    const counters = { attempts: 0, interruptions: 0, revision: 0, order: this.revisions };
+    const counters = { attempts: 0, interruptions: 0, revision: '', order: this.revisions };
     const row: Row = { ...job, ...counters, status: {} as JobStatus, state, enqueuedAt, journal };
     this.rows.set(row.status, row);
     this.update(row, { dueAt: enqueuedAt + job.delay });
@@ -199,38 +183,25 @@ export class MemoryJobStore implements JobStore {
   }
 
   private append(row: Row, entries: readonly JournalEntry[]): void {
-    row.journal.push(...entries);
-    this.update(row, { needsReview: row.needsReview || mustBeReviewed(entries) });
+    this.update(row, {
+      journal: [...row.journal, ...entries],
+      needsReview: row.needsReview || mustBeReviewed(entries),
+    });
   }
 
   private update(row: Row, fields: Partial<Row>): void {
-    Object.assign(row, fields, { revision: ++this.revisions });
+    Object.assign(row, fields, { revision: String(++this.revisions) });
     for (const key of Object.keys(row.status)) Reflect.deleteProperty(row.status, key);
-    Object.assign(row.status, statusOf(snapshotOf(row)));
+    Object.assign(row.status, statusOf(row));
   }
 }
 
 function listed(row: Row): ListedJob {
   const error = row.state === 'failed' ? attemptsIn(row.journal).at(-1)?.error : undefined;
-  return { ...row, error, uncertain: isUncertain(snapshotOf(row)) };
+  return { ...row, error, uncertain: isUncertain(row) };
 }
 
 function snapshotOf(row: Row): StoredJob {
-  const { id, type, name, lane, args, state, attempts, enqueuedAt, result } = row;
-  const dueAt = state === 'delayed' ? row.dueAt : undefined;
   const journal = row.journal.map((entry) => ('result' in entry ? { ...entry, result: undefined } : entry));
-  return {
-    id,
-    type,
-    name,
-    lane,
-    args,
-    state,
-    attempts,
-    enqueuedAt,
-    dueAt,
-    result,
-    journal,
-    revision: `${row.revision}`,
-  };
+  return { ...row, journal, dueAt: row.state === 'delayed' ? row.dueAt : undefined };
 }

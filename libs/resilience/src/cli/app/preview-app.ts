@@ -146,7 +146,7 @@ export class PreviewApp {
     return [
       ...this.unused('resilience.jobs.instances', settings.instances, catalog.types, config),
       ...this.unused('resilience.jobs.queues', settings.queues, lanes, config),
-      ...catalog.schedules.unusedConfig.filter((path) => !isOnlyInDefaults(config, path)),
+      ...catalog.unusedSchedules.filter((path) => !isOnlyInDefaults(config, path)),
     ];
   }
 

@@ -71,7 +71,7 @@ export class DashboardApi {
   }
 
   private async schedules(): Promise<{ schedules: ScheduleView[] }> {
-    const reports = await this.jobs.reportOnSchedules();
+    const reports = await this.jobs.cron.report();
     return { schedules: await Promise.all(reports.map((report) => this.schedule(report))) };
   }
 

@@ -1,17 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BoundedLog } from '../../events/bounded-log.js';
+import type { BaseScheduler } from '../base.scheduler.js';
+import type { StoreConnection } from '../bullmq/store-connection.js';
+import { isUncertain } from '../job-actions.js';
 import {
   afterClockJump,
   CONFIRM_EVERY_MS,
   decide,
-  type Decision,
   firstProgress,
+  isFromTheFuture,
   isOutdated,
-  type Look,
   MOST_TICKS_DUE,
-  type Progress,
 } from './progress.js';
-import { type ScheduleMetadata, ScheduleRecords, type StoredProgress } from './schedule-records.js';
+import type { Progress, Success, Times } from './progress.js';
 import { reportOn, type ScheduleReport } from './schedule-report.js';
 import type { Schedule } from './schedule.js';
 
@@ -24,38 +25,25 @@ const OF_MISSED_TICKS = {
   skip: 'they are skipped',
 };
 
-/** What schedules need of the job store. Each call fails within seconds while the store is down. */
-export interface ScheduleStore {
-  readonly metadata: ScheduleMetadata;
-  /** The time on the store's clock. */
-  now(): Promise<number>;
-  enqueueTick(schedule: Schedule, tick: number): Promise<unknown>;
-  isUnfinished(jobId: string): Promise<boolean>;
+/** What the replicas keep in the store about each schedule. Each is JSON, and so is its key, the schedule's id. */
+interface Records {
+  schedules: Progress;
+  successes: Success;
 }
-
-export interface CronSchedulerOptions {
-  readonly schedules: () => Schedule[];
-  readonly store: ScheduleStore;
-  readonly onError: (error: unknown) => void;
-  readonly log: BoundedLog;
-}
-
-type Times = Pick<Look, 'now' | 'replicaStartedAt'>;
 
 /**
  * Turns ticks into jobs. Every replica runs one, with no leader: they agree through each schedule's stored progress.
  * All times are the store's, so an instance whose clock is wrong does no harm.
  */
 export class CronScheduler {
-  private readonly store: ScheduleStore;
-  private readonly records: ScheduleRecords;
   /** On the store's clock, once that has been read. */
   private startedAt: number | undefined;
 
-  constructor(private readonly options: CronSchedulerOptions) {
-    this.store = options.store;
-    this.records = new ScheduleRecords(options.store.metadata);
-  }
+  constructor(
+    private readonly jobs: BaseScheduler,
+    private readonly connection: StoreConnection,
+    private readonly log: BoundedLog,
+  ) {}
 
   async run(stopping: AbortSignal): Promise<void> {
     const runningSince = performance.now();
@@ -65,124 +53,137 @@ export class CronScheduler {
     }
   }
 
-  async noteSuccess(jobId: string): Promise<void> {
-    for (const schedule of this.options.schedules()) {
+  /** Undefined for a job that is no tick. It never rejects. */
+  noteSuccess(jobId: string): Promise<void> | undefined {
+    for (const schedule of this.jobs.catalog.schedules) {
       const tick = schedule.tickOf(jobId);
-      if (tick === undefined) continue;
-      try {
-        await this.records.noteSuccess(schedule.id, { tick, at: await this.store.now() });
-      } catch (error) {
-        this.options.onError(error);
-      }
+      if (tick !== undefined) return this.keepNewestSuccess(schedule, tick).catch(this.connection.report);
     }
+    return undefined;
   }
 
   /** Leaves out the schedules that are turned off, or that no replica has begun. */
   async report(): Promise<ScheduleReport[]> {
-    const schedules = this.options.schedules();
+    const { schedules } = this.jobs.catalog;
     if (schedules.length === 0) return [];
-    const { records, store } = this;
-    const [stored, successes, now] = await Promise.all([records.readProgress(), records.readSuccesses(), store.now()]);
+    const [stored, successes, now] = await Promise.all([this.read('schedules'), this.read('successes'), this.now()]);
     return schedules
       .filter(({ id }) => stored.has(id))
-      .map((schedule) => reportOn(schedule, stored.get(schedule.id)!.progress, successes.get(schedule.id), now))
+      .map((schedule) => reportOn(schedule, stored.get(schedule.id)!, successes.get(schedule.id), now))
       .filter(({ nextTick }) => nextTick < Infinity);
   }
 
   /** This and `look` give how long to wait before the next look. */
   private async lookAtAll(runningSince: number): Promise<number> {
-    const schedules = this.options.schedules();
+    const { schedules } = this.jobs.catalog;
     if (schedules.length === 0) return CONFIRM_EVERY_MS;
 
     // In this order, so that progress which lies ahead of the time can only mean that the clock was set back.
-    const stored = await this.records.readProgress();
-    const now = await this.store.now();
+    const stored = await this.read('schedules');
+    const now = await this.now();
     const readAt = performance.now();
     this.startedAt = Math.min(this.startedAt ?? Math.round(now - (readAt - runningSince)), now);
 
     const times = { now, replicaStartedAt: this.startedAt };
-    const looks = schedules.map((schedule) => this.look(schedule, stored.get(schedule.id), times));
-    const waits = await Promise.all(looks.map((look) => look.catch(this.afterError)));
-    return Math.min(CONFIRM_EVERY_MS, ...waits) - (performance.now() - readAt);
+    const looks = schedules.map((one) => this.look(one, stored.get(one.id), times).catch(this.afterError));
+    return Math.min(CONFIRM_EVERY_MS, ...(await Promise.all(looks))) - (performance.now() - readAt);
   }
 
-  private async look(schedule: Schedule, stored: StoredProgress | undefined, times: Times): Promise<number> {
+  /** It looks again at once when another replica has changed the progress first. */
+  private async look(schedule: Schedule, stored: Progress | undefined, times: Times): Promise<number> {
     const { now, replicaStartedAt } = times;
     if (!stored) {
-      await this.records.begin(schedule.id, firstProgress(schedule, replicaStartedAt));
+      await this.add('schedules', schedule, firstProgress(schedule, replicaStartedAt));
       return 0;
     }
-    if (await this.followClockJump(schedule, stored, now)) return 0;
-    if (isOutdated(schedule, stored.progress, times)) return Infinity;
+
+    const jumped = afterClockJump(stored, now);
+    if (jumped) {
+      const from = (await this.replace('schedules', schedule, stored, jumped))?.setBackFrom;
+      if (from) this.warn(schedule, `goes back from ${timeOf(from)} to ${timeOf(now)}, the time on the store's clock`);
+      return 0;
+    }
+    if (isOutdated(schedule, stored, times)) return Infinity;
 
     const decided = await this.decideOnTicks(schedule, stored, times);
     const latest = decided && (await this.enqueueDue(schedule, decided));
-    // Another replica changed the progress first.
     if (!latest) return 0;
 
-    const { decidedUntil, timing, due } = latest.progress;
-    const nextTick = schedule.timetable.after(decidedUntil);
-    if (nextTick <= replicaStartedAt || !schedule.timetable.is(timing)) return LOOK_AGAIN_MS;
-    return due.length > 0 ? Math.min(nextTick - now, LOOK_AGAIN_MS) : nextTick - now;
+    const nextTick = schedule.timetable.after(latest.decidedUntil);
+    if (nextTick <= replicaStartedAt || !schedule.timetable.is(latest.timing)) return LOOK_AGAIN_MS;
+    return latest.due.length > 0 ? Math.min(nextTick - now, LOOK_AGAIN_MS) : nextTick - now;
   }
 
-  /** False if there has been none. */
-  private async followClockJump(schedule: Schedule, stored: StoredProgress, now: number): Promise<boolean> {
-    const progress = afterClockJump(stored.progress, now);
-    if (!progress) return false;
-
-    const replaced = await this.records.replace(schedule.id, stored, progress);
-    if (replaced && progress.setBackFrom !== undefined) {
-      const jump = `from ${timeOf(progress.setBackFrom)} to ${timeOf(now)}`;
-      this.warn(schedule, `goes back ${jump}, the time on the store's clock`);
-    }
-    return true;
-  }
-
-  private async decideOnTicks(
-    schedule: Schedule,
-    stored: StoredProgress,
-    times: Times,
-  ): Promise<StoredProgress | undefined> {
-    const isLastUnfinished = await this.mustWaitForLast(schedule, stored.progress);
-    const decision = decide(schedule, stored.progress, { ...times, isLastUnfinished });
+  private async decideOnTicks(schedule: Schedule, stored: Progress, times: Times): Promise<Progress | undefined> {
+    const isLastUnfinished = await this.mustWaitForLast(schedule, stored);
+    const decision = decide(schedule, stored, { ...times, isLastUnfinished });
     if (!decision) return stored;
 
-    const replaced = await this.records.replace(schedule.id, stored, decision.progress);
-    if (replaced) this.logDecision(schedule, decision);
-    return replaced;
-  }
-
-  private async enqueueDue(schedule: Schedule, stored: StoredProgress): Promise<StoredProgress | undefined> {
-    const { progress } = stored;
-    if (progress.due.length === 0 || (await this.mustWaitForLast(schedule, progress))) return stored;
-
-    const ticks = schedule.overlap === 'allow' ? progress.due : progress.due.slice(0, 1);
-    for (const tick of ticks) await this.store.enqueueTick(schedule, tick);
-    const due = progress.due.slice(ticks.length);
-    return this.records.replace(schedule.id, stored, { ...progress, due, lastEnqueued: ticks.at(-1) });
-  }
-
-  private async mustWaitForLast(schedule: Schedule, { lastEnqueued }: Progress): Promise<boolean> {
-    if (schedule.overlap === 'allow' || lastEnqueued === undefined) return false;
-    return this.store.isUnfinished(schedule.jobIdOf(lastEnqueued));
-  }
-
-  private logDecision(schedule: Schedule, { overlapping, firstMissed }: Decision): void {
+    const { progress, overlapping, firstMissed } = decision;
+    if (!(await this.replace('schedules', schedule, stored, progress))) return undefined;
     if (overlapping.length > 0) {
       this.warn(schedule, `skips its tick of ${timeOf(overlapping.at(-1)!)}: the job before it is unfinished`);
     } else if (firstMissed !== undefined) {
       this.warn(schedule, `has missed ticks since ${timeOf(firstMissed)}; ${OF_MISSED_TICKS[schedule.missed]}`);
     }
+    return progress;
+  }
+
+  private async enqueueDue(schedule: Schedule, stored: Progress): Promise<Progress | undefined> {
+    if (stored.due.length === 0 || (await this.mustWaitForLast(schedule, stored))) return stored;
+
+    const ticks = schedule.overlap === 'allow' ? stored.due : stored.due.slice(0, 1);
+    for (const tick of ticks) await this.jobs.enqueueTick(schedule, tick);
+    const due = stored.due.slice(ticks.length);
+    return this.replace('schedules', schedule, stored, { ...stored, due, lastEnqueued: ticks.at(-1) });
+  }
+
+  private async mustWaitForLast(schedule: Schedule, { lastEnqueued }: Progress): Promise<boolean> {
+    if (schedule.overlap === 'allow' || lastEnqueued === undefined) return false;
+    const job = await this.jobs.readJob(schedule.jobIdOf(lastEnqueued));
+    if (!job || job.state === 'succeeded') return false;
+    // An uncertain job may yet go on.
+    return job.state !== 'failed' || isUncertain(job);
+  }
+
+  private async keepNewestSuccess(schedule: Schedule, tick: number): Promise<void> {
+    const success = { tick, at: await this.now() };
+    for (;;) {
+      const known = await this.add('successes', schedule, success);
+      const stands = known.tick === tick || (known.tick > tick && !isFromTheFuture(known, success.at));
+      if (stands || (await this.replace('successes', schedule, known, success))) return;
+    }
+  }
+
+  private now(): Promise<number> {
+    return this.connection.use(() => this.connection.driver.probe());
+  }
+
+  private async read<Topic extends keyof Records>(topic: Topic): Promise<Map<string, Records[Topic]>> {
+    const texts = await this.connection.use(() => this.connection.driver.metadata.read(topic));
+    return new Map([...texts].map(([key, text]) => [JSON.parse(key), JSON.parse(text)]));
+  }
+
+  /** Gives the record that stands: this one, or another replica's. */
+  private async add<T>(topic: keyof Records, { id }: Schedule, record: T): Promise<T> {
+    const { metadata } = this.connection.driver;
+    return JSON.parse(await this.connection.use(() => metadata.add(topic, JSON.stringify(id), JSON.stringify(record))));
+  }
+
+  /** Undefined if another replica has replaced it since it was read. */
+  private async replace<T>(topic: keyof Records, { id }: Schedule, read: T, record: T): Promise<T | undefined> {
+    const texts = [JSON.stringify(id), JSON.stringify(read), JSON.stringify(record)] as const;
+    const isReplaced = await this.connection.use(() => this.connection.driver.metadata.replace(topic, ...texts));
+    return isReplaced ? record : undefined;
   }
 
   private warn({ id }: Schedule, text: string): void {
     const line = { source: `the schedule ${id}`, message: `Schedule ${id} ${text}`, fields: { schedule: id } };
-    this.options.log.write({ level: 'warn', context: 'Jobs', ...line });
+    this.log.write({ level: 'warn', context: 'Jobs', ...line });
   }
 
   private readonly afterError = (error: unknown): number => {
-    this.options.onError(error);
+    this.connection.report(error);
     return LOOK_AGAIN_MS;
   };
 }

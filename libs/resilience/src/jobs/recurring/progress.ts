@@ -1,5 +1,4 @@
-import type { Schedule } from './schedule.js';
-import { Timetable, type Timing } from './timetable.js';
+import { type Schedule, Timetable, type Timing } from './schedule.js';
 
 /** `run-all` keeps the latest this many. */
 export const MOST_TICKS_DUE = 1000;
@@ -10,7 +9,7 @@ const ABANDONED_AFTER_MS = 3 * CONFIRM_EVERY_MS;
 /** A tick that a running replica finds later than this, after an outage of the store, counts as missed. */
 const MISSED_AFTER_MS = 60_000;
 /** A smaller step back of the store's clock, as after a failover, is waited out. */
-export const SET_BACK_AFTER_MS = 60_000;
+const SET_BACK_AFTER_MS = 60_000;
 /** A new replica leaves the ticks from before its start to the others for this long. Only then were they missed. */
 const NEWCOMER_MS = 1000;
 
@@ -30,15 +29,18 @@ export interface Progress {
   readonly setBackFrom?: number | undefined;
 }
 
-/** What one replica knows when it looks at a schedule. */
-export interface Look {
-  readonly now: number;
-  readonly replicaStartedAt: number;
-  /** Whether the job of `lastEnqueued` is still to end. */
-  readonly isLastUnfinished: boolean;
+/** The newest tick whose job has succeeded, and when it did. */
+export interface Success {
+  readonly tick: number;
+  readonly at: number;
 }
 
-export interface Decision {
+export interface Times {
+  readonly now: number;
+  readonly replicaStartedAt: number;
+}
+
+interface Decision {
   readonly progress: Progress;
   /** Ticks that fell while the job before was unfinished, and will not run. */
   readonly overlapping: readonly number[];
@@ -46,10 +48,8 @@ export interface Decision {
   readonly firstMissed: number | undefined;
 }
 
-type Rules = Pick<Schedule, 'timetable' | 'missed' | 'overlap'>;
-
 /** Nothing runs for the time before. */
-export function firstProgress({ timetable }: Rules, replicaStartedAt: number): Progress {
+export function firstProgress({ timetable }: Schedule, replicaStartedAt: number): Progress {
   const since = replicaStartedAt;
   return { timing: timetable.timing, since, setByReplicaOf: replicaStartedAt, decidedUntil: since, due: [] };
 }
@@ -74,19 +74,28 @@ export function afterClockJump(stored: Progress, now: number): Progress | undefi
   };
 }
 
+/** A clock was ahead when it was noted. It must not hide that today's ticks are late. */
+export function isFromTheFuture({ tick }: Success, now: number): boolean {
+  return tick - now >= SET_BACK_AFTER_MS;
+}
+
 /** During a deploy the newest replica's timing holds. If that replica is gone, as after a rollback, the others' does. */
-export function isOutdated({ timetable }: Rules, stored: Progress, look: Omit<Look, 'isLastUnfinished'>): boolean {
+export function isOutdated({ timetable }: Schedule, stored: Progress, look: Times): boolean {
   if (timetable.is(stored.timing)) return false;
   return look.replicaStartedAt < stored.setByReplicaOf && look.now - stored.decidedUntil < ABANDONED_AFTER_MS;
 }
 
 /** Decides on the ticks up to now. Undefined when there is nothing to store yet. */
-export function decide(rules: Rules, stored: Progress, look: Look): Decision | undefined {
+export function decide(
+  schedule: Schedule,
+  stored: Progress,
+  look: Times & { isLastUnfinished: boolean },
+): Decision | undefined {
   const { now, replicaStartedAt } = look;
-  const isRetimed = !rules.timetable.is(stored.timing);
+  const isRetimed = !schedule.timetable.is(stored.timing);
   // Up to the change, the ticks are those of the timing before it. A schedule that is turned off runs none of them.
-  const isOff = rules.timetable.after(now) === Infinity;
-  const timetable = isRetimed && !isOff ? new Timetable(stored.timing) : rules.timetable;
+  const isOff = schedule.timetable.after(now) === Infinity;
+  const timetable = isRetimed && !isOff ? new Timetable(stored.timing) : schedule.timetable;
 
   const nextTick = timetable.after(stored.decidedUntil);
   const isConfirmed = now - stored.decidedUntil < CONFIRM_EVERY_MS && stored.setByReplicaOf >= replicaStartedAt;
@@ -96,31 +105,22 @@ export function decide(rules: Rules, stored: Progress, look: Look): Decision | u
   const firstMissed = nextTick <= missedUntil ? nextTick : undefined;
   if (firstMissed !== undefined && now - replicaStartedAt < NEWCOMER_MS) return undefined;
 
+  const mostMissedToRun = { skip: 0, 'run-once': 1, 'run-all': MOST_TICKS_DUE }[schedule.missed];
   const ticks = [
-    ...missedTicksToRun(rules, timetable, stored.decidedUntil, missedUntil),
+    ...timetable.latestBetween(stored.decidedUntil, missedUntil, mostMissedToRun),
     ...timetable.between(Math.max(stored.decidedUntil, missedUntil), now),
   ];
-  const overlaps = overlapsLastJob(rules, stored, look.isLastUnfinished, firstMissed !== undefined);
+  // A `run-all` schedule that is catching up skips nothing: its ticks wait their turn.
+  const isCatchingUp = schedule.missed === 'run-all' && (firstMissed !== undefined || stored.due.length > 0);
+  const overlaps = schedule.overlap === 'skip' && look.isLastUnfinished && !isCatchingUp;
   const due = overlaps ? stored.due : [...stored.due, ...ticks].slice(-MOST_TICKS_DUE);
   const progress: Progress = {
     ...stored,
-    timing: rules.timetable.timing,
+    timing: schedule.timetable.timing,
     since: isRetimed ? now : stored.since,
     setByReplicaOf: isRetimed ? replicaStartedAt : Math.max(stored.setByReplicaOf, replicaStartedAt),
     decidedUntil: Math.max(stored.decidedUntil, now),
     due: isOff ? [] : due,
   };
   return { progress, overlapping: overlaps ? ticks : [], firstMissed };
-}
-
-function missedTicksToRun({ missed }: Rules, timetable: Timetable, from: number, to: number): number[] {
-  if (missed === 'skip') return [];
-  return timetable.latestBetween(from, to, missed === 'run-all' ? MOST_TICKS_DUE : 1);
-}
-
-/** A `run-all` schedule that is catching up skips nothing: its ticks wait their turn. */
-function overlapsLastJob(rules: Rules, stored: Progress, isLastUnfinished: boolean, hasMissed: boolean): boolean {
-  if (rules.overlap === 'allow') return false;
-  const isCatchingUp = rules.missed === 'run-all' && (hasMissed || stored.due.length > 0);
-  return isLastUnfinished && !isCatchingUp;
 }

@@ -1,9 +1,7 @@
 import type { Metrics } from '../../metrics/metrics.js';
 import { waitAtMost } from '../../stores/timeouts.js';
-import type { Progress } from './progress.js';
-import { isFromTheFuture, type Success } from './schedule-records.js';
-import type { Schedule } from './schedule.js';
-import { Timetable, type Timing } from './timetable.js';
+import { isFromTheFuture, type Progress, type Success } from './progress.js';
+import { type Schedule, Timetable, type Timing } from './schedule.js';
 
 const SCRAPE_WAIT_MS = 1000;
 
@@ -40,19 +38,15 @@ export function publishScheduleGauges(metrics: Metrics, source: { report(): Prom
   let reading: Promise<void> | undefined;
 
   async function refresh(): Promise<void> {
-    try {
-      last = await source.report();
-      readAt = performance.now();
-    } catch {
-      // The store's own gauge tells of that.
-    }
-    reading = undefined;
+    last = await source.report();
+    readAt = performance.now();
   }
 
   function gauge(series: string, help: string, millisecondsOf: (report: ScheduleReport) => number): void {
     async function bySchedule(): Promise<[Record<string, string>, number][]> {
-      reading ??= refresh();
-      await waitAtMost(reading, SCRAPE_WAIT_MS);
+      reading ??= refresh().finally(() => (reading = undefined));
+      // The store's own gauge tells of a failure.
+      await waitAtMost(reading, SCRAPE_WAIT_MS).catch(() => {});
       return last.map((one) => [{ name: one.schedule.id }, millisecondsOf(one) / 1000]);
     }
     metrics.gauge(series, help, ['name'], bySchedule, 'max');

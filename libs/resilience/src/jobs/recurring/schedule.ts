@@ -1,34 +1,24 @@
 import { readOptions } from '../../core/options/read-options.js';
 import { oneOf, positiveDuration, type Rule, text } from '../../core/options/rules.js';
-import type { JobDefinition } from '../job-definition.js';
-import { Timetable, type Timing } from './timetable.js';
+import { loadCroner } from '../../packages/own-require.cjs';
+import { type JobDefinition, textUpTo } from '../job-definition.js';
 
 const SHORTEST_EVERY_MS = 100;
-const LONGEST_ID = 200;
+const FIRST_LOOK_BACK_MS = 1000;
 
 const timeZone: Rule<string> = {
   expected: 'an IANA time zone, such as Europe/London',
   read: (value) => (typeof value === 'string' && isTimeZone(value) ? value : undefined),
 };
 
-const scheduleId: Rule<string> = {
-  expected: `text of 1 to ${LONGEST_ID} characters`,
-  read: (value) => (typeof value === 'string' && value !== '' && value.length <= LONGEST_ID ? value : undefined),
-};
-
 const RULES = {
   cron: text,
   every: positiveDuration,
   timeZone,
-  id: scheduleId,
+  id: textUpTo(200),
   missed: oneOf('run-once', 'skip', 'run-all'),
   overlap: oneOf('skip', 'allow'),
 };
-
-/** What `jobs.recurring.<id>` says. */
-export interface ScheduleConfig extends Pick<Timing, 'cron' | 'every'> {
-  readonly enabled?: boolean | undefined;
-}
 
 /** One `@Recurring`, with its options read. */
 export class Schedule {
@@ -40,7 +30,7 @@ export class Schedule {
   constructor(
     readonly job: JobDefinition,
     written: unknown,
-    configOf: (id: string) => ScheduleConfig | undefined,
+    configOf: (id: string) => (Timing & { enabled?: boolean | undefined }) | undefined,
   ) {
     const owner = `@Recurring on ${job.label}`;
     const options = readOptions(owner, RULES, written);
@@ -68,6 +58,48 @@ export class Schedule {
   }
 }
 
+/** When a schedule ticks, as plain data. With neither `cron` nor `every` it is turned off. */
+export interface Timing {
+  readonly cron?: string | undefined;
+  readonly timeZone?: string | undefined;
+  readonly every?: number | undefined;
+}
+
+/** The ticks of a timing. Times are in milliseconds since 1970. */
+export class Timetable {
+  /** The first tick later than a time. Infinity if there is none. */
+  readonly after: (time: number) => number;
+
+  /** Throws on a bad cron expression. */
+  constructor(readonly timing: Timing) {
+    const { cron, every, timeZone } = timing;
+    if (cron !== undefined) this.after = cronTicks(cron, timeZone);
+    else if (every !== undefined) this.after = (time) => (Math.floor(time / every) + 1) * every;
+    else this.after = () => Infinity;
+  }
+
+  is({ cron, timeZone, every }: Timing): boolean {
+    return this.timing.cron === cron && this.timing.timeZone === timeZone && this.timing.every === every;
+  }
+
+  /** The ticks later than `from`, up to and including `to`. */
+  between(from: number, to: number): number[] {
+    const ticks: number[] = [];
+    for (let tick = this.after(from); tick <= to; tick = this.after(tick)) ticks.push(tick);
+    return ticks;
+  }
+
+  /** The last few of those. It looks further and further back, so that a year of downtime is not walked through. */
+  latestBetween(from: number, to: number, most: number): number[] {
+    if (most === 0 || this.after(from) > to) return [];
+    for (let lookBackMs = FIRST_LOOK_BACK_MS; ; lookBackMs *= 2) {
+      const start = Math.max(to - lookBackMs, from);
+      const ticks = this.between(start, to);
+      if (ticks.length >= most || start === from) return ticks.slice(-most);
+    }
+  }
+}
+
 function readTimetable(source: string, { cron, every, timeZone }: Timing): Timetable {
   if ((cron === undefined) === (every === undefined)) throw new TypeError(`${source}: give one of cron and every.`);
   if (every !== undefined) {
@@ -84,6 +116,22 @@ function readTimetable(source: string, { cron, every, timeZone }: Timing): Timet
     const why = (cause as Error).message.replace(/^CronPattern: |\.$/g, '');
     throw new TypeError(`${source}: cannot use the cron expression ${JSON.stringify(cron)}: ${why}.`, { cause });
   }
+}
+
+function cronTicks(expression: string, timezone: string | undefined): (time: number) => number {
+  // Croner takes text with a colon for a date, and would run it once.
+  if (expression.includes(':')) throw new Error('it has a colon. Write 02:30 as "30 2 * * *"');
+
+  // With this rule, "0 2,14 * * *" too runs once at each of its times when the clocks change.
+  // Sloppy ranges are Spring's, such as 0/30.
+  const { Cron } = loadCroner();
+  const cron = new Cron(expression, {
+    timezone,
+    mode: '5-or-6-parts',
+    fixedTimeRule: 'no-wildcard',
+    sloppyRanges: true,
+  });
+  return (time) => cron.nextRun(new Date(time))?.getTime() ?? Infinity;
 }
 
 /** Spring and Unix read these differently, and a wrong guess would run a job on the wrong days. */

@@ -130,7 +130,7 @@ export class Steps {
       const mayHaveSeenAbort = !scope.isAwaited && attempt.hasReadSignal;
       if (scope.hasStoppedCall || (mayHaveSeenAbort && idempotent !== false)) return value;
 
-      const { json, problem } = value === undefined ? {} : encode(value);
+      const { json, problem } = encode(value);
       if (problem) throw new PermanentError(`The step "${name}" has run, but cannot be stored: its result ${problem}.`);
       const holdsEffect = attempt.effects.any !== undefined;
       await this.journal.storeStep(name, holdsEffect, json);

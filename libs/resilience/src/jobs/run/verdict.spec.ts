@@ -9,17 +9,17 @@ import {
   TimeLimitExceededError,
 } from '../../core/index.js';
 import { JobDefinition } from '../job-definition.js';
-import { JobInstances } from '../jobs-settings.js';
 import { Job } from '../job.decorator.js';
 import { judge } from './verdict.js';
 
 const DAY = 86_400_000;
+const unset = () => undefined;
 
 function define(options?) {
   class Work {
     @Job(options) async run() {}
   }
-  return new JobDefinition(Work.prototype, 'run', { lookup: () => undefined, instances: new JobInstances() });
+  return new JobDefinition(Work.prototype, 'run', unset, unset);
 }
 
 function judgeAs({ settings }, error, attempt, { classifiers = [], ...run }: any = {}): any {
