@@ -46,12 +46,12 @@ function policySection({ decorator, options }: PolicyDescription): Schema {
 }
 
 /** No default is filled in: a decorator's options come between the defaults and an instance's settings. */
-function settingEntries({ rules, defaults }: OptionsSpec): Entries {
-  const entries = Object.entries(rules).flatMap(([key, rule]) => {
-    const { means, group, help = means && `The same as \`${kebabCase(means)}\`.` } = rule as Partial<Option & Alias>;
+function settingEntries({ rules }: OptionsSpec): Entries {
+  const entries = Object.entries<Partial<Option & Alias> & Rule<unknown>>(rules).flatMap(([key, rule]) => {
+    const help = rule.help ?? (rule.means && `The same as \`${kebabCase(rule.means)}\`.`);
     if (!help) return [];
-    if (group) return [[key, optionalSection(help, settingEntries(group))]];
-    return [[key, setting(rule, help, { otherwise: defaults[key] })]];
+    if (rule.group) return [[key, optionalSection(help, settingEntries(rule.group))]];
+    return [[key, setting(rule, help, { otherwise: rule.default ?? rule.otherwise })]];
   });
   return Object.fromEntries(entries);
 }

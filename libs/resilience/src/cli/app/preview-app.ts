@@ -69,8 +69,8 @@ export class PreviewApp {
 
   inspect(config: LoadedConfig): AppReport {
     const catalog = this.buildPipelines(config);
-    const unusedPolicies = [...this.unusedPolicies(catalog.policies, config), ...this.unusedChaos(catalog, config)];
-    // Code that has the registry may ask it for any name.
+    const unusedPolicies = this.unusedPolicies(catalog, config);
+    // Code that has the registry may ask it for any name, though the start still refuses a second spelling.
     const mayBeUsed = this.providers.isInjected(ResilienceRegistry);
     const unused = [
       ...(mayBeUsed ? [] : unusedPolicies),
@@ -82,6 +82,7 @@ export class PreviewApp {
 
     const warnings = this.options ? [] : [OPTIONS_UNKNOWN];
     if (mayBeUsed) warnings.push(...unusedPolicies.map((path) => `No decorator or route uses ${path}.`));
+    if (mayBeUsed) this.attempt(() => catalog.policies.refuseSecondSpellings());
     for (const kind of ALL_KINDS) this.attempt(() => warnings.push(...lostWhileOff(catalog.policies, kind)));
 
     const problems = [
@@ -112,17 +113,14 @@ export class PreviewApp {
     return catalog;
   }
 
-  private unusedPolicies(policies: PolicyCatalog, config: LoadedConfig): string[] {
-    return ALL_KINDS.flatMap((kind) => {
-      const onRoutes = config.settings.routes.flatMap((route) => Reflect.get(route, kind) ?? []);
-      const names = [...policies.names(kind), ...onRoutes];
+  private unusedPolicies({ byName, policies }: PipelineCatalog, config: LoadedConfig): string[] {
+    const { routes, chaos } = config.settings;
+    const ofPolicies = ALL_KINDS.flatMap((kind) => {
+      const names = [...policies.names(kind), ...routes.flatMap((route) => Reflect.get(route, kind) ?? [])];
       return this.unused(instancesKey(kind), config.settings[kind].instances, names, config);
     });
-  }
-
-  private unusedChaos({ byName, policies }: PipelineCatalog, config: LoadedConfig): string[] {
-    const names = [...byName.keys(), ...ALL_KINDS.flatMap((kind) => policies.names(kind))];
-    return this.unused('resilience.chaos.instances', config.settings.chaos.instances, names, config);
+    const allNames = [...byName.keys(), ...ALL_KINDS.flatMap((kind) => policies.names(kind))];
+    return [...ofPolicies, ...this.unused('resilience.chaos.instances', chaos.instances, allNames, config)];
   }
 
   private inspectIdempotency({ settings }: LoadedConfig): void {
