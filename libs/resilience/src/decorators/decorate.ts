@@ -1,11 +1,16 @@
-import type { Options } from '../core/engine/description.js';
+import { defer, finalize, from, isObservable, type Observable } from 'rxjs';
 import type { KeyFunction } from '../core/engine/keys.js';
+import type { Options } from '../core/engine/options.js';
+import { PermanentError, type Pipeline } from '../core/index.js';
 import { descriptionOf, type Kind } from '../core/policy-kinds.js';
 import { standInFor } from '../nest/stand-in.js';
-import { askForBinder } from './binder.js';
-import { callGuarded, type Method } from './call-guarded.js';
 import { checkDeclarations, type GuardedMethod, guardedMethod, namingOf } from '../registry/guarded-method.js';
+import { askForBinder, binderOf } from './binder.js';
+import { guardStream } from './guard-stream.js';
+import { StreamArguments } from './stream-arguments.js';
+import { unboundPipeline } from './unbound.js';
 
+type Method = (this: object | undefined, ...args: unknown[]) => unknown;
 type Decorator = (target: object, key: string | symbol, descriptor: PropertyDescriptor) => void;
 type Given = Options & { name?: string; observable?: boolean; key?: KeyFunction };
 
@@ -61,10 +66,64 @@ function isTypedAsObservable(target: object, key: string | symbol): boolean {
 function wrap(method: GuardedMethod, original: Method): Method {
   function wrapper(this: object | undefined, ...args: unknown[]): unknown {
     // With a foreign wrapper between two of our decorators, all the policies go outside it, in their fixed order.
-    const isOutermost = method.wrapper === wrapper;
-    return isOutermost ? callGuarded(method, original, this, args) : original.apply(this, args);
+    if (method.wrapper !== wrapper) return original.apply(this, args);
+    if (method.isObservable) return defer(() => callStream(method, original, this, args));
+    return callAsync(method, original, this, args);
   }
 
   method.wrapper = standInFor(original, wrapper);
   return wrapper;
+}
+
+/** One call of a decorated method: finds the pipeline for its object, and runs the method through it. */
+function callAsync(method: GuardedMethod, original: Method, self: object | undefined, args: unknown[]): unknown {
+  let input: StreamArguments | undefined;
+  let returnedObservable = false;
+  const work = (): unknown => {
+    const returned = original.apply(self, input?.argsForAttempt() ?? args);
+    returnedObservable = isObservable(returned);
+    if (returnedObservable) throw unannouncedObservable(method);
+    return returned;
+  };
+
+  try {
+    const pipeline = pipelineOf(method, self);
+    input = StreamArguments.among(args);
+    const answer = pipeline.execute(work, { self, args, input });
+    const result = input ? answer.finally(() => input!.release()) : answer;
+    return returnedObservable ? failBothWays(result) : result;
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+function callStream(
+  method: GuardedMethod,
+  original: Method,
+  self: object | undefined,
+  args: unknown[],
+): Observable<unknown> {
+  const pipeline = pipelineOf(method, self);
+  const input = StreamArguments.among(args);
+  const source = (): unknown => original.apply(self, input?.argsForAttempt() ?? args);
+  return guardStream(pipeline, source, { self, args, input }).pipe(finalize(() => input?.release()));
+}
+
+function pipelineOf(method: GuardedMethod, self: object | undefined): Pipeline {
+  const catalog = self && binderOf(self)?.catalog;
+  return catalog ? catalog.ofMethod(method, Object.getPrototypeOf(self)) : unboundPipeline(method, self);
+}
+
+function unannouncedObservable(method: GuardedMethod): Error {
+  const advice = "Add observable: true to its decorator's options.";
+  return new PermanentError(`${namingOf(method).name} returned an Observable, unlike its compiled type. ${advice}`);
+}
+
+/** The caller may subscribe or await; either way it should meet the error that says what to mend. */
+function failBothWays(rejection: Promise<unknown>): unknown {
+  rejection.catch(() => undefined);
+  return Object.assign(from(rejection), {
+    then: rejection.then.bind(rejection),
+    catch: rejection.catch.bind(rejection),
+  });
 }

@@ -6,50 +6,44 @@ import { isLive, startFlowing } from './internals/live-observable.js';
 /** A call that waits for ever must not take all the memory. */
 const MOST_BUFFERED_MESSAGES = 100_000;
 
-/** An argument that only one attempt can read whole. */
-interface Stream {
-  readonly isSpent: boolean;
-  readonly mayBeHedged: boolean;
-  forAttempt(): unknown;
-  release?(): void;
-}
-
-/** The streams among a call's arguments, such as a gRPC client's messages. */
+/** The arguments of a call that only one attempt can read whole, such as a gRPC client's messages. */
 export class StreamArguments {
   static among(args: unknown[]): StreamArguments | undefined {
-    return args.some(isStream) ? new StreamArguments(args) : undefined;
+    const hasStream = args.some((arg) => typeof arg === 'object' && (isLive(arg) || isUnread(arg)));
+    return hasStream ? new StreamArguments(args) : undefined;
   }
 
-  private readonly streams: (Stream | undefined)[];
+  /** By argument. A Node stream needs none, since it keeps its data until that is read. */
+  private readonly buffers: (BufferedObservable | undefined)[];
+  private readonly nodeStreams: Readable[];
+  private isHandedOut = false;
 
   private constructor(private readonly args: unknown[]) {
-    this.streams = args.map((arg) => {
-      if (isLive(arg)) return new BufferedObservable(arg);
-      return isUnread(arg) ? new NodeStream(arg) : undefined;
-    });
+    this.buffers = args.map((arg) => (isLive(arg) ? new BufferedObservable(arg) : undefined));
+    this.nodeStreams = args.filter(isUnread);
   }
 
   get isSpent(): boolean {
-    return this.streams.some((stream) => stream?.isSpent);
+    if (this.buffers.some((buffer) => buffer?.isSpent)) return true;
+    return this.isHandedOut && this.nodeStreams.some((stream) => stream.readableDidRead);
   }
 
+  /** Two attempts would each get a part of a Node stream, unless it is an HTTP request with no body. */
   get mayBeHedged(): boolean {
-    return this.streams.every((stream) => stream?.mayBeHedged ?? true);
+    const isEmpty = (stream: Readable): boolean => Reflect.get(stream, 'complete') === true && !stream.readableLength;
+    return !this.isSpent && this.nodeStreams.every(isEmpty);
   }
 
   argsForAttempt(): unknown[] {
     if (this.isSpent) throw alreadyRead();
-    return this.args.map((arg, index) => this.streams[index]?.forAttempt() ?? arg);
+    this.isHandedOut = true;
+    return this.args.map((arg, index) => this.buffers[index]?.forAttempt() ?? arg);
   }
 
   /** The call is over. */
   release(): void {
-    for (const stream of this.streams) stream?.release?.();
+    for (const buffer of this.buffers) buffer?.release();
   }
-}
-
-function isStream(arg: unknown): boolean {
-  return typeof arg === 'object' && (isLive(arg) || isUnread(arg));
 }
 
 /** One that flows already has another reader, as the gRPC call has that Nest passes beside its messages. */
@@ -57,29 +51,8 @@ function isUnread(arg: unknown): arg is Readable {
   return arg instanceof Readable && !arg.readableFlowing && !Readable.isDisturbed(arg);
 }
 
-/** It keeps its data until that is read. */
-class NodeStream implements Stream {
-  private isHandedOut = false;
-
-  constructor(private readonly stream: Readable) {}
-
-  get isSpent(): boolean {
-    return this.isHandedOut && this.stream.readableDidRead;
-  }
-
-  /** Two attempts would each get a part of it, unless it is an HTTP request with no body. */
-  get mayBeHedged(): boolean {
-    return Reflect.get(this.stream, 'complete') === true && this.stream.readableLength === 0 && !this.isSpent;
-  }
-
-  forAttempt(): Readable {
-    this.isHandedOut = true;
-    return this.stream;
-  }
-}
-
 /** Keeps the messages that come while no attempt listens. The attempt that gets the first one gets them all. */
-class BufferedObservable implements Stream {
+class BufferedObservable {
   private readonly listeners = new Set<Subject<unknown>>();
   private readonly subscription = new Subscription();
   private reader: Subject<unknown> | undefined = undefined;
@@ -99,10 +72,6 @@ class BufferedObservable implements Stream {
 
   get isSpent(): boolean {
     return this.reader !== undefined;
-  }
-
-  get mayBeHedged(): boolean {
-    return !this.isSpent;
   }
 
   forAttempt(): Observable<unknown> {

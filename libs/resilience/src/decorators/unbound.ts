@@ -1,13 +1,13 @@
 import { Logger } from '@nestjs/common';
-import type { Options } from '../core/engine/description.js';
+import type { Options } from '../core/engine/options.js';
 import type { Pipeline } from '../core/index.js';
 import type { Alias } from '../core/options/rules.js';
 import { descriptionOf, type Kind } from '../core/policy-kinds.js';
+import { type Declaration, type GuardedMethod, namingOf } from '../registry/guarded-method.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
 import { PolicyCatalog } from '../registry/policy-catalog.js';
 import { groupsOf, PolicySettings } from '../registry/policy-settings.js';
 import { runningApps } from './binder.js';
-import { type Declaration, type GuardedMethod, namingOf } from '../registry/guarded-method.js';
 
 const NO_CONFIG = new PolicySettings();
 const catalogs = new WeakMap<object, PipelineCatalog>();
@@ -22,13 +22,9 @@ export function unboundPipeline(method: GuardedMethod, self: unknown): Pipeline 
 
   // In an app a limit must hold across the objects of a request-scoped factory; a unit test wants a fresh start.
   const sharedBy = instance && runningApps.size === 0 ? instance : prototype;
-  return catalogOf(sharedBy).ofMethod(method, prototype, method.declarations.filter(worksWithDefaults));
-}
-
-function catalogOf(sharedBy: object): PipelineCatalog {
   const catalog = catalogs.get(sharedBy) ?? new PipelineCatalog(new PolicyCatalog(NO_CONFIG));
   catalogs.set(sharedBy, catalog);
-  return catalog;
+  return catalog.ofMethod(method, prototype, method.declarations.filter(worksWithDefaults));
 }
 
 function reportMissingConfig(method: GuardedMethod, prototype: object, lacking: Declaration[]): void {
