@@ -86,16 +86,19 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
     await Promise.all((await clinic.bookMany(3)).map((one) => clinic.remind(one, 'retry')));
     for (const one of await clinic.bookMany(10)) await clinic.remind(one, 'direct');
 
-    await eventually(async () => expect(await panel('Circuits not closed')).toEqual([1]));
-    expect(await panel('Breaker state')).toEqual([1]);
-    expect(await panel('Failed jobs')).toEqual([1]);
-    expect(await panel('Pools not warm')).toEqual([0]);
-    expect((await panel('Calls out of retries, last 5 min'))[0]).toBeGreaterThanOrEqual(3);
-    expect((await panel('Attempts for each call'))[0]).toBeCloseTo(4, 0);
+    // A scrape that a busy machine makes time out leaves no series until the next, so these tests all wait.
+    await eventually(async () => {
+      expect(await panel('Circuits not closed')).toEqual([1]);
+      expect(await panel('Breaker state')).toEqual([1]);
+      expect(await panel('Failed jobs')).toEqual([1]);
+      expect(await panel('Pools not warm')).toEqual([0]);
+      expect((await panel('Calls out of retries, last 5 min'))[0]).toBeGreaterThanOrEqual(3);
+      expect((await panel('Attempts for each call'))[0]).toBeCloseTo(4, 0);
+    });
   });
 
   it.each<[string, string]>(queries)('has data for %s, for the chosen service only', async (_, expr) => {
-    expect(await valuesOf(expr, 'clinic|fleet')).not.toEqual([]);
+    await eventually(async () => expect(await valuesOf(expr, 'clinic|fleet')).not.toEqual([]));
     expect(await valuesOf(expr, 'another-service')).toEqual([]);
   });
 
@@ -109,11 +112,13 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
     const expressions = parse(readFileSync(ALERTS, 'utf8')).groups.flatMap(({ rules }) =>
       rules.map(({ expr }) => expr),
     );
-    const missing: string[] = [];
-    for (const selector of expressions.join(' ').match(/\b(resilience|db)_\w+(\{.*?\})?/g)) {
-      if ((await valuesOf(selector)).length === 0) missing.push(selector);
-    }
-    expect(missing).toEqual([]);
+    await eventually(async () => {
+      const missing: string[] = [];
+      for (const selector of expressions.join(' ').match(/\b(resilience|db)_\w+(\{.*?\})?/g)) {
+        if ((await valuesOf(selector)).length === 0) missing.push(selector);
+      }
+      expect(missing).toEqual([]);
+    });
   });
 
   it('clears the alert after a requeue', async () => {

@@ -12,6 +12,7 @@ import { concat, filter, NEVER, of, takeUntil } from 'rxjs';
 import { bootApp, captureLogs } from '../support/boot.js';
 import { afterTest } from '../support/cleanup.js';
 import { eventually } from '../support/servers.mjs';
+import { heldDelay } from '../support/shutdown-delay.js';
 
 /** Closed in `onModuleDestroy`, as in most Nest apps. */
 class Pool {
@@ -101,10 +102,12 @@ describe.each(['express', 'fastify'])("a shutdown on %s runs the app's onModuleD
   }
 
   it('after its delay', async () => {
-    const { app, get, pool } = await boot({ delay: '1s' });
+    const { delay, end } = heldDelay();
+    const { app, get, pool } = await boot({ delay });
     const closing = app.close();
     await eventually(async () => (await get('health/ready')).status === 503);
     expect(await (await get('quick')).text()).toBe('rows');
+    end();
     await closing;
     expect(pool.history).toEqual(['closed']);
   });
@@ -157,7 +160,7 @@ describe.each(['express', 'fastify'])("a shutdown on %s runs the app's onModuleD
   });
 
   it('without waiting for the pipelined requests of a client that has gone', async () => {
-    const { app, url, pool, logs } = await boot({ grace: '2s' });
+    const { app, url, pool, logs } = await boot();
     const socket = createConnection(Number(new URL(url).port), '127.0.0.1');
     socket.write('GET /slow HTTP/1.1\r\nHost: a\r\n\r\n'.repeat(2));
     await eventually(() => pool.history.length === 2);

@@ -10,6 +10,7 @@ import { ConcurrencyLimit, currentAttempt, ResilienceModule, Retryable } from 'n
 import { bootApp } from '../support/boot.js';
 import { afterTest } from '../support/cleanup.js';
 import { eventually } from '../support/servers.mjs';
+import { heldDelay } from '../support/shutdown-delay.js';
 
 @Controller()
 class Desk {
@@ -49,10 +50,12 @@ const boot = async (shutdown, adapter = 'express', hooks = {}) => {
 
 describe('a shutdown', () => {
   it.each(['express', 'fastify'])('fails readiness, and serves traffic for its delay, on %s', async (adapter) => {
-    const { app, url } = await boot({ delay: '2s' }, adapter);
+    const { delay, end } = heldDelay();
+    const { app, url } = await boot({ delay }, adapter);
     const closing = app.close();
     await eventually(async () => expect((await fetch(`${url}/health/ready`)).status).toBe(503));
     expect(await (await fetch(`${url}/ping`)).text()).toBe('pong');
+    end();
     await closing;
     await expect(fetch(`${url}/ping`)).rejects.toThrow('fetch failed');
   });
@@ -61,7 +64,8 @@ describe('a shutdown', () => {
     ['express', () => new ExpressAdapter()],
     ['fastify', () => new FastifyAdapter()],
   ])("serves for its delay before Nest's return503OnClosing takes effect, on %s", async (_name, createAdapter) => {
-    @Module({ imports: [ResilienceModule.forRoot({ config: { shutdown: { delay: '1s' } } })], controllers: [Desk] })
+    const { delay, end } = heldDelay();
+    @Module({ imports: [ResilienceModule.forRoot({ config: { shutdown: { delay } } })], controllers: [Desk] })
     class AppModule {}
     const app = await NestFactory.create(AppModule, createAdapter(), { logger: false, return503OnClosing: true });
     await app.listen(0, '127.0.0.1');
@@ -73,9 +77,11 @@ describe('a shutdown', () => {
     const closing = app.close();
     afterTest(() => closing);
     afterTest(() => finishCall());
+    afterTest(end);
 
     await eventually(async () => (await statusOf('health/ready')) === 503);
     expect([await statusOf('ping'), await statusOf('health/live')]).toEqual([200, 200]);
+    end();
     await eventually(async () => (await statusOf('ping')) === 503);
   });
 
@@ -89,7 +95,7 @@ describe('a shutdown', () => {
   });
 
   it.each(['express', 'fastify'])('ends under steady keep-alive load, and aborts no call, on %s', async (adapter) => {
-    const { app, url, desk, logs } = await boot({ grace: '8s' }, adapter);
+    const { app, url, desk, logs } = await boot({ grace: '15s' }, adapter);
     const agent = new Agent({ keepAlive: true });
     const request = () =>
       once(get(`${url}/busy`, { agent }), 'response').then(([answer]) => once(answer.resume(), 'end'));
@@ -105,9 +111,11 @@ describe('a shutdown', () => {
   });
 
   it('asks keep-alive clients to go elsewhere during its delay', async () => {
-    const { app, url } = await boot({ delay: '2s' });
+    const { delay, end } = heldDelay();
+    const { app, url } = await boot({ delay });
     void app.close();
     await eventually(async () => expect((await fetch(`${url}/ping`)).headers.get('connection')).toBe('close'));
+    end();
   });
 
   it("has begun by the time that the app's onModuleDestroy waits for a sleeping retry", async () => {

@@ -8,7 +8,7 @@ import { launch, tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
 import { bootApp } from '../support/boot.js';
 import { scrapeMetrics } from '../support/metrics.js';
 import { describeWith } from '../support/needs.js';
-import { findProgram, freePort } from '../support/servers.mjs';
+import { eventually, findProgram, freePort } from '../support/servers.mjs';
 
 @Injectable()
 class Cards {
@@ -141,8 +141,11 @@ describeWith('prometheus', 'a real Prometheus', () => {
 
     await prometheus.until(async () => (await valuesOf('up')).includes(1));
 
-    expect(await valuesOf(FAILING)).toEqual([1]);
-    expect(await valuesOf('resilience_retry_attempts_total')).toEqual([0, 0, 0, 0]);
-    expect(await valuesOf('process_cpu_seconds_total')).toHaveLength(1);
+    // A scrape that a busy machine makes time out leaves no series until the next.
+    await eventually(async () => {
+      expect(await valuesOf(FAILING)).toEqual([1]);
+      expect(await valuesOf('resilience_retry_attempts_total')).toEqual([0, 0, 0, 0]);
+      expect(await valuesOf('process_cpu_seconds_total')).toHaveLength(1);
+    });
   });
 });

@@ -17,9 +17,14 @@ const DIALECTS = {
     setPassword: (user, password) => `ALTER USER ${user} PASSWORD '${password}'`,
     limit: (user, count) => `ALTER USER ${user} NOSUPERUSER CONNECTION LIMIT ${count}`,
     sessions: (user) =>
-      `SELECT pid AS id, wait_event = 'PgSleep' AS asleep FROM pg_stat_activity WHERE usename = '${user}' ORDER BY 1`,
+      `SELECT pid AS id, wait_event IN ('PgSleep', 'advisory') AS asleep FROM pg_stat_activity WHERE usename = '${user}' ORDER BY 1`,
     kill: (id) => `SELECT pg_terminate_backend(${id})`,
     sleep: (seconds) => `SELECT pg_sleep(${seconds})`,
+    gate: {
+      close: 'SELECT pg_advisory_lock(1)',
+      open: 'SELECT pg_advisory_unlock(1)',
+      pass: 'SELECT pg_advisory_xact_lock_shared(1)',
+    },
   },
   mariadb: {
     start: startMariadb,
@@ -31,9 +36,14 @@ const DIALECTS = {
     setPassword: (user, password) => `ALTER USER ${user} IDENTIFIED BY '${password}'`,
     limit: (user, count) => `ALTER USER ${user} WITH MAX_USER_CONNECTIONS ${count}`,
     sessions: (user) =>
-      `SELECT id, state = 'User sleep' AS asleep FROM information_schema.processlist WHERE user = '${user}' ORDER BY 1`,
+      `SELECT id, state IN ('User sleep', 'User lock') AS asleep FROM information_schema.processlist WHERE user = '${user}' ORDER BY 1`,
     kill: (id) => `KILL ${id}`,
     sleep: (seconds) => `SELECT SLEEP(${seconds})`,
+    gate: {
+      close: "SELECT GET_LOCK('gate', 60)",
+      open: "SELECT RELEASE_LOCK('gate')",
+      pass: "SELECT GET_LOCK('gate', 60), RELEASE_LOCK('gate')",
+    },
   },
 };
 
@@ -64,5 +74,17 @@ export function useDatabase(kind: keyof typeof DIALECTS) {
       limit: (count) => admin.rows(dialect.limit(user, count)),
     };
   }
-  return { account, rows: (sql) => admin.rows(sql), sleep: dialect.sleep, kill: (id) => admin.rows(dialect.kill(id)) };
+
+  /** `query` sleeps until `open()`. */
+  async function closeGate() {
+    await admin.rows(dialect.gate.close);
+    return { query: dialect.gate.pass, open: () => admin.rows(dialect.gate.open) };
+  }
+  return {
+    account,
+    closeGate,
+    rows: (sql) => admin.rows(sql),
+    sleep: dialect.sleep,
+    kill: (id) => admin.rows(dialect.kill(id)),
+  };
 }

@@ -15,7 +15,8 @@ import { DRIVERS } from './drivers.js';
 
 const provided = (useValue, provide: any = 'db') => ({ provide, useValue });
 
-const IDLE_TIMEOUT = 2000;
+/** Warmup pings three times in it, so the test can stand still for four seconds. */
+const IDLE_TIMEOUT = 6000;
 /** Pools that close idle connections. mysql2 and Knex look for them once a second. */
 const CLOSING_IDLE: Record<string, [string, (url: string) => any][]> = {
   postgres: [

@@ -80,14 +80,20 @@ for (const kind of ['postgres', 'mariadb'] as const) {
 
       it('a connection killed in mid-warmup fails that round, and the next one replaces it', async () => {
         const setup = await connect();
-        const warming = await bootWarming(setup.db.providers, { query: database.sleep(1) });
+        const gate = await database.closeGate();
+        const warming = await bootWarming(setup.db.providers, { query: gate.query, timeout: '1m' });
         await eventually(async () => (await setup.account.sleepers()).length === 5);
         const [killed] = await setup.account.sleepers();
 
+        // No replacement can connect until the test has seen the failure.
+        await setup.account.setPassword('rotated');
         await database.kill(killed);
+        await eventually(async () => !(await setup.account.connections()).includes(killed));
+        await gate.open();
 
         await warming.failure();
         await expectNotReady(warming);
+        await setup.account.setPassword(PASSWORD);
         await warming.ready();
         expect(await setup.account.connections()).toHaveLength(5);
         expect(await setup.account.connections()).not.toContain(killed);

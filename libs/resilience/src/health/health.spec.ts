@@ -10,6 +10,7 @@ import {
 import { bootApp } from '../../../../test/support/boot.js';
 import { probe, warming } from '../../../../test/support/health.js';
 import { eventually } from '../../../../test/support/servers.mjs';
+import { heldDelay } from '../../../../test/support/shutdown-delay.js';
 
 describe.each(['express', 'fastify'])('the health routes on %s', (adapter) => {
   it("answer in Terminus's form, outside the app's prefix and guards", async () => {
@@ -21,13 +22,15 @@ describe.each(['express', 'fastify'])('the health routes on %s', (adapter) => {
   });
 
   it('fail readiness, but not liveness, while the app still serves during its shutdown', async () => {
-    const { app, url } = await bootApp({ adapter, config: { shutdown: { delay: '1500ms' } } });
+    const { delay, end } = heldDelay();
+    const { app, url } = await bootApp({ adapter, config: { shutdown: { delay } } });
     expect((await probe(url)).code).toBe(200);
 
     const closed = app.close();
 
     await eventually(async () => (await probe(url)).error.shutdown?.status === 'down');
     expect([(await probe(url)).code, (await probe(url, '/health/live')).code]).toEqual([503, 200]);
+    end();
     await closed;
   });
 });
