@@ -4,6 +4,7 @@ import { ConcurrencyLimit, Hedge, HttpClient, InjectHttpClient, Retryable } from
 import { Job } from 'nestjs-resilience-starter/jobs';
 import { Observable, of } from 'rxjs';
 import { bootApp } from '../support/boot.js';
+import { ManualClock } from '../support/harness.js';
 import { serve } from '../support/http-server.js';
 import { eventually } from '../support/servers.mjs';
 
@@ -20,9 +21,13 @@ class Catalog {
 
 it('a loser frees its socket and its slot', async () => {
   const server = await serve((_request, response) => server.requests.length > 1 && response.end('second'));
-  const { app, url } = await bootApp({ providers: [Catalog] });
+  const clock = new ManualClock();
+  const { app, url } = await bootApp({ providers: [Catalog], options: { clock } });
 
-  expect(await app.get(Catalog).product(server.url)).toBe('second');
+  const product = app.get(Catalog).product(server.url);
+  await eventually(() => server.requests.length === 1);
+  await clock.advance(20);
+  expect(await product).toBe('second');
 
   await eventually(() => server.requests[0].socket.destroyed);
   const metrics = await (await fetch(`${url}/metrics`)).text();

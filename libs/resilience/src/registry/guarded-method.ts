@@ -1,4 +1,4 @@
-import type { Options } from '../core/engine/description.js';
+import type { Options } from '../core/engine/options.js';
 import type { KeyFunction } from '../core/engine/keys.js';
 import { descriptionOf, type Kind } from '../core/policy-kinds.js';
 

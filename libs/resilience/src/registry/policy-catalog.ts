@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CallTracker } from '../core/engine/call-tracker.js';
-import type { Options } from '../core/engine/description.js';
+import type { Options } from '../core/engine/options.js';
 import type { AppServices } from '../core/engine/pipeline.js';
 import type { PolicyOptions } from '../core/engine/options.js';
 import type { Policy } from '../core/engine/policy.js';

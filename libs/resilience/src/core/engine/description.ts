@@ -3,8 +3,6 @@ import type { Fields } from './events.js';
 import type { Options, OptionsSpec } from './options.js';
 import type { Policy } from './policy.js';
 
-export type { Options };
-
 /** All that the rest of the library knows of one kind of policy. */
 export interface PolicyDescription<P extends Policy = Policy> {
   /** Its key in a pipeline's options and in the config. */
