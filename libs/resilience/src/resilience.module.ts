@@ -27,7 +27,7 @@ import { loadSheddingFeature } from './load-shedding/load-shedding.feature.js';
 import { metricsFeature } from './metrics/metrics.feature.js';
 import { managementFeature } from './management/management.feature.js';
 import { decoratorsFeature } from './decorators/decorators.feature.js';
-import type { Propagation } from './propagation/propagation.js';
+import type { HttpCallers } from './propagation/http-callers.js';
 import { PROPAGATION, propagationFeature } from './propagation/propagation.feature.js';
 import { reloadFeature } from './reload/reload.feature.js';
 import { sharedLimitsFeature } from './shared-limits/shared-limits.feature.js';
@@ -80,7 +80,7 @@ export class ResilienceModule {
       this.moduleRef.get(HttpRoutes).attach(httpAdapter, routes);
       // Each goes outside those before it: an expired request takes no key, and a replay waits for no limit.
       this.moduleRef.get<Idempotency | undefined>(IDEMPOTENCY)?.attach(httpAdapter, app);
-      this.moduleRef.get<Propagation | undefined>(PROPAGATION)?.attachToHttp();
+      this.moduleRef.get<HttpCallers | undefined>(PROPAGATION)?.attach(app);
       this.moduleRef.get(OpenRoutes).mount(httpAdapter, routes);
     });
   }

@@ -14,36 +14,23 @@ export interface Answer {
 }
 
 /** What Express's response and Fastify's reply have in common. */
-export interface Reply {
-  readonly statusCode: number;
+export interface Reply extends ServerResponse {
   status(status: number): unknown;
   header(name: string, value: string): unknown;
-  getHeader(name: string): unknown;
   send(body?: Buffer): unknown;
 }
 
-/** The answer waits for it, so that a repeat which follows at once finds the answer stored. It never rejects. */
+/** Called once, and never rejects. The answer waits for it, so that a repeat which follows at once finds it stored. */
 type Keep = (answer: Answer) => Promise<void>;
-
-/** Has `keep` called once, with the answer that is about to be sent. */
-export type WatchReply = (reply: Reply, keep: Keep) => void;
-
-/** Must be called before Nest mounts the routes. */
-export function replyWatcherFor(adapter: AbstractHttpAdapter): WatchReply {
-  return adapter.getType() === 'fastify' ? fastifyWatcher(adapter) : watchExpress;
-}
 
 export function replay(reply: Reply, { status, headers, body }: Answer): void {
   reply.status(status);
+  reply.header('Idempotent-Replayed', 'true');
   for (const [name, value] of Object.entries(headers)) reply.header(name, value);
   reply.send(body ? Buffer.from(body, 'base64') : undefined);
 }
 
-export function nodeResponseOf(reply: Reply): ServerResponse {
-  return raw(reply as unknown as ServerResponse);
-}
-
-function fastifyWatcher(adapter: AbstractHttpAdapter): WatchReply {
+export function fastifyWatcher(adapter: AbstractHttpAdapter): typeof watchExpress {
   const keepers = new WeakMap<Reply, Keep>();
   const waiting = new WeakSet<Reply>();
   adapter.getInstance().addHook('onSend', (_request: unknown, reply: Reply, payload: unknown, done: () => void) => {
@@ -59,13 +46,13 @@ function fastifyWatcher(adapter: AbstractHttpAdapter): WatchReply {
         waiting.delete(reply);
         done();
       })
-      .catch((error: Error) => nodeResponseOf(reply).destroy(error));
+      .catch((error: Error) => raw(reply).destroy(error));
   });
 
   return (reply, keep) => {
     keepers.set(reply, keep);
     // A handler that writes to Node's own response goes around the hook. Over HTTP/2, a reset is a `finish` too.
-    const response = nodeResponseOf(reply);
+    const response = raw(reply);
     response.once('finish', () => {
       if (response.writableEnded && keepers.delete(reply)) void keep({ status: response.statusCode, headers: {} });
     });
@@ -73,22 +60,21 @@ function fastifyWatcher(adapter: AbstractHttpAdapter): WatchReply {
 }
 
 /** Express has no hook. As its `compression` and `express-session` do, this stands in front of one response's methods. */
-function watchExpress(reply: Reply, keep: Keep): void {
-  const response = nodeResponseOf(reply);
+export function watchExpress(response: Reply, keep: Keep): void {
   const write = response.write.bind(response);
   const end = response.end.bind(response);
   let keeping: Promise<void> | undefined;
   let isEnding = false;
 
   response.write = (...args: unknown[]): boolean => {
-    keeping ??= keep(answerOf(reply, undefined));
+    keeping ??= keep(answerOf(response, undefined));
     return Reflect.apply(write, response, args);
   };
 
-  response.end = (...args: unknown[]): ServerResponse => {
+  response.end = (...args: unknown[]): Reply => {
     if (isEnding) return response;
     const [chunk, encoding] = args.filter((argument) => typeof argument !== 'function');
-    const answer = answerOf(reply, bytesOf(chunk, encoding as BufferEncoding | undefined));
+    const answer = answerOf(response, bytesOf(chunk, encoding as BufferEncoding | undefined));
     // This sends nothing yet, but keeps a late error from changing the answer.
     if (!response.headersSent) response.writeHead(response.statusCode);
     isEnding = true;

@@ -4,7 +4,7 @@ import { publicReason } from '../config/public-reason.js';
 import { detached } from '../core/engine/scope.js';
 import { StoreSemaphore } from '../stores/locks.js';
 import { misconfigurationIn } from '../stores/misconfiguration.js';
-import type { KeyStore, TakenKey } from './key-store.js';
+import type { KeyStore, OwnKey, TakenKey } from './key-store.js';
 import type { KeyedRequest } from './keyed-request.js';
 
 const HEARTBEATS_PER_LEASE = 4;
@@ -17,13 +17,13 @@ const MAX_DOUBTFUL_CLAIMS = 1000;
 export class Claim {
   readonly owner = randomUUID();
   /** Set once the request is over. With no answer, the key is to be freed. */
-  end: { readonly answer: string | undefined; readonly at: number } | undefined;
+  end: { readonly answer: string | null; readonly at: number } | undefined;
   heartbeats = 0;
   isWriting = false;
   /** True once no answer can be expected. The lease is then left to run out. */
   isAbandoned = (): boolean => false;
 
-  constructor(readonly id: string) {}
+  constructor(readonly request: KeyedRequest) {}
 }
 
 /** Takes keys, keeps their leases, and gets each one's end into the store, through an outage too. */
@@ -43,7 +43,7 @@ export class Claims {
 
   constructor(
     private readonly store: KeyStore,
-    private readonly leaseMs: number,
+    private readonly times: { readonly lease: number; readonly keep: number },
   ) {}
 
   get isBusy(): boolean {
@@ -51,7 +51,7 @@ export class Claims {
   }
 
   start(): void {
-    this.timer = setInterval(() => this.heartbeat(), this.leaseMs / HEARTBEATS_PER_LEASE).unref();
+    this.timer = setInterval(() => this.heartbeat(), this.times.lease / HEARTBEATS_PER_LEASE).unref();
     this.heartbeat();
   }
 
@@ -61,19 +61,19 @@ export class Claims {
     this.store.close();
   }
 
-  async take({ id, fingerprint }: KeyedRequest): Promise<Claim | TakenKey> {
-    const claim = new Claim(id);
+  async take(request: KeyedRequest): Promise<Claim | TakenKey> {
+    const claim = new Claim(request);
     let wasSent = false;
     this.taking++;
     try {
       const taken = await this.use(() => {
         wasSent = true;
-        return this.store.takeIfFree(id, claim.owner, fingerprint);
+        return this.store.takeIfFree(this.keyOf(claim));
       });
       if (!taken) this.held.add(claim);
       return taken ?? claim;
     } catch (error) {
-      claim.end = { answer: undefined, at: performance.now() };
+      claim.end = { answer: null, at: performance.now() };
       if (wasSent && this.doubtful.size < MAX_DOUBTFUL_CLAIMS) this.doubtful.add(claim);
       throw error;
     } finally {
@@ -82,10 +82,17 @@ export class Claims {
   }
 
   /** Stores the answer, or frees the key if there is none. When that fails, the heartbeat tries again. */
-  settle(claim: Claim, answer: string | undefined): Promise<void> {
+  settle(claim: Claim, answer: string | null): Promise<void> {
     claim.end = { answer, at: performance.now() };
     this.held.add(claim);
     return this.write(claim);
+  }
+
+  private keyOf({ request, owner, end }: Claim): OwnKey {
+    const { lease, keep } = this.times;
+    // A key must not expire under a handler that runs.
+    const keepMs = Math.ceil(end ? keep : Math.max(keep, lease));
+    return { ...request, owner, answer: end?.answer ?? null, leaseMs: Math.ceil(lease), keepMs };
   }
 
   private heartbeat(): void {
@@ -100,19 +107,16 @@ export class Claims {
   }
 
   private async write(claim: Claim): Promise<void> {
-    const { id, owner, end } = claim;
-    const isToBeFreed = end !== undefined && end.answer === undefined;
+    const { end } = claim;
+    const key = this.keyOf(claim);
     claim.isWriting = true;
     try {
-      await this.use(() =>
-        isToBeFreed ? this.store.freeIfOwned(id, owner) : this.store.updateIfOwned(id, owner, end?.answer),
-      );
+      await this.use(() => (end?.answer === null ? this.store.freeIfOwned(key) : this.store.updateIfOwned(key)));
       if (end) this.forget(claim);
     } catch {
       // `use` has logged it, and the claim stays for the next heartbeat.
-    } finally {
-      claim.isWriting = false;
     }
+    claim.isWriting = false;
   }
 
   private forget(claim: Claim): void {
@@ -127,16 +131,14 @@ export class Claims {
     while (hasMore && this.timer) hasMore = await this.use(() => this.store.removeExpired!());
   }
 
-  /** Detached, since a request's deadline must not cut short what keeps its key true. */
-  private use<T>(operation: () => Promise<T>): Promise<T> {
-    return detached(async () => {
-      await this.connect();
-      return this.reported(this.semaphore.run(operation));
-    });
+  private async use<T>(operation: () => Promise<T>): Promise<T> {
+    await this.connect();
+    return this.reported(this.semaphore.run(operation));
   }
 
+  /** Detached, since the connection must not belong to the request that happens to open it. */
   private connect(): Promise<void> {
-    this.connecting ??= this.reported(this.store.connect()).then(
+    this.connecting ??= this.reported(detached(() => this.store.connect())).then(
       () => (this.misconfiguration = undefined),
       (error: unknown) => {
         this.connecting = undefined;

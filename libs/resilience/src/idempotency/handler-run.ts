@@ -1,18 +1,9 @@
-import { isObservable, lastValueFrom } from 'rxjs';
+import type { CallHandler } from '@nestjs/common';
+import { isObservable, lastValueFrom, Observable } from 'rxjs';
 import { callerOf } from '../core/engine/caller.js';
 import { hadNoEffect, supervise } from '../core/supervise.js';
 import { handlerNeverRan } from '../transports/policy-reply.js';
-import type { IdempotentRoute, TiedRequest } from './idempotent.decorator.js';
-
-/** Stands in for a run when the request has no key. It only counts the calls that may be another request's. */
-export function keylessRun(route: IdempotentRoute): TiedRequest {
-  let calls = 0;
-  function call(method: () => unknown): unknown {
-    if (calls++ > 0) route.untiedCalls++;
-    return method();
-  }
-  return { route, call };
-}
+import { type IdempotentRoute, requestStorage } from './idempotent.decorator.js';
 
 /** What a handler has done for one request, and so whether that request may run again after a failure. */
 export class HandlerRun {
@@ -26,17 +17,24 @@ export class HandlerRun {
     readonly route: IdempotentRoute,
     /** `Class.method` */
     private readonly name: string,
+    /** A run with no key only counts the calls that may be another request's. */
+    private readonly request: { readonly hasKey: boolean },
   ) {
     this.untiedCallsAtStart = route.untiedCalls;
   }
 
-  call(method: () => unknown): Promise<unknown> {
+  start(next: CallHandler): Observable<unknown> {
+    return new Observable((subscriber) => requestStorage.run(this, () => next.handle().subscribe(subscriber)));
+  }
+
+  call(method: () => unknown): unknown {
     // An interceptor may have answered for a timeout while a pipe still ran.
     if (this.end === 'freed') return Promise.reject(new Error(`${this.name} was not run: its key has been freed.`));
     // An interceptor with a queue may run another request's handler in this one's context.
     if (this.end === 'kept' || this.wasCalled) this.route.untiedCalls++;
-
     this.wasCalled = true;
+    if (!this.request.hasKey) return method();
+
     this.bindingCalls++;
     return supervise(async ({ scope }) => {
       const call = scope.call!;

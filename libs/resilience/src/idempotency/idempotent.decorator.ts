@@ -21,13 +21,7 @@ export interface IdempotentRoute extends IdempotentOptions {
 }
 
 /** @internal Ties a call of the method to its request. */
-export interface TiedRequest {
-  readonly route: IdempotentRoute;
-  call(method: () => unknown): unknown;
-}
-
-/** @internal */
-export const requestStorage = new AsyncLocalStorage<TiedRequest>();
+export const requestStorage = new AsyncLocalStorage<{ route: IdempotentRoute; call(method: () => unknown): unknown }>();
 
 const ROUTE = Symbol('IdempotentRoute');
 const DECLARER = Symbol('IdempotentDeclarer');
@@ -56,9 +50,10 @@ export function Idempotent(options: IdempotentOptions): MethodDecorator {
   };
 }
 
-/** @internal Also when another decorator has since replaced the method, and dropped its metadata. */
-export function isDeclaredIdempotent(prototype: Record<string, object>, key: string): boolean {
-  return Reflect.getMetadata(DECLARER, prototype, key)?.[key] === prototype[key];
+/** @internal Whether another decorator has replaced an idempotent method, and dropped its metadata. */
+export function isHidden(prototype: Record<string, object>, key: string): boolean {
+  const isDeclared = Reflect.getMetadata(DECLARER, prototype, key)?.[key] === prototype[key];
+  return isDeclared && !idempotentRouteOf(prototype[key]!);
 }
 
 /** @internal */

@@ -1,28 +1,28 @@
-/** A key that an earlier request has. */
-export interface TakenKey {
+/** A key as its owner writes it. Both times run anew from each write. */
+export interface OwnKey {
+  readonly id: string;
+  readonly owner: string;
   readonly fingerprint: string;
-  readonly answer: string | undefined;
-  /** Whether its owner's lease still runs. */
-  readonly isHeld: boolean;
+  readonly answer: string | null;
+  readonly leaseMs: number;
+  readonly keepMs: number;
 }
 
-export interface KeyTimes {
-  readonly leaseMs: number;
-  /** How long a key is kept after its answer. */
-  readonly keepMs: number;
-  /** The same with no answer. It is at least the lease, or the key would expire under a handler that runs. */
-  readonly keepUnansweredMs: number;
+/** A key that an earlier request has. */
+export interface TakenKey extends Pick<OwnKey, 'fingerprint' | 'answer'> {
+  /** Whether its owner's lease still runs. */
+  readonly isHeld: boolean;
 }
 
 /** Each operation is one atomic step and one round trip, on the store's clock. */
 export interface KeyStore {
   /** Called until it has resolved once. */
   connect(): Promise<void>;
-  /** Undefined when `owner` has got the key. */
-  takeIfFree(id: string, owner: string, fingerprint: string): Promise<TakenKey | undefined>;
-  /** Starts the lease and the time to keep anew, and stores the answer if there is one. An answer is final. */
-  updateIfOwned(id: string, owner: string, answer?: string): Promise<void>;
-  freeIfOwned(id: string, owner: string): Promise<void>;
+  /** Undefined when the owner has got the key. */
+  takeIfFree(key: OwnKey): Promise<TakenKey | undefined>;
+  /** An answer is final. */
+  updateIfOwned(key: OwnKey): Promise<unknown>;
+  freeIfOwned(key: OwnKey): Promise<unknown>;
   /** True if there may be more. */
   removeExpired?(): Promise<boolean>;
   close(): void;

@@ -1,16 +1,13 @@
 import { createHash } from 'node:crypto';
-import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { BadRequestException, UnsupportedMediaTypeException } from '@nestjs/common';
 import type { IdempotentOptions } from './idempotent.decorator.js';
 
 const VALID_KEY = /^[\x20-\x7e]{1,255}$/;
 
 /** Express's request, or Fastify's. */
-export interface Request {
-  readonly method: string;
-  readonly url: string;
+export interface Request extends IncomingMessage {
   readonly originalUrl?: string;
-  readonly headers: IncomingHttpHeaders;
   readonly body?: unknown;
   /** What `@HostParam` reads, such as a tenant. */
   readonly hosts?: object;
@@ -55,8 +52,7 @@ function checkedCaller(id: unknown): string {
 /** A body that is still unread, such as an upload, cannot be compared: another one would get the first one's answer. */
 function parsedBodyOf(request: Request): unknown {
   const { 'content-length': length, 'transfer-encoding': encoding, 'content-type': type = '' } = request.headers;
-  const isRead = (request.raw ?? (request as unknown as IncomingMessage)).readableEnded;
-  const hasUnreadBody = !isRead && (Number(length) > 0 || encoding !== undefined);
+  const hasUnreadBody = !(request.raw ?? request).readableEnded && (Number(length) > 0 || encoding !== undefined);
   if (!hasUnreadBody && !/^multipart\//i.test(type)) return request.body;
   throw new UnsupportedMediaTypeException('An idempotent route takes only a body that is parsed first, such as JSON.');
 }

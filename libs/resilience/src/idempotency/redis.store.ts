@@ -1,11 +1,12 @@
 import { RedisClients } from '../stores/redis/redis-clients.js';
-import type { KeyStore, KeyTimes, TakenKey } from './key-store.js';
+import type { StoreAddress } from '../stores/store-url.js';
+import type { KeyStore, OwnKey } from './key-store.js';
 
 const PREFIX = 'resilience:idempotency:';
 const COMMANDS = ['time', 'hmget', 'hset', 'pexpire', 'del'];
 
 const READ = `
-  local owner, lease, keep, given = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+  local owner, ownFingerprint, ownAnswer, lease, keep = unpack(ARGV)
   local time = redis.call('TIME')
   local now = time[1] * 1000 + math.floor(time[2] / 1000)
   local holder, fingerprint, answer, leaseEndsAt =
@@ -17,58 +18,33 @@ const READ = `
 
 const TAKE_IF_FREE = `${READ}
   if holder then return { fingerprint, answer, tonumber(leaseEndsAt) > now } end
-  write('owner', owner, 'fingerprint', given)`;
+  write('owner', owner, 'fingerprint', ownFingerprint)`;
 
 const UPDATE_IF_OWNED = `${READ}
   if holder ~= owner or answer then return end
-  if given == '' then write() else write('answer', given) end`;
+  if ownAnswer == '' then write() else write('answer', ownAnswer) end`;
 
 const FREE_IF_OWNED = `${READ}
   if holder == owner then redis.call('DEL', KEYS[1]) end`;
 
 /** A key is a hash, which Redis itself removes when it expires. */
-export class RedisKeyStore implements KeyStore {
-  private readonly clients: RedisClients;
+export function redisKeyStore(address: StoreAddress): KeyStore {
+  const clients = new RedisClients(address);
 
-  constructor(
-    url: string,
-    connection: object | undefined,
-    private readonly times: KeyTimes,
-  ) {
-    this.clients = new RedisClients({ url, connection });
+  function run(script: string, { id, owner, fingerprint, answer, leaseMs, keepMs }: OwnKey): Promise<unknown> {
+    return clients.client.eval(script, 1, PREFIX + id, owner, fingerprint, answer ?? '', leaseMs, keepMs);
   }
 
-  connect(): Promise<void> {
-    return this.clients.connect({ commands: COMMANDS, key: PREFIX });
-  }
-
-  async takeIfFree(id: string, owner: string, ownFingerprint: string): Promise<TakenKey | undefined> {
-    const taken = await this.run(TAKE_IF_FREE, id, owner, ownFingerprint);
-    if (!taken) return undefined;
-    const [fingerprint, answer, isHeld] = taken as [string, string | null, 1 | null];
-    return { fingerprint, answer: answer ?? undefined, isHeld: isHeld === 1 };
-  }
-
-  async updateIfOwned(id: string, owner: string, answer?: string): Promise<void> {
-    const keepMs = answer === undefined ? this.times.keepUnansweredMs : this.times.keepMs;
-    await this.run(UPDATE_IF_OWNED, id, owner, answer, keepMs);
-  }
-
-  async freeIfOwned(id: string, owner: string): Promise<void> {
-    await this.run(FREE_IF_OWNED, id, owner);
-  }
-
-  close(): void {
-    this.clients.close();
-  }
-
-  private run(
-    script: string,
-    id: string,
-    owner: string,
-    given = '',
-    keepMs = this.times.keepUnansweredMs,
-  ): Promise<unknown> {
-    return this.clients.client.eval(script, 1, PREFIX + id, owner, this.times.leaseMs, keepMs, given);
-  }
+  return {
+    connect: () => clients.connect({ commands: COMMANDS, key: PREFIX }),
+    async takeIfFree(key) {
+      const taken = await run(TAKE_IF_FREE, key);
+      if (!taken) return undefined;
+      const [fingerprint, answer, isHeld] = taken as [string, string | null, 1 | null];
+      return { fingerprint, answer, isHeld: isHeld === 1 };
+    },
+    updateIfOwned: (key) => run(UPDATE_IF_OWNED, key),
+    freeIfOwned: (key) => run(FREE_IF_OWNED, key),
+    close: () => clients.close(),
+  };
 }

@@ -1,31 +1,20 @@
+import type { Metadata, ServerUnaryCall } from '@grpc/grpc-js';
 import { type CallHandler, type ExecutionContext, Logger, type NestInterceptor } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
 import { RpcException } from '@nestjs/microservices';
 import type { Observable } from 'rxjs';
-import { Caller, type Departure } from '../core/engine/caller.js';
+import { Caller, type Departure, type Incoming } from '../core/engine/caller.js';
 import { propertyOf } from '../core/failure/causes.js';
 import { GrpcStatus, RETRY_AFTER_TRAILER } from '../core/failure/clients/grpc.js';
 import { systemClock } from '../core/time/clock.js';
 import { mayBeFiltered } from '../nest/internals/http-enhancers.js';
 import { handlerName } from '../transports/policy-reply.js';
-import { type DropCounts, handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
+import { handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
 
-interface GrpcCall {
-  readonly cancelled: boolean;
-  readonly metadata: GrpcMetadata;
-  getDeadline(): Date | number;
-  on(event: 'cancelled', listener: () => void): void;
-}
+type GrpcCall = ServerUnaryCall<unknown, unknown>;
 
-interface GrpcMetadata {
-  readonly constructor: new () => GrpcMetadata;
-  clone(): GrpcMetadata;
-  set(key: string, value: string): void;
-}
-
-interface App {
+interface App extends Pick<Incoming, 'count'> {
   readonly config: ApplicationConfig;
-  readonly counts: DropCounts;
 }
 
 /** Follows the deadline and the cancellation of each gRPC call, and tells its sender whether to retry. */
@@ -45,7 +34,7 @@ export class GrpcCallers implements NestInterceptor {
       isRead: false,
       guardsHandler: (name) => name === handlerName(context),
       errorFor,
-      count: app.counts.count,
+      count: app.count,
     });
     if (call.cancelled) caller.hangUp();
     else call.on('cancelled', () => caller.hangUp());
@@ -66,7 +55,7 @@ function errorFor(departure: Departure): Error {
 function withNegativePushback(error: unknown, call: GrpcCall): Error {
   const status = statusFor(error);
   // The request's metadata gives us its class, from the app's own copy of grpc-js.
-  const trailers = status.metadata?.clone?.() ?? new call.metadata.constructor();
+  const trailers = status.metadata?.clone?.() ?? new (call.metadata.constructor as typeof Metadata)();
   trailers.set(RETRY_AFTER_TRAILER, '-1');
 
   // A copy, since the app may throw one exception many times. It keeps its class, for the app's filters.
@@ -75,7 +64,7 @@ function withNegativePushback(error: unknown, call: GrpcCall): Error {
 }
 
 /** What Nest would send for this error. Only an `RpcException` can carry trailers. */
-function statusFor(error: unknown): { message?: unknown; metadata?: Partial<GrpcMetadata> } {
+function statusFor(error: unknown): { message?: unknown; metadata?: Partial<Metadata> } {
   const status = error instanceof RpcException ? error.getError() : undefined;
   if (typeof status === 'string') return { message: status };
   if (status && !(status instanceof Error)) return status;

@@ -1,10 +1,9 @@
 // What HTTP and gRPC share.
 import type { CallHandler } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import type { Caller, Departure, Dropped } from '../core/engine/caller.js';
+import type { Caller } from '../core/engine/caller.js';
 import { detached } from '../core/engine/scope.js';
 import { asksForNoRetry } from '../core/failure/retry-after.js';
-import type { Metrics } from '../metrics/metrics.js';
 
 /** A longer timeout is taken for a mistake. */
 export const LONGEST_TIMEOUT_MS = 86_400_000;
@@ -19,16 +18,14 @@ export function handleFor(
 ): Observable<unknown> {
   return new Observable((subscriber) => {
     let hasEnded = false;
-    function end(): void {
+    function fail(error: unknown): void {
       hasEnded = true;
       caller.end();
-    }
-    function fail(error: unknown): void {
-      end();
       subscriber.error(answerTo(error));
     }
     function complete(): void {
-      end();
+      hasEnded = true;
+      caller.end();
       subscriber.complete();
     }
 
@@ -54,29 +51,4 @@ function endLater(caller: WeakRef<Caller>): void {
 /** Whether another try of the request would multiply retries, or repeat an effect. */
 export function mustNotBeRetried(caller: Caller, error: unknown): boolean {
   return caller.retryGaveUp || caller.isCommitted || asksForNoRetry(error);
-}
-
-export class DropCounts {
-  private readonly counts: Record<Dropped, Record<Departure, number>> = {
-    request: { deadline: 0, 'hang-up': 0 },
-    attempt: { deadline: 0, 'hang-up': 0 },
-    retry: { deadline: 0, 'hang-up': 0 },
-    hedge: { deadline: 0, 'hang-up': 0 },
-  };
-
-  constructor(metrics: Metrics) {
-    metrics.counter(
-      'resilience_propagation_dropped_total',
-      'Work that was not done, because the deadline of its request had passed or its caller had hung up.',
-      ['work', 'reason'],
-      () =>
-        Object.entries(this.counts).flatMap(([work, reasons]) =>
-          Object.entries(reasons).map(([reason, count]) => [{ work, reason }, count]),
-        ),
-    );
-  }
-
-  readonly count = (work: Dropped, reason: Departure): void => {
-    this.counts[work][reason]++;
-  };
 }

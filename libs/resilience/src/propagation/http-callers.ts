@@ -1,27 +1,38 @@
 import type { IncomingHttpHeaders, IncomingMessage, Server, ServerResponse } from 'node:http';
 import { type CallHandler, type ExecutionContext, HttpException, type NestInterceptor } from '@nestjs/common';
+import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import type { Observable } from 'rxjs';
-import { Caller, type Departure } from '../core/engine/caller.js';
+import { Caller, type Departure, type Incoming } from '../core/engine/caller.js';
 import { callNeverMade } from '../core/engine/policy.error.js';
 import { causes } from '../core/failure/causes.js';
 import { HANDLED_HEADER, SHOULD_RETRY_HEADER, TIMEOUT_HEADER } from '../core/failure/clients/http.js';
 import { systemClock } from '../core/time/clock.js';
+import { addOutermostInterceptor } from '../nest/internals/http-enhancers.js';
 import { isClosed, raw } from '../routes/http-errors.js';
 import type { ProtectedRoutes } from '../routes/protected-routes.js';
 import { handlerName } from '../transports/policy-reply.js';
-import { type DropCounts, handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
+import { handleFor, LONGEST_TIMEOUT_MS, mustNotBeRetried } from './handle-for-caller.js';
 
 /** Follows the deadline and the connection of each HTTP request, and tells its sender whether to retry. */
 export class HttpCallers implements NestInterceptor {
   private readonly deadlines = new WeakMap<ServerResponse, number>();
 
   constructor(
+    private readonly adapterHost: HttpAdapterHost,
     private readonly routes: ProtectedRoutes,
-    private readonly counts: DropCounts,
+    private readonly count: Incoming['count'],
   ) {}
 
-  /** A timeout runs from the request's arrival: its body, load shedding and the guards all take time. */
-  timeArrivalsAt(server: Partial<Server> | undefined): void {
+  attach(app: ApplicationConfig): void {
+    addOutermostInterceptor(app, this);
+  }
+
+  /**
+   * A timeout runs from the request's arrival: its body, load shedding and the guards all take time.
+   * By now load shedding has taken over the server's other listeners.
+   */
+  onApplicationBootstrap(): void {
+    const server: Partial<Server> | undefined = this.adapterHost.httpAdapter?.getHttpServer();
     server?.prependListener?.('request', ({ headers }, response) => {
       const deadline = deadlineIn(headers);
       if (deadline < Infinity) this.deadlines.set(response, deadline);
@@ -40,7 +51,7 @@ export class HttpCallers implements NestInterceptor {
       guardsHandler: (name) =>
         name === handlerName(context) || name === this.routes.interceptorFor(context)?.pipeline.name,
       errorFor,
-      count: this.counts.count,
+      count: this.count,
     });
     const onClose = (): void => (response.writableEnded ? caller.end() : caller.hangUp());
     if (isClosed(response)) onClose();

@@ -1,110 +1,86 @@
 // An interceptor would miss field resolvers and guards, and GraphQL shows the client the message of what they throw.
 // So the resolvers are wrapped in the finished schema, which every driver executes.
+import type { GraphQLField, GraphQLObjectType, GraphQLSchema } from 'graphql';
 import { propertyOf, unlessItThrows } from '../core/failure/causes.js';
-import { policyReplyTo } from './policy-reply.js';
 import type { RunningHandlers } from '../lifecycle/shutdown.js';
-import { isThenable } from './watch-handler.js';
+import { policyReplyTo } from './policy-reply.js';
+import { isThenable } from './watch-handlers.js';
 
-type Resolver = (...args: unknown[]) => unknown;
-
-interface Field {
-  resolve?: Resolver;
-  subscribe?: Resolver;
-}
-
-interface Schema {
-  getTypeMap(): Record<string, { readonly name: string; getFields?(): Record<string, Field> }>;
-}
-
-/** Holds the schema of one `GraphQLModule`, once that has started. */
-export interface SchemaHost {
-  readonly schema: Schema;
-}
+type Translate = (error: unknown) => unknown;
 
 /** Watches an app's GraphQL resolvers, and gives their policies' errors an `extensions.code`. */
-export class GraphqlResolvers {
-  constructor(
-    private readonly running: RunningHandlers,
-    private readonly mapErrors: boolean,
-  ) {}
+export function wrapResolvers(schemaHosts: unknown[], running: RunningHandlers, mapErrors: boolean): void {
+  const translate: Translate = mapErrors ? withExtensions : (error) => error;
 
-  wrapAll(host: SchemaHost): void {
-    // The host of a federation gateway throws, since that has no schema of its own.
-    const typeMap = unlessItThrows(() => host.schema.getTypeMap()) ?? {};
-    const appTypes = Object.values(typeMap).filter(({ name }) => !name.startsWith('__'));
-    const fields = appTypes.flatMap((type) => Object.values(type.getFields?.() ?? {}));
-    for (const field of fields) {
-      field.resolve &&= this.wrap(field.resolve);
-      field.subscribe &&= this.wrapSubscription(field.subscribe);
-    }
+  for (const field of schemaHosts.flatMap(fieldsOf)) {
+    const { resolve, subscribe } = field;
+    if (resolve) field.resolve = wrap(resolve);
+    if (subscribe) field.subscribe = wrap(async (...args) => translateEvents(await subscribe(...args), translate));
   }
 
-  private wrap(resolver: Resolver): Resolver {
+  function wrap<Args extends unknown[]>(resolver: (...args: Args) => unknown): typeof resolver {
     return (...args) => {
       try {
-        return this.watch(resolver(...args));
+        return watch(resolver(...args));
       } catch (error) {
-        throw this.translate(error);
+        throw translate(error);
       }
     };
   }
 
-  private wrapSubscription(subscribe: Resolver): Resolver {
-    return this.wrap(async (...args) => {
-      const events = await subscribe(...args);
-      return isAsyncIterable(events) ? this.translateEvents(events[Symbol.asyncIterator]()) : events;
-    });
-  }
-
-  /** Not a generator, whose `return` would wait for the next event when the client leaves. */
-  private translateEvents(events: AsyncIterator<unknown>): AsyncIterableIterator<unknown> {
-    return {
-      next: async () => {
-        try {
-          return await events.next();
-        } catch (error) {
-          throw this.translate(error);
-        }
-      },
-      ...(events.return && { return: events.return.bind(events) }),
-      ...(events.throw && { throw: events.throw.bind(events) }),
-      [Symbol.asyncIterator]() {
-        return this;
-      },
-    };
-  }
-
   /** A resolver may give a promise, an error in place of a value, or a list of either. */
-  private watch(result: unknown): unknown {
-    if (isThenable(result)) return this.watchPromise(result);
-    if (Array.isArray(result) && result.some(mayFail)) return result.map((item) => this.watch(item));
-    return result instanceof Error ? this.translate(result) : result;
+  function watch(result: unknown): unknown {
+    if (isThenable(result)) return watchPromise(result);
+    if (Array.isArray(result) && result.some(mayFail)) return result.map(watch);
+    return result instanceof Error ? translate(result) : result;
   }
 
-  private async watchPromise(promise: PromiseLike<unknown>): Promise<unknown> {
-    const end = this.running.begin();
+  async function watchPromise(promise: PromiseLike<unknown>): Promise<unknown> {
+    const end = running.begin();
     try {
-      return this.watch(await promise);
+      return watch(await promise);
     } catch (error) {
-      throw this.translate(error);
+      throw translate(error);
     } finally {
       end();
     }
   }
+}
 
-  private translate(error: unknown): unknown {
-    const reply = this.mapErrors ? policyReplyTo(error) : undefined;
-    if (!reply) return error;
-
-    const { message, ...extensions } = reply;
-    return Object.assign(new Error(message, { cause: error }), { extensions });
-  }
+function fieldsOf(host: unknown): GraphQLField<unknown, unknown>[] {
+  // The host of a federation gateway throws, since that has no schema of its own.
+  const typeMap = unlessItThrows(() => (host as { schema: GraphQLSchema }).schema.getTypeMap()) ?? {};
+  const appTypes = Object.values(typeMap).filter(({ name }) => !name.startsWith('__'));
+  return appTypes.flatMap((type) => Object.values((type as Partial<GraphQLObjectType>).getFields?.() ?? {}));
 }
 
 function mayFail(item: unknown): boolean {
   return isThenable(item) || item instanceof Error || Array.isArray(item);
 }
 
-function isAsyncIterable(value: unknown): value is AsyncIterable<unknown> {
-  return typeof propertyOf(value, Symbol.asyncIterator) === 'function';
+/** Not a generator, whose `return` would wait for the next event when the client leaves. */
+function translateEvents(subscription: unknown, translate: Translate): unknown {
+  if (typeof propertyOf(subscription, Symbol.asyncIterator) !== 'function') return subscription;
+  const events = (subscription as AsyncIterable<unknown>)[Symbol.asyncIterator]();
+  return {
+    async next() {
+      try {
+        return await events.next();
+      } catch (error) {
+        throw translate(error);
+      }
+    },
+    ...(events.return && { return: events.return.bind(events) }),
+    ...(events.throw && { throw: events.throw.bind(events) }),
+    [Symbol.asyncIterator]() {
+      return this;
+    },
+  };
+}
+
+function withExtensions(error: unknown): unknown {
+  const reply = policyReplyTo(error);
+  if (!reply) return error;
+  const { message, ...extensions } = reply;
+  return Object.assign(new Error(message, { cause: error }), { extensions });
 }

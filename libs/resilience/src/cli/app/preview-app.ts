@@ -124,7 +124,7 @@ export class PreviewApp {
   }
 
   private inspectIdempotency({ settings }: LoadedConfig): void {
-    const [handler] = idempotentHandlers(this.modules, new ApplicationConfig(), this.providers);
+    const [handler] = idempotentHandlers(this.modules);
     if (handler) requireKeysUrl(handler, settings);
   }
 

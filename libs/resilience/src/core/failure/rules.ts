@@ -14,6 +14,7 @@ type Recognizer = (error: unknown) => Failure | undefined;
 type Rule = readonly [Failure, Shape] | Recognizer;
 
 export const isPresent: Test = (value) => value !== undefined;
+export const isText: Test = (value) => typeof value === 'string';
 
 export function fits(shape: Shape): Test {
   if (typeof shape === 'function') return shape;

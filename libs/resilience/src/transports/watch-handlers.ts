@@ -5,31 +5,27 @@ import type { MessageHandler } from '../nest/internals/message-handlers.js';
 import { standInFor } from '../nest/stand-in.js';
 import type { RunningHandlers } from '../lifecycle/shutdown.js';
 
-type Method = (this: unknown, ...args: unknown[]) => unknown;
 type Watchers = Set<RunningHandlers>;
 
 /** A method is wrapped once, however many apps of this process use its class. */
 const watchersByWrapper = new WeakMap<object, Watchers>();
 
-/** Has `running` told of each run of the handler. Returns the function that ends this. */
-export function watchHandler({ prototype, key }: MessageHandler, running: RunningHandlers): () => void {
-  const method = prototype[key] as Method;
-  if (!watchersByWrapper.has(method)) {
-    Object.defineProperty(prototype, key, { value: wrap(method), writable: true, configurable: true });
-  }
-  const watchers = watchersByWrapper.get(prototype[key]!)!;
-  watchers.add(running);
-  return () => void watchers.delete(running);
+/** Has `running` told of each run of the handlers. Returns the function that ends this. */
+export function watchHandlers(handlers: MessageHandler[], running: RunningHandlers): () => void {
+  const all = handlers.map((handler) => watchersByWrapper.get(handler.prototype[handler.key]!) ?? wrap(handler));
+  for (const watchers of all) watchers.add(running);
+  return () => all.forEach((watchers) => watchers.delete(running));
 }
 
-function wrap(method: Method): Method {
+function wrap({ prototype, key }: MessageHandler): Watchers {
+  const method = prototype[key] as Function;
   const watchers: Watchers = new Set();
-  function wrapper(this: unknown, ...args: unknown[]): unknown {
+  const wrapper = standInFor(method, function (this: unknown, ...args: unknown[]): unknown {
     return watchResult(method.apply(this, args), watchers);
-  }
-
+  });
+  Object.defineProperty(prototype, key, { value: wrapper, writable: true, configurable: true });
   watchersByWrapper.set(wrapper, watchers);
-  return standInFor(method, wrapper);
+  return watchers;
 }
 
 function watchResult(result: unknown, watchers: Watchers): unknown {
@@ -38,9 +34,7 @@ function watchResult(result: unknown, watchers: Watchers): unknown {
     const watched = Promise.resolve(result).then((value) => watchResult(value, watchers));
     return watched.finally(end);
   }
-  if (isObservable(result)) {
-    return defer(() => result.pipe(finalize(begin(watchers))));
-  }
+  if (isObservable(result)) return defer(() => result.pipe(finalize(begin(watchers))));
   // The handler has ended already, and still counts as traffic.
   begin(watchers)();
   return result;
