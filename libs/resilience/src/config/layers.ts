@@ -1,5 +1,5 @@
 import type { Findings } from './config.error.js';
-import { DEFAULTS_SOURCE, type Entry, type Environment } from './entry.js';
+import { DEFAULTS_SOURCE, type Entry } from './entry.js';
 import { describeUnknownKey, isMisspeltRoot } from './hints.js';
 import { pathTo, type Schema, stepInto } from './schema.js';
 import { isSameName } from './spelling.js';
@@ -49,30 +49,25 @@ export class Layers {
     this.layer++;
   }
 
-  /** Adds the `RESILIENCE_*` variables as the last layer, and returns those that name no section. */
-  addVariables(env: Environment): string[] {
-    const ignored: string[] = [];
-    const names = Object.keys(env).filter((name) => name.startsWith('RESILIENCE_') && name !== 'RESILIENCE_PROFILES');
-    for (const name of names.sort()) {
-      const text = env[name];
-      if (text === undefined) continue;
-
-      const entry = { key: name, source: name, text, isVariable: true };
-      const groupings = groupingsOf(name.toLowerCase().split(/_+/).slice(1), this.root.node);
-      const ofSettings = groupings.filter(({ endsAtSetting }) => endsAtSetting).map(({ keys }) => keys);
-      const ofDeclaredInstances = ofSettings.flatMap((keys) => withDeclaredInstance(keys, this.root));
-      // A name that fits no setting is written too, which reports the key at which it goes wrong.
-      const keys = ofDeclaredInstances[0] ?? ofSettings[0] ?? groupings[0]!.keys;
-      // RESILIENCE_MANAGEMENT_PORT has a link's name and is also a setting's, so there the value decides.
-      const isLink = SERVICE_LINK_NAME.test(name) && (ofSettings.length === 0 || SERVICE_LINK_ADDRESS.test(text));
-
-      if (ofDeclaredInstances.length > 1) {
-        const instances = ofDeclaredInstances.map(([, , instance]) => instance).join(' and ');
-        this.findings.addProblem(entry, `fits the instances ${instances} alike. Rename one, or set this in a file.`);
-      } else if (isLink || !stepInto(this.root.node, keys[0]!)) ignored.push(name);
-      else this.write(this.root, keys, entry);
+  /** Adds a `RESILIENCE_*` variable, above all the documents. False when it names no section, and is ignored. */
+  addVariable(name: string, text: string): boolean {
+    const entry = { key: name, source: name, text, isVariable: true };
+    const groupings = groupingsOf(name.toLowerCase().split(/_+/).slice(1), this.root.node);
+    const ofSettings = groupings.filter(({ endsAtSetting }) => endsAtSetting).map(({ keys }) => keys);
+    const ofDeclaredInstances = ofSettings.flatMap((keys) => withDeclaredInstance(keys, this.root));
+    if (ofDeclaredInstances.length > 1) {
+      const names = ofDeclaredInstances.map(([, , instance]) => instance).join(' and ');
+      this.findings.addProblem(entry, `fits the instances ${names} alike. Rename one, or set this in a file.`);
+      return true;
     }
-    return ignored;
+
+    // A name that fits no setting is written too, which reports the key at which it goes wrong.
+    const keys = ofDeclaredInstances[0] ?? ofSettings[0] ?? groupings[0]!.keys;
+    // RESILIENCE_MANAGEMENT_PORT has a link's name and is also a setting's, so there the value decides.
+    const isLink = SERVICE_LINK_NAME.test(name) && (ofSettings.length === 0 || SERVICE_LINK_ADDRESS.test(text));
+    if (isLink || !stepInto(this.root.node, keys[0]!)) return false;
+    this.write(this.root, keys, entry);
+    return true;
   }
 
   /** Puts an entry at the place under `slot` that the parts of its key lead to. */
@@ -194,10 +189,9 @@ function groupingsOf(words: string[], node: Schema): { keys: string[]; endsAtSet
 
 /** The keys again for each instance so far that their name fits, with that name as it was declared. */
 function withDeclaredInstance(keys: string[], root: Slot): string[][] {
-  const [section = '', collection, name = '', ...setting] = keys;
-  if (collection !== 'instances') return [];
-  const declaredNames = root.children.get(section)?.children.get(collection)?.children.keys() ?? [];
-  return [...declaredNames]
-    .filter((declared) => isSameName(declared, name))
-    .map((declared) => [section, collection, declared, ...setting]);
+  const [section = '', collection = '', name = '', ...setting] = keys;
+  const declared = root.children.get(section)?.children.get(collection);
+  if (declared?.node.kind !== 'instances') return [];
+  const fitting = [...declared.children.keys()].filter((spelling) => isSameName(spelling, name));
+  return fitting.map((spelling) => [section, collection, spelling, ...setting]);
 }

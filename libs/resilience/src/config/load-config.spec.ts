@@ -216,6 +216,14 @@ describe('variables', () => {
     expect(instances).toEqual({ 'SmsClient.send': { delay: 1, maxDelay: 2, budget: { ratio: 0.5 } } });
   });
 
+  it("find a job's lane and schedule in the same way", () => {
+    const yaml = 'resilience.jobs: { url: embedded, queues.bulkMail.concurrency: 1, recurring.Mail.digest.every: 1 }';
+    const env = { RESILIENCE_JOBS_QUEUES_BULK_MAIL_CONCURRENCY: '2', RESILIENCE_JOBS_RECURRING_MAIL_DIGEST_EVERY: '3' };
+    const { queues, recurring } = load(yaml, env).settings.jobs!;
+    expect(queues).toEqual({ bulkMail: { concurrency: 2 } });
+    expect(recurring).toEqual({ 'Mail.digest': { every: 3 } });
+  });
+
   it('can name an instance that only a decorator declares', () => {
     const { instances } = retryOf('', {
       RESILIENCE_RETRY_INSTANCES_SMS_CLIENT_SEND_MAX_DELAY: '2',

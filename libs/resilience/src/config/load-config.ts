@@ -57,7 +57,11 @@ export function inspectConfig({ file, env = process.env, defaults, config, exten
   const findings = new Findings();
   const layers = new Layers(resilienceSchema, findings);
   for (const document of documents) layers.add(document);
-  const ignoredVariables = layers.addVariables(env);
+  const ignoredVariables: string[] = [];
+  for (const name of Object.keys(env).sort()) {
+    const isOurs = name.startsWith('RESILIENCE_') && name !== 'RESILIENCE_PROFILES' && env[name] !== undefined;
+    if (isOurs && !layers.addVariable(name, env[name]!)) ignoredVariables.push(name);
+  }
 
   const resolver = new Resolver(env, documents.flat());
   const reader = new SettingsReader(findings, resolver);
