@@ -95,8 +95,9 @@ export function describeDashboard(boot) {
       const reports = async () => (await api.get('overview')).lanes[1];
       await jobs.of(Office, { id: 'first' }).report('a');
       await reaches('first', 'succeeded');
-      const stored = await jobs.connection.queue('reports');
-      await Promise.all([stored.setGlobalConcurrency(2), stored.setGlobalRateLimit(10, 1000)]);
+      for (const [key, value] of Object.entries({ concurrency: '2', max: '10', duration: '1000' })) {
+        await jobs.connection.driver.metadata.set({ queue: `${queue}~lane-reports` }, key, value);
+      }
 
       await api.post('lanes/reports/pause');
       await jobs.of(Office, { id: 'held' }).report('b');

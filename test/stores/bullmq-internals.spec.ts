@@ -6,8 +6,7 @@ import { beforeAll, expect, it } from '@jest/globals';
 import * as bullmq from 'bullmq';
 import { Redis } from 'ioredis';
 import pg from 'pg';
-import { REPLACED_STATEMENTS } from '../../libs/resilience/src/jobs/bullmq/internals/sql-backend.js';
-import { jobNotification } from '../../libs/resilience/src/jobs/bullmq/internals/sql-tables.js';
+import { JOBS_CHANNEL } from '../../libs/resilience/src/jobs/bullmq/internals/sql-jobs.js';
 import { sql } from '../faults/stores.mjs';
 import { afterTest } from '../support/cleanup.js';
 import { describeWith } from '../support/needs.js';
@@ -35,15 +34,6 @@ async function expectReclaimAtOnceAfterAGap({ queue, backend, claim }) {
   expect(await backend.moveStalledJobsToWait()).toEqual([id]);
 }
 
-async function expectNoTimeOfARequeue({ queue, claim }) {
-  await queue.add('job', {}, { timestamp: 1000 });
-  const job = await claim();
-  await job.moveToFailed(new Error('no'), 'token');
-  await job.retry();
-  const numbers = Object.values((await queue.getJob(job.id)).toJSON()).filter((value) => typeof value === 'number');
-  expect(Math.max(...numbers)).toBe(1000);
-}
-
 const SHORT_LEASE = { lockDuration: 200, stalledInterval: 50 };
 
 describeWith('postgres', 'BullMQ on PostgreSQL', () => {
@@ -68,41 +58,11 @@ describeWith('postgres', 'BullMQ on PostgreSQL', () => {
     expect(bullmq.LATEST_SCHEMA_VERSION).toBe(13);
   });
 
-  it('still has the statements that we replace, with the parameters that ours take', async () => {
+  it('still has the channel on which we hear of jobs', async () => {
     const { backend } = await open();
-    const parametersOf = (text) => new Set(text.replaceAll(/--.*/g, '').match(/\$\d+/g));
     backend.query = async (text) => text;
 
-    for (const [name, ours] of Object.entries(REPLACED_STATEMENTS)) {
-      expect([name, parametersOf(await backend.run(name))]).toEqual([name, parametersOf(ours)]);
-    }
-    expect(await backend.run('listen_jobs')).toMatch(new RegExp(`^LISTEN ${jobNotification('').channel};`, 'm'));
-  });
-
-  it('still has the lease and the time where our statements expect them', async () => {
-    const { queue, backend, claim } = await open({ lockDuration: 12_345 });
-    const run = backend.run.bind(backend);
-    const positions = {};
-    backend.run = (name, params) => {
-      const lease = params.indexOf(12_345);
-      if (lease >= 0 && Math.abs(params[lease + 1] - Date.now()) < 10_000) positions[name] = lease + 1;
-      return run(name, params);
-    };
-    await queue.addBulk([1, 2].map(() => ({ name: 'job', data: {} })));
-
-    const first = await claim();
-    await first.extendLock('token', 12_345);
-    await backend.extendLocks([first.id], ['token'], 12_345);
-    const [, secondId] = await first.moveToCompleted('done', 'token', true);
-    await backend.moveToFailed({ id: secondId }, 'no', false, 'token', true);
-
-    expect(positions).toEqual({
-      move_to_active: 3,
-      extend_lock: 4,
-      extend_locks: 4,
-      move_to_completed_fetch: 9,
-      move_to_failed_fetch: 10,
-    });
+    expect(await backend.run('listen_jobs')).toMatch(new RegExp(`^LISTEN ${JOBS_CHANNEL};`, 'm'));
   });
 
   it('still has the row that limits its checks for stalled jobs', async () => {
@@ -117,19 +77,7 @@ describeWith('postgres', 'BullMQ on PostgreSQL', () => {
     expect(Math.abs(value - Date.now())).toBeLessThan(30_000);
   });
 
-  it('still has the members of its worker that we override', () => {
-    const members = ['moveToActive', 'handleCompleted', 'maximumBlockTimeout', 'delay', 'getBackend'];
-
-    expect(members.filter((member) => !(member in bullmq.Worker.prototype))).toEqual([]);
-  });
-
-  it('still needs sql-backend.ts: given a pool, it takes no schema', async () => {
-    const { backend } = await open({ schema: 'other' });
-
-    expect(backend.connection.schema).toBe('bullmq');
-  });
-
-  it("still needs sql-backend.ts: a lease is on the worker's clock", async () => {
+  it("still needs sql-queues.ts: a lease is on the worker's clock", async () => {
     const { name, queue, claim } = await open({ lockDuration: 1000 });
     await queue.add('job', {});
     const trueNow = Date.now;
@@ -143,7 +91,7 @@ describeWith('postgres', 'BullMQ on PostgreSQL', () => {
     });
   });
 
-  it('still needs sql-backend.ts: a job that was put off comes back ahead of newer ones', async () => {
+  it('still needs sql-queues.ts: a job that was put off comes back ahead of newer ones', async () => {
     const { queue, claim } = await open();
     await queue.add('older', {});
     await queue.add('newer', {});
@@ -153,7 +101,7 @@ describeWith('postgres', 'BullMQ on PostgreSQL', () => {
     expect((await claim()).name).toBe('older');
   });
 
-  it('still needs saving-results.ts: a job runs again when saving its result fails once', async () => {
+  it('still needs lane-worker.ts: under its own worker a job runs again when saving its result fails once', async () => {
     let runs = 0;
     const { queue, worker, backend } = await open({}, async () => ++runs);
     const save = backend.moveToCompleted.bind(backend);
@@ -168,37 +116,8 @@ describeWith('postgres', 'BullMQ on PostgreSQL', () => {
     expect(runs).toBe(2);
   });
 
-  it('still needs saving-results.ts: a renewal that fails is not repeated', async () => {
-    const { worker, backend } = await open();
-    let tries = 0;
-    backend.run = () => Promise.reject(new Error(`Try ${++tries} failed`));
-
-    await worker.lockManager.extendLocks(['1']);
-
-    expect(tries).toBe(1);
-  });
-
-  it('still needs stall-checks.ts: the first check after an outage takes jobs from their workers', async () => {
+  it('still needs reclaimTiming: the first check after an outage takes jobs from their workers', async () => {
     await expectReclaimAtOnceAfterAGap(await open(SHORT_LEASE));
-  });
-
-  it('still needs due-times.ts: a requeued job has no time but that of its enqueue', async () => {
-    await expectNoTimeOfARequeue(await open());
-  });
-
-  it('still needs store-worker.ts: it waits an hour for a wake-up, and asks again at once after an error', async () => {
-    const { worker, backend } = await open({ runRetryDelay: 60_000 });
-    let asked = 0;
-    backend.moveToActive = async () => {
-      asked++;
-      await sleep(1);
-      throw new Error('read-only');
-    };
-
-    void worker.run();
-
-    await eventually(() => asked > 10);
-    expect(worker.maximumBlockTimeout).toBe(3600);
   });
 
   it('still needs migration-script.ts: the owner of a prepared schema cannot migrate it', async () => {
@@ -231,7 +150,7 @@ describeWith('redis', 'BullMQ on Redis', () => {
   });
 
   it('still has the keys that our scripts read and write', async () => {
-    const { name, queue, backend, claim } = await open();
+    const { name, queue, backend, claim } = await open({ stalledInterval: 600_000 });
     await queue.addBulk(['a', 'b', 'c'].map((jobId) => ({ name: 'job', data: {}, opts: { jobId } })));
     await queue.add('job', {}, { jobId: 'later', timestamp: Date.UTC(2100, 0), delay: 7 });
     const job = await claim();
@@ -243,20 +162,10 @@ describeWith('redis', 'BullMQ on Redis', () => {
     expect(await client.get(key('a:lock'))).toBe('token');
     expect(await client.hget(key('a'), 'processedOn')).toBe(String(job.processedOn));
     expect(Math.floor((await client.zscore(key('delayed'), 'later')) / 4096)).toBe(Date.UTC(2100, 0) + 7);
-    expect(await client.exists(key('stalled-check'), key('meta'))).toBe(2);
+    expect(await client.exists(key('stalled-check'), key('meta'), key('marker'))).toBe(3);
   });
 
-  it('still has the words for a lost lease that store-worker.ts looks for', async () => {
-    const { worker } = await open();
-    const errors: string[] = [];
-    worker.on('error', ({ message }) => errors.push(message));
-
-    await worker.lockManager.extendLocks(['gone']);
-
-    expect(errors).toEqual(['could not renew lock for job gone']);
-  });
-
-  it('still needs redis-backend.ts: it refuses a result after the lease, though nobody else has the job', async () => {
+  it('still needs redis-queues.ts: it refuses a result after the lease, though nobody else has the job', async () => {
     const { queue, claim } = await open(SHORT_LEASE);
     await queue.add('job', {});
     const job = await claim();
@@ -265,7 +174,7 @@ describeWith('redis', 'BullMQ on Redis', () => {
     await expect(job.moveToCompleted('done', 'token', false)).rejects.toMatchObject({ code: -2 });
   });
 
-  it('still needs redis-backend.ts: it forgets the delay of a job that has fallen due', async () => {
+  it('still needs redis-queues.ts: it forgets the delay of a job that has fallen due', async () => {
     const { queue, claim } = await open();
     const { id } = await queue.add('job', {});
     await (await claim()).moveToDelayed(Date.now() + 50, 'token');
@@ -277,11 +186,7 @@ describeWith('redis', 'BullMQ on Redis', () => {
     expect(await queue.getJob(id)).toMatchObject({ delay: 0 });
   });
 
-  it('still needs stall-checks.ts: the first check after an outage takes jobs from their workers', async () => {
+  it('still needs reclaimTiming: the first check after an outage takes jobs from their workers', async () => {
     await expectReclaimAtOnceAfterAGap(await open(SHORT_LEASE));
-  });
-
-  it('still needs due-times.ts: a requeued job has no time but that of its enqueue', async () => {
-    await expectNoTimeOfARequeue(await open());
   });
 });

@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { JobStatus } from '../api/job-scheduler.js';
-import { queueNameOf } from './lane-directory.js';
+import type { Backlog } from '../stores/store-driver.js';
 import type { StoreConnection } from './store-connection.js';
-import { STATES, unescapeName } from './stored-format.js';
+import { LANE_MARK, STATES, unescapeName } from './stored-format.js';
 
 /** Counting takes longer with every job, so past this many a reading is used again for a while. */
 const FEW_JOBS = 5000;
@@ -16,13 +16,9 @@ const WORKER_GONE_AFTER_MS = 30_000;
 const FORGET_WORKER_AFTER_MS = 86_400_000;
 const QUEUE_ABANDONED_AFTER_MS = 300_000;
 
-export interface LaneBacklog {
+export interface LaneBacklog extends Pick<Backlog, 'uncertain' | 'earliestDueAt'> {
   readonly lane: string;
   readonly counts: Record<JobStatus['state'], number>;
-  /** They count as failed too. */
-  readonly uncertain: number;
-  /** When the job that has waited longest fell due. It may lie ahead, and is `Infinity` if none waits. */
-  readonly earliestDueAt: number;
   readonly isPaused: boolean;
   /** The waiting and delayed jobs of the types that no running worker has. */
   readonly unclaimable: { type: string; count: number }[];
@@ -53,14 +49,23 @@ export class BacklogReader {
     return this.reading;
   }
 
+  /** The types that running workers have. */
   claimableTypes(): Promise<Set<string>> {
-    return this.store.use(() => typesOfRunningWorkers(this.store));
+    return this.store.use(async ({ metadata }) => {
+      const claimable = new Set<string>();
+      for (const [key, text] of await metadata.read('workers')) {
+        const { types, at } = JSON.parse(text);
+        const ageMs = storeTime(this.store) - at;
+        if (ageMs < WORKER_GONE_AFTER_MS) for (const type of types) claimable.add(type);
+        if (ageMs > FORGET_WORKER_AFTER_MS) await metadata.remove('workers', key);
+      }
+      return claimable;
+    });
   }
 
   private async count(): Promise<BacklogReading> {
-    const { store } = this;
     const startedAt = performance.now();
-    const names = await store.use(() => store.lanes.all());
+    const names = await this.store.lanes();
     const claimable = await this.claimableTypes();
     const lanes: LaneBacklog[] = [];
     // One at a time, so that the other connections stay free for jobs.
@@ -74,56 +79,41 @@ export class BacklogReader {
   }
 
   private countLane(lane: string, claimable: Set<string>): Promise<LaneBacklog> {
-    return this.store.use(async (queue) => {
-      const { counts, pendingByType, ...backlog } = await this.store.driver.search.readBacklog(queue.name);
+    const queue = this.store.queueOf(lane);
+    return this.store.use(async ({ search, metadata }) => {
+      const { counts, pendingByType, ...backlog } = await search.readBacklog(queue);
       const byState = Object.entries(STATES).map(([stored, state]) => [state, counts[stored] ?? 0]);
       const pending = [...pendingByType].map(([type, count]) => ({ type, count }));
       const unclaimable = pending.filter(({ type }) => !claimable.has(type));
-      return { ...backlog, lane, counts: Object.fromEntries(byState), unclaimable, isPaused: await queue.isPaused() };
-    }, lane);
+      const isPaused = (await metadata.read({ queue })).has('paused');
+      return { ...backlog, lane, counts: Object.fromEntries(byState), unclaimable, isPaused };
+    });
   }
 
   private async countAbandoned(ownLanes: string[]): Promise<BacklogReading['abandoned']> {
     const { store } = this;
-    const { search } = store.driver;
-    const own = ownLanes.map((lane) => queueNameOf(store.queueName, lane));
+    const own = ownLanes.map((lane) => store.queueOf(lane));
     const abandoned: BacklogReading['abandoned'] = [];
-    for (const name of await store.use(() => search.queuesWithoutWorker(QUEUE_ABANDONED_AFTER_MS))) {
-      if (own.includes(name)) continue;
-      const { counts } = await store.use(() => search.readBacklog(name));
-      const count = (counts.waiting ?? 0) + (counts.delayed ?? 0) + (counts.active ?? 0);
-      if (count > 0) abandoned.push({ queue: unescapeName(name.replace('~lane-', '/')), count });
+    for (const queue of await store.use(({ search }) => search.queuesWithoutWorker(QUEUE_ABANDONED_AFTER_MS))) {
+      const count = own.includes(queue) ? 0 : await unfinishedIn(store, queue);
+      if (count > 0) abandoned.push({ queue: unescapeName(queue.replace(LANE_MARK, '/')), count });
     }
     return abandoned;
   }
 }
 
-interface Heartbeat {
-  readonly types: string[];
-  /** On the store's clock. */
-  readonly at: number;
+export async function unfinishedIn(store: StoreConnection, queue: string): Promise<number> {
+  const { counts } = await store.use(({ search }) => search.readBacklog(queue));
+  return (counts.waiting ?? 0) + (counts.delayed ?? 0) + (counts.active ?? 0);
 }
 
-/** Says that a worker for these types is running. The replicas of one release share one note. */
-export async function sendHeartbeat(store: StoreConnection, types: string[]): Promise<void> {
-  const { metadata } = store.driver;
+/** Says that a worker for these jobs is running. The replicas of one release share one note. */
+export async function sendHeartbeat(store: StoreConnection, jobs: readonly { type: string }[]): Promise<void> {
+  const types = jobs.map(({ type }) => type);
   const key = createHash('sha256').update(JSON.stringify(types)).digest('hex');
-  const heartbeat: Heartbeat = { types, at: storeTime(store) };
-  await metadata.set('workers', key, JSON.stringify(heartbeat));
-}
-
-async function typesOfRunningWorkers(store: StoreConnection): Promise<Set<string>> {
-  const { metadata } = store.driver;
-  const running = new Set<string>();
-  for (const [key, text] of await metadata.read('workers')) {
-    const { types, at }: Heartbeat = JSON.parse(text);
-    const ageMs = storeTime(store) - at;
-    if (ageMs < WORKER_GONE_AFTER_MS) for (const type of types) running.add(type);
-    if (ageMs > FORGET_WORKER_AFTER_MS) await metadata.remove('workers', key);
-  }
-  return running;
+  await store.use(({ metadata }) => metadata.set('workers', key, JSON.stringify({ types, at: storeTime(store) })));
 }
 
 function storeTime({ status }: StoreConnection): number {
-  return Math.round(Date.now() - status.clock.offsetMs);
+  return Math.round(Date.now() - status.clockOffsetMs);
 }

@@ -72,7 +72,7 @@ export function publishJobGauges(metrics: Metrics, store: StoreConnection, backl
     'resilience_jobs_clock_offset_seconds',
     "How far this instance's clock is ahead of the job store's.",
     'max',
-    () => store.status.clock.offsetMs / 1000,
+    () => store.status.clockOffsetMs / 1000,
   );
   metrics.counter('resilience_jobs_store_outages_total', 'Times that the job store began to fail.', ['name'], () => [
     [{ name }, store.status.outages],

@@ -1,10 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { checkPackages, requirePackage } from '../../packages/optional-packages.js';
 import { Mutex } from '../../stores/locks.js';
 import { PACKAGES } from '../stores/store-driver.js';
 import { EmbeddedStore } from '../api/job-scheduler.js';
+import { JOBS_CHANNEL } from '../bullmq/internals/sql-jobs.js';
 import { logger } from '../logger.js';
 import { DataFolder } from './data-folder.js';
 import { Database } from './internals/database.js';
@@ -25,8 +25,8 @@ export class WouldDeadlockError extends Error {
 
 /** PGlite's one connection, shared by the app and BullMQ. After a crash it is opened again. */
 export class PgliteStore extends EmbeddedStore {
-  /** Emits `notification` and `crash`, to a listener for each lane. */
-  readonly events = new EventEmitter().setMaxListeners(0);
+  /** What to call when a queue has a new job. */
+  readonly wakeUps = new Map<string, () => unknown>();
   readonly folder: DataFolder;
   private readonly jobsSchema: string;
   private readonly currentTransaction = new AsyncLocalStorage<{ isOpen: boolean }>();
@@ -64,7 +64,7 @@ export class PgliteStore extends EmbeddedStore {
     return this.withConnection(this.jobsSchema, (database) => database.query(sql, params));
   }
 
-  open(): Promise<void> {
+  private open(): Promise<void> {
     this.opening ??= this.start().catch(async (cause: Error) => {
       await this.folder.release();
       throw new Error(`resilience.jobs.data-dir: cannot open ${this.folder.asConfigured}. ${cause.message}`, { cause });
@@ -104,7 +104,10 @@ export class PgliteStore extends EmbeddedStore {
       await setImmediate();
       if (this.closed) throw new Error('The app has shut down');
       if (this.database!.crash) await this.reopen(this.database!.crash);
-      await this.database!.useSchema(schema);
+      // A plan that BullMQ's functions made for a small table must not read all of it once it has grown.
+      await this.database!.useSettings(
+        `SET search_path TO "${schema}"; SET enable_seqscan TO ${schema === APP_SCHEMA}`,
+      );
       return work(this.database!);
     });
   }
@@ -128,8 +131,7 @@ export class PgliteStore extends EmbeddedStore {
 
   private async openDatabase(): Promise<Database> {
     const database = await Database.open(this.folder.files);
-    database.pglite.onNotification((channel, payload) => this.events.emit('notification', { channel, payload }));
-    database.onCrash = (error) => this.events.emit('crash', error);
+    await database.pglite.listen(JOBS_CHANNEL, (queue) => this.wakeUps.get(queue)?.());
     this.database = database;
     return database;
   }

@@ -9,13 +9,14 @@ const LOG_EVERY_MS = 30_000;
 const DOUBT_MS = 10_000;
 /** Well within the time that a readiness check gets. */
 const READINESS_WAIT_MS = 500;
-
-/** Writes to the store, and tells what time the store had. */
-export type Probe = () => Promise<{ askedAt: number; storeTime: number }>;
+const CLOCK_TOLERANCE_MS = 2000;
+/** A slower answer says too little about when the store read its clock. */
+const SLOWEST_ANSWER_MS = 1000;
 
 /** Whether jobs can be stored, for the gauge, the log and readiness. After a failure it probes until they can. */
 export class StoreStatus {
-  readonly clock = new StoreClock();
+  /** How far our clock is ahead of the store's. Leases are on the store's clock, but delays are on ours. */
+  clockOffsetMs = 0;
   isUp = false;
   /** A short one can begin and end between two scrapes. */
   outages = 0;
@@ -32,7 +33,8 @@ export class StoreStatus {
   private nextProbe: NodeJS.Timeout | undefined;
   private closed = false;
 
-  constructor(private readonly probe: Probe) {}
+  /** The probe writes to the store, and tells what time the store had. */
+  constructor(private readonly probe: () => Promise<number>) {}
 
   /** Never rejects. Callers that come together share one probe. */
   check(): Promise<void> {
@@ -94,8 +96,8 @@ export class StoreStatus {
 
   private async runProbe(): Promise<void> {
     try {
-      const { askedAt, storeTime } = await this.probe();
-      this.clock.compare(askedAt, storeTime);
+      const askedAt = Date.now();
+      this.compareClocks(askedAt, await this.probe());
       if (performance.now() < this.doubtUntil) this.probeSoon();
       else this.cameUp();
     } catch (error) {
@@ -127,35 +129,19 @@ export class StoreStatus {
     this.isOutageLogged = true;
     logger.error(message);
   }
-}
 
-const TOLERANCE_MS = 2000;
-/** A slower answer says too little about when the store read its clock. */
-const SLOWEST_ANSWER_MS = 1000;
-
-/** How far this instance's clock is from the store's. Leases are on the store's clock, but delays are on ours. */
-export class StoreClock {
-  /** Positive when ours is ahead. */
-  offsetMs = 0;
-
-  compare(askedAt: number, storeTime: number): void {
+  private compareClocks(askedAt: number, storeTime: number): void {
     const answerMs = Date.now() - askedAt;
     if (answerMs > SLOWEST_ANSWER_MS) return;
 
-    const wasApart = this.isApart;
-    this.offsetMs = askedAt + answerMs / 2 - storeTime;
-    if (this.isApart && !wasApart) this.warn();
-  }
+    const wereApart = Math.abs(this.clockOffsetMs) > CLOCK_TOLERANCE_MS;
+    this.clockOffsetMs = askedAt + answerMs / 2 - storeTime;
+    const apartMs = Math.abs(this.clockOffsetMs);
+    if (wereApart || apartMs <= CLOCK_TOLERANCE_MS) return;
 
-  private get isApart(): boolean {
-    return Math.abs(this.offsetMs) > TOLERANCE_MS;
-  }
-
-  private warn(): void {
-    const seconds = Math.round(Math.abs(this.offsetMs) / 1000);
-    const direction = this.offsetMs > 0 ? 'ahead of' : 'behind';
+    const direction = this.clockOffsetMs > 0 ? 'ahead of' : 'behind';
     logger.warn(
-      `This instance's clock is ${seconds} s ${direction} the job store's. ` +
+      `This instance's clock is ${Math.round(apartMs / 1000)} s ${direction} the job store's. ` +
         'Delayed jobs and retries may start that much early or late. Set both by NTP.',
     );
   }

@@ -17,10 +17,13 @@ export function waitForDiskSql(scope: 'session' | 'transaction'): string {
 
 // A pooler makes up the process id that it announces, so behind one this sets nothing and gives no row.
 // Under a stricter isolation, workers that finish together fail each other's statements.
+// A plan that was kept from when a table was small would read all of it. Forbidding that can make a plan seem worth compiling.
 const PREPARE_IF_DIRECT = `
   SELECT set_config('search_path', $1, false),
          set_config('lock_timeout', '${LOCK_TIMEOUT}', false),
          set_config('default_transaction_isolation', 'read committed', false),
+         set_config('enable_seqscan', 'off', false),
+         set_config('jit', 'off', false),
          ${waitForDiskSql('session')}
   WHERE pg_backend_pid()::text = $2`;
 
@@ -88,6 +91,8 @@ export class Session implements WatchedConnection {
       BEGIN ISOLATION LEVEL READ COMMITTED;
       SET LOCAL search_path TO ${this.quotedSchema};
       SET LOCAL lock_timeout TO '${LOCK_TIMEOUT}';
+      SET LOCAL enable_seqscan TO off;
+      SET LOCAL jit TO off;
       SET LOCAL idle_in_transaction_session_timeout TO '15s';
       SELECT ${waitForDiskSql('transaction')}`);
     const result = await this.send(sql, params, timeoutMs);

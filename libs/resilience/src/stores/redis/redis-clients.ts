@@ -11,7 +11,7 @@ const SENTINELS_CLOSED = /sentinels are unreachable.*Connection is closed/;
 /** What it says of any command while it has no connection. */
 const NOT_CONNECTED = /^Stream isn't writeable|^Reached the max retries per request/;
 
-/** The client for commands, and the copies that BullMQ makes of it to wait for jobs on. They reconnect together. */
+/** The client for commands, and its copies, on which workers wait for jobs. They reconnect together. */
 export class RedisClients {
   /** For commands, once `connect` has resolved. */
   client!: Redis;
@@ -30,7 +30,7 @@ export class RedisClients {
     const password = await this.password();
     if (this.closed) throw new Error('The app has shut down');
     this.disconnectAll();
-    const client = this.create({ ...this.options, password }, 'commands');
+    const client = this.create({ ...this.options, password });
     client.on('error', (error) => (this.lastError = error));
     client.on('ready', () => (this.lastError = undefined));
     try {
@@ -60,27 +60,25 @@ export class RedisClients {
     const { sentinels, sentinelTLS: tls, sentinelUsername: username, sentinelPassword: password } = this.options;
     this.disconnectAll();
     const options = { port: 26379, ...sentinels![0], tls, username, password, connectTimeout: STORE_TIMEOUT_MS };
-    await untilReady(this.create(options, 'commands'));
+    await untilReady(this.create(options));
   }
 
-  private create(options: RedisOptions, purpose: 'commands' | 'waiting'): Redis {
+  private create(options: RedisOptions): Redis {
     const { default: Client } = requirePackage('ioredis');
     const client: Redis = new Client({
       ...options,
-      // BullMQ can revive its copy after the close, which would keep the process alive.
       retryStrategy: (tries) => (this.clients.has(client) ? Math.min(tries * 100, 1000) : null),
       reconnectOnError: (error) => this.leaveIfReplica(error),
     });
-    client.duplicate = (override?: RedisOptions) => this.create({ ...client.options, ...override }, 'waiting');
+    client.duplicate = (override?: RedisOptions) => this.create({ ...client.options, ...override });
     client.on('error', () => {});
     client.on('reconnecting', () => void this.refreshPassword(client));
     this.clients.add(client);
-    this.watchForSilence(client, purpose);
+    this.watchForSilence(client);
     return client;
   }
 
-  /** A wait for jobs is silent by design. BullMQ itself replaces a connection on which it lasts too long. */
-  private watchForSilence(client: Redis, purpose: 'commands' | 'waiting'): void {
+  private watchForSilence(client: Redis): void {
     const { clients } = this;
     this.watchdog.add({
       get socket() {
@@ -88,7 +86,7 @@ export class RedisClients {
       },
       get timeoutMs() {
         const isGreeting = client.status === 'connect';
-        const hasAsked = purpose === 'commands' && client.status === 'ready' && client.commandQueue.length > 0;
+        const hasAsked = client.status === 'ready' && client.commandQueue.length > 0;
         return isGreeting || hasAsked ? STORE_TIMEOUT_MS : undefined;
       },
       get ended() {

@@ -1,14 +1,36 @@
-// Our scripts on one job among BullMQ's keys. Each gets the keys' common beginning as KEYS[1], and the id as ARGV[1].
+// Our scripts on single jobs among BullMQ's keys. Each gets a queue's prefix as KEYS[1], and the id as ARGV[1].
 import type { Redis } from 'ioredis';
 import type { JobChange } from '../../job-store.js';
-import { EFFECTS_FORMAT, PLAIN_FORMAT } from '../stored-format.js';
-import type { JobKey, JobRow, JobRows, LogRows, NewRow } from '../stored-format.js';
-import { prefixOf, SCORES_PER_MS } from './redis-keys.js';
+import { DEFAULT_LANE } from '../../jobs-settings.js';
+import { mustBeReviewed } from '../../journal.js';
+import type { JobRows } from '../../stores/store-driver.js';
+import { EFFECTS_FORMAT, type JobKey, type JobRow, LANE_MARK, type NewRow, PLAIN_FORMAT } from '../stored-format.js';
+import { prefixOf, runScript } from './redis-metadata.js';
+
+/** A delayed job's score is its due time, shifted by 12 bits. */
+export const SCORES_PER_MS = 4096;
+/** What `toJobRow` takes. */
+export const ROW_FIELDS = `'name', 'data', 'atm', 'timestamp', 'resilienceOrder', 'failedReason'`;
 
 const JOB = `
   local prefix, id = KEYS[1], ARGV[1]
-  local job = prefix .. id
-  local logs = job .. ':logs'`;
+  local job = prefix .. id`;
+
+// From the default lane, these turn to another.
+const LANES = `
+  local function enter(lane)
+    prefix = lane == '${DEFAULT_LANE}' and KEYS[1] or string.sub(KEYS[1], 1, -2) .. '${LANE_MARK}' .. lane .. ':'
+    job = prefix .. id
+  end
+  local function findInAnyLane()
+    if redis.call('EXISTS', job) == 1 then return true end
+    local tried = {}
+    for _, lane in ipairs(redis.call('HVALS', KEYS[1] .. 'resilience-lanes')) do
+      enter(lane)
+      if not tried[lane] and redis.call('EXISTS', job) == 1 then return true end
+      tried[lane] = true
+    end
+  end`;
 
 const STATE = `
   local function readState()
@@ -19,7 +41,7 @@ const STATE = `
   end
   local function revisionOf(state)
     local addedAt, order, starts = unpack(redis.call('HMGET', job, 'timestamp', 'resilienceOrder', 'ats'))
-    return table.concat({ addedAt or '', order or '', starts or '', state, redis.call('LLEN', logs) }, ' ')
+    return table.concat({ addedAt or '', order or '', starts or '', state, redis.call('LLEN', job .. ':logs') }, ' ')
   end`;
 
 // A marker wakes the workers. Jobs that are due in the same millisecond keep their order.
@@ -40,170 +62,125 @@ const PLACE = `
     redis.call('ZADD', prefix .. 'marker', math.floor(first / ${SCORES_PER_MS}), '1')
   end`;
 
-// ARGV[2] is for the condition, ARGV[3] says whether the job now needs a review, and ARGV[4] is the rows, as lines.
-const APPEND = `
-  for row in string.gmatch(ARGV[4], '[^\\n]+') do redis.call('RPUSH', logs, row) end
-  if ARGV[3] == 'true' then
-    local data, isChanged = string.gsub(
-      redis.call('HGET', job, 'data'), '^{"version":${PLAIN_FORMAT},', '{"version":${EFFECTS_FORMAT},')
-    if isChanged == 1 then redis.call('HSET', job, 'data', data) end
-  end`;
-
 // The order is from BullMQ's counter for ids, and tells apart the jobs of one millisecond.
-const INSERT = `
+const WRITE = `
+  local _, name, data, options, addedAt, delay = unpack(ARGV)
   redis.call('HSET', job, 'name', name, 'data', data, 'opts', options, 'timestamp', addedAt, 'delay', delay,
     'priority', 0, 'resilienceOrder', redis.call('INCR', prefix .. 'id'))
   if delay == '0' then makeWaiting() else makeDelayed(addedAt + delay) end`;
 
-const SCRIPTS = {
-  // BullMQ's own does not tell whether it added the job.
-  resilienceInsert: `${JOB} ${PLACE}
-    local _, name, data, options, addedAt, delay, lanes = unpack(ARGV)
-    if redis.call('EXISTS', job) == 1 or (lanes ~= '' and redis.call('EXISTS', lanes) == 1) then return 0 end
-    ${INSERT}
-    return 1`,
+// Release 0.2.0 claims an id for a lane, and adds its job in a later step.
+const INSERT = `${JOB} ${LANES} ${PLACE}
+  local lane, laneKey = ARGV[7], ARGV[8]
+  if findInAnyLane() then return 0 end
+  if lane ~= '${DEFAULT_LANE}' then redis.call('HSETNX', KEYS[1] .. 'resilience-lanes', laneKey, lane) end
+  enter(redis.call('HGET', KEYS[1] .. 'resilience-claims', id) or lane)
+  ${WRITE}
+  return 1`;
 
-  resilienceReplace: `${JOB} ${STATE} ${PLACE}
-    local _, name, data, options, addedAt, delay, revision, logRow = unpack(ARGV)
-    local state = readState()
-    if revisionOf(state) ~= revision then return 0 end
-    leave(state)
-    redis.call('DEL', job, logs)
-    ${INSERT}
-    redis.call('RPUSH', logs, logRow)
-    return 1`,
+const REPLACE = `${JOB} ${STATE} ${PLACE}
+  local state, revision, logRow = readState(), ARGV[7], ARGV[8]
+  if revisionOf(state) ~= revision then return 0 end
+  leave(state)
+  redis.call('DEL', job, job .. ':logs')
+  ${WRITE}
+  redis.call('RPUSH', job .. ':logs', logRow)
+  return 1`;
 
-  resilienceRead: `${JOB} ${STATE}
-    if redis.call('EXISTS', job) == 0 then return nil end
-    local log = redis.call('LRANGE', logs, 0, -1)
-    for index, row in ipairs(log) do
-      local resultAt = string.find(row, ',"result":', 1, true)
-      if resultAt then log[index] = string.sub(row, 1, resultAt - 1) .. '}' end
-    end
-    local state = readState()
-    local fields = redis.call('HMGET', job, 'name', 'data', 'atm', 'timestamp', 'returnvalue', 'finishedOn', 'stacktrace')
-    return { fields, state, revisionOf(state), log, redis.call('ZSCORE', prefix .. 'delayed', id) }`,
+const READ = `${JOB} ${LANES} ${STATE}
+  if not findInAnyLane() then return nil end
+  local log = redis.call('LRANGE', job .. ':logs', 0, -1)
+  for index, row in ipairs(log) do
+    local resultAt = string.find(row, ',"result":', 1, true)
+    if resultAt then log[index] = string.sub(row, 1, resultAt - 1) .. '}' end
+  end
+  local state = readState()
+  local fields = redis.call('HMGET', job, 'returnvalue', 'finishedOn', 'stacktrace', ${ROW_FIELDS})
+  return { prefix, state, revisionOf(state), log, fields, redis.call('ZSCORE', prefix .. 'delayed', id) }`;
+type ReadReply = [prefix: string, state: string, revision: string, log: string[], fields: Fields, score: string | null];
 
-  resilienceAppendIfLeased: `${JOB}
-    if redis.call('GET', job .. ':lock') ~= ARGV[2] then return 0 end
-    ${APPEND}
-    return 1`,
+const CHANGE = `${JOB} ${STATE} ${PLACE}
+  local _, field, expected, rows, needsReview, to, now, value = unpack(ARGV)
+  local state = field == 'revision' and readState()
+  if field == 'revision' and revisionOf(state) ~= expected then return 0 end
+  if field == 'token' and redis.call('GET', job .. ':lock') ~= expected then return 0 end
+  if field == 'addedAt' and redis.call('HGET', job, 'timestamp') ~= expected then return 0 end
 
-  resilienceAppendIfPresent: `${JOB}
-    if redis.call('HGET', job, 'timestamp') ~= ARGV[2] then return 0 end
-    ${APPEND}
-    return 1`,
+  for row in string.gmatch(rows, '[^\\n]+') do redis.call('RPUSH', job .. ':logs', row) end
+  if needsReview == 'true' then
+    local data, isChanged = string.gsub(
+      redis.call('HGET', job, 'data'), '^{"version":${PLAIN_FORMAT},', '{"version":${EFFECTS_FORMAT},')
+    if isChanged == 1 then redis.call('HSET', job, 'data', data) end
+  end
+  if to == '' then return 1 end
 
-  resilienceChange: `${JOB} ${STATE} ${PLACE}
-    local state, to, now, value = readState(), ARGV[5], ARGV[6], ARGV[7]
-    if revisionOf(state) ~= ARGV[2] then return 0 end
-    ${APPEND}
-    if to == '' then return 1 end
+  leave(state)
+  redis.call('HDEL', job, 'finishedOn', 'failedReason', 'stacktrace')
+  if to == 'waiting' then
+    redis.call('HSET', job, 'atm', value, 'delay', 0, 'resilienceDueAt', now)
+    makeWaiting()
+  elseif to == 'delayed' then
+    redis.call('HSET', job, 'delay', value, 'resilienceDueAt', now + value)
+    makeDelayed(now + value)
+  elseif to == 'succeeded' then
+    redis.call('HSET', job, 'returnvalue', value, 'finishedOn', now)
+    redis.call('ZADD', prefix .. 'completed', now, id)
+  else
+    redis.call('DEL', job, job .. ':logs')
+  end
+  return 1`;
 
-    leave(state)
-    redis.call('HDEL', job, 'finishedOn', 'failedReason', 'stacktrace')
-    if to == 'waiting' then
-      redis.call('HSET', job, 'atm', value, 'delay', 0, 'resilienceDueAt', now)
-      makeWaiting()
-    elseif to == 'delayed' then
-      redis.call('HSET', job, 'delay', value, 'resilienceDueAt', now + value)
-      makeDelayed(now + value)
-    elseif to == 'succeeded' then
-      redis.call('HSET', job, 'returnvalue', value, 'finishedOn', now)
-      redis.call('ZADD', prefix .. 'completed', now, id)
-    else
-      redis.call('DEL', job, logs)
-    end
-    return 1`,
-};
+export function redisJobs(client: () => Redis, queueName: string): JobRows {
+  const write = async (script: string, { queue, id }: JobKey, ...args: unknown[]): Promise<boolean> =>
+    (await runScript(client(), script, prefixOf(queue), id, ...args)) === 1;
+  const insert = (row: NewRow): Promise<boolean> =>
+    write(INSERT, { queue: queueName, id: row.id }, ...valuesOf(row), row.lane, row.laneKey);
 
-type Script = keyof typeof SCRIPTS;
-type ReadReply = [fields: (string | null)[], state: string, revision: string, log: string[], score: string | null];
+  return {
+    // The client sends them all before it waits for a reply.
+    async insertIfAbsent(rows) {
+      const areAdded = await Promise.all(rows.map(insert));
+      return rows.filter((_row, index) => areAdded[index]).map(({ id }) => id);
+    },
 
-export class RedisJobs implements JobRows {
-  constructor(
-    private readonly client: () => Redis,
-    private readonly queueName: string,
-  ) {}
+    async read(id) {
+      const reply = await runScript<ReadReply | null>(client(), READ, prefixOf(queueName), id);
+      if (!reply) return undefined;
 
-  async insertIfAbsent(key: JobKey, row: NewRow, unlessLanes: boolean): Promise<boolean> {
-    const lanes = unlessLanes ? `${prefixOf(this.queueName)}resilience-lanes` : '';
-    return (await this.run('resilienceInsert', key, ...valuesOf(row), lanes)) === 1;
-  }
+      const [prefix, state, revision, log, [result, endedAt, stacks, ...fields], score] = reply;
+      return {
+        ...toJobRow({ queue: prefix.split(':')[1]!, id }, state, fields),
+        dueAt: score ? Math.floor(Number(score) / SCORES_PER_MS) : undefined,
+        stack: JSON.parse(stacks ?? '[]').at(-1),
+        endedAt: Number(endedAt) || undefined,
+        result: JSON.parse(result || 'null') ?? undefined,
+        log,
+        revision,
+      };
+    },
 
-  /** The client sends them all before it waits for a reply. */
-  async insertManyIfAbsent(queue: string, rows: Map<string, NewRow>, unlessLanes: boolean): Promise<string[]> {
-    const areAdded = await Promise.all(
-      [...rows].map(([id, row]) => this.insertIfAbsent({ queue, id }, row, unlessLanes)),
-    );
-    return [...rows.keys()].filter((_id, index) => areAdded[index]);
-  }
+    readLog: ({ queue, id }) => client().lrange(`${prefixOf(queue)}${id}:logs`, 0, -1),
 
-  async replaceIfUnchanged(key: JobKey, revision: string, row: NewRow, logRow: string): Promise<boolean> {
-    return (await this.run('resilienceReplace', key, ...valuesOf(row), revision, logRow)) === 1;
-  }
+    changeIf(key, field, value, change) {
+      const { append = [], to = '' } = change;
+      const rows = append.map((entry) => JSON.stringify(entry)).join('\n');
+      return write(CHANGE, key, field, value, rows, mustBeReviewed(append), to, Date.now(), valueOf(change));
+    },
 
-  async readType({ queue, id }: JobKey): Promise<string | undefined> {
-    const data = await this.client().hget(prefixOf(queue) + id, 'data');
-    return data === null ? undefined : JSON.parse(data).type;
-  }
-
-  async read(key: JobKey): Promise<JobRow | undefined> {
-    const reply = (await this.run('resilienceRead', key)) as ReadReply | null;
-    if (!reply) return undefined;
-
-    const [[name, data, attempts, addedAt, result, endedAt, stacks], state, revision, log, score] = reply;
-    return {
-      name: name!,
-      data: JSON.parse(data!),
-      state,
-      attempts: Number(attempts),
-      addedAt: Number(addedAt),
-      dueAt: score ? Math.floor(Number(score) / SCORES_PER_MS) : undefined,
-      stack: JSON.parse(stacks ?? '[]').at(-1),
-      endedAt: Number(endedAt) || undefined,
-      result: JSON.parse(result || 'null') ?? undefined,
-      log,
-      revision,
-    };
-  }
-
-  readLog({ queue, id }: JobKey): Promise<string[]> {
-    return this.client().lrange(`${prefixOf(queue)}${id}:logs`, 0, -1);
-  }
-
-  appendIfLeased(key: JobKey, token: string, log: LogRows): Promise<boolean> {
-    return this.append('resilienceAppendIfLeased', key, token, log);
-  }
-
-  appendIfPresent(key: JobKey, addedAt: number, log: LogRows): Promise<boolean> {
-    return this.append('resilienceAppendIfPresent', key, addedAt, log);
-  }
-
-  changeIfUnchanged(key: JobKey, revision: string, log: LogRows, change: JobChange): Promise<boolean> {
-    return this.append('resilienceChange', key, revision, log, change.to ?? '', Date.now(), valueOf(change));
-  }
-
-  private async append(
-    script: Script,
-    key: JobKey,
-    condition: string | number,
-    { rows, needsReview }: LogRows,
-    ...args: (string | number)[]
-  ): Promise<boolean> {
-    return (await this.run(script, key, condition, String(needsReview), rows.join('\n'), ...args)) === 1;
-  }
-
-  /** As a command of the client, a script is sent once, and then by its digest. */
-  private run(script: Script, { queue, id }: JobKey, ...args: (string | number)[]): Promise<unknown> {
-    const client = this.client() as Redis & Partial<Record<Script, (...args: unknown[]) => Promise<unknown>>>;
-    if (!client[script]) client.defineCommand(script, { numberOfKeys: 1, lua: SCRIPTS[script] });
-    return client[script]!(prefixOf(queue), id, ...args);
-  }
+    replaceIfUnchanged: (key, revision, row, logRow) => write(REPLACE, key, ...valuesOf(row), revision, logRow),
+  };
 }
 
-function valuesOf({ name, data, options, addedAt, dueAt = addedAt }: NewRow): (string | number)[] {
-  return [name, data, options, addedAt, dueAt - addedAt];
+export type Fields = (string | null)[];
+
+export function toJobRow(key: JobKey, state: string, fields: Fields): JobRow {
+  const [name, data, attempts, enqueuedAt, order, failedReason] = fields;
+  const numbers = { attempts: Number(attempts), enqueuedAt: Number(enqueuedAt), order: Number(order) };
+  return { ...key, name: name!, data: JSON.parse(data!), state, ...numbers, failedReason };
+}
+
+function valuesOf({ name, data, options, addedAt, delay }: NewRow): unknown[] {
+  return [name, data, options, addedAt, delay];
 }
 
 function valueOf(change: JobChange): string | number {

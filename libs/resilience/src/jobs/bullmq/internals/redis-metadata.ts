@@ -1,6 +1,27 @@
 import type { Redis } from 'ioredis';
 import type { Metadata, Topic } from '../../stores/store-driver.js';
-import { prefixOf } from './redis-keys.js';
+
+export function prefixOf(queue: string): string {
+  return `bull:${queue}:`;
+}
+
+const scriptNames = new Map<string, string>();
+
+/** Runs a script of ours on one key, or on the common beginning of many. It is sent once, and then by its digest. */
+export function runScript<Reply>(client: Redis, lua: string, key: string, ...args: unknown[]): Promise<Reply> {
+  if (!scriptNames.has(lua)) scriptNames.set(lua, `resilience${scriptNames.size}`);
+  const name = scriptNames.get(lua)!;
+  if (!(name in client)) client.defineCommand(name, { numberOfKeys: 1, lua });
+  return Reflect.get(client, name).call(client, key, ...args);
+}
+
+export const READ_CLOCK = `
+  local time = redis.call('TIME')
+  local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
+
+export const PROBE = `${READ_CLOCK}
+  redis.call('HSET', KEYS[1] .. 'meta', 'resilience-probed-at', now)
+  return now`;
 
 const ADD = `
   redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2])
@@ -12,46 +33,16 @@ const REPLACE = `
   redis.call('HSET', KEYS[1], key, text)
   return 1`;
 
-const FIRST_THAT_EXISTS = `
-  for position, key in ipairs(KEYS) do
-    if redis.call('EXISTS', key) == 1 then return position end
-  end
-  return 0`;
+/** Our metadata are a hash for each topic, among the keys of the default lane. */
+export function redisMetadata(client: () => Redis, queueName: string): Metadata {
+  const hashOf = (topic: Topic): string =>
+    typeof topic === 'string' ? `${prefixOf(queueName)}resilience-${topic}` : `${prefixOf(topic.queue)}meta`;
 
-/** Metadata as a hash for each topic, among the keys of the default lane. */
-export class RedisMetadata implements Metadata {
-  constructor(
-    private readonly client: () => Redis,
-    private readonly queueName: string,
-  ) {}
-
-  async read(topic: Topic): Promise<Map<string, string>> {
-    return new Map(Object.entries(await this.client().hgetall(this.hashOf(topic))));
-  }
-
-  async add(topic: Topic, key: string, text: string): Promise<string> {
-    return (await this.client().eval(ADD, 1, this.hashOf(topic), key, text)) as string;
-  }
-
-  async set(topic: Topic, key: string, text: string): Promise<void> {
-    await this.client().hset(this.hashOf(topic), key, text);
-  }
-
-  async replace(topic: Topic, key: string, read: string, text: string): Promise<boolean> {
-    return (await this.client().eval(REPLACE, 1, this.hashOf(topic), key, read, text)) === 1;
-  }
-
-  async remove(topic: Topic, key: string): Promise<void> {
-    await this.client().hdel(this.hashOf(topic), key);
-  }
-
-  async queueHolding(id: string, queueNames: readonly string[]): Promise<string | undefined> {
-    const keys = queueNames.map((queueName) => prefixOf(queueName) + id);
-    const position = (await this.client().eval(FIRST_THAT_EXISTS, keys.length, ...keys)) as number;
-    return queueNames[position - 1];
-  }
-
-  private hashOf(topic: Topic): string {
-    return `${prefixOf(this.queueName)}resilience-${topic}`;
-  }
+  return {
+    read: async (topic) => new Map(Object.entries(await client().hgetall(hashOf(topic)))),
+    add: (topic, ...args) => runScript(client(), ADD, hashOf(topic), ...args),
+    set: (topic, key, text) => client().hset(hashOf(topic), key, text),
+    replace: async (topic, ...args) => (await runScript(client(), REPLACE, hashOf(topic), ...args)) === 1,
+    remove: (topic, key) => client().hdel(hashOf(topic), key),
+  };
 }

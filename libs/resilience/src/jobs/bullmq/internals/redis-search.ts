@@ -1,8 +1,9 @@
 // Our scripts over many jobs among BullMQ's keys. Redis does nothing else while one runs, so each reads one slice.
 import type { Redis } from 'ioredis';
-import type { Backlog, FoundRow, JobSearch, RowQuery } from '../../stores/store-driver.js';
+import type { JobSearch, RowQuery } from '../../stores/store-driver.js';
 import { UNCERTAIN_MARK } from '../stored-format.js';
-import { prefixOf, RedisKeys } from './redis-keys.js';
+import { type Fields, ROW_FIELDS, SCORES_PER_MS, toJobRow } from './redis-jobs.js';
+import { prefixOf, runScript } from './redis-metadata.js';
 
 const SLICE = 500;
 /** How many of the next waiting and delayed jobs have their types read. */
@@ -37,7 +38,7 @@ const FIND = `${READ_IDS}
   for _, id in ipairs(ids) do
     local addedAt = tonumber(redis.call('HGET', prefix .. id, 'timestamp'))
     if addedAt and addedAt >= oldest and addedAt <= newest and (onlyUncertain ~= 'true' or isUncertain(id)) then
-      local job = redis.call('HMGET', prefix .. id, 'name', 'data', 'atm', 'timestamp', 'resilienceOrder', 'failedReason')
+      local job = redis.call('HMGET', prefix .. id, ${ROW_FIELDS})
       local hasText = text == '' or string.find(string.lower(id .. ' ' .. job[1] .. ' ' .. job[2]), text, 1, true)
       if hasText and string.find(job[2], type, 1, true) then found[#found + 1] = { id, unpack(job) } end
     end
@@ -51,102 +52,106 @@ const FIND_UNCERTAIN = `${READ_IDS}
   ${REPLY}`;
 
 // The type comes before the arguments, and is cut out as JSON text.
-const NEXT_TYPES = `
-  local prefix, types = KEYS[1], {}
+const BACKLOG = `
+  local prefix, types, dueTimes = KEYS[1], {}, {}
   local waiting = redis.call('LRANGE', prefix .. 'wait', -${SAMPLE}, -1)
-  for _, ids in ipairs({ waiting, redis.call('ZRANGE', prefix .. 'delayed', 0, ${SAMPLE - 1}) }) do
+  local delayed = redis.call('ZRANGE', prefix .. 'delayed', 0, ${SAMPLE - 1})
+  for _, ids in ipairs({ waiting, delayed }) do
     for _, id in ipairs(ids) do
       types[#types + 1] = string.match(redis.call('HGET', prefix .. id, 'data') or '', '"type":(".-"),"') or '""'
     end
   end
-  return types`;
+  if waiting[1] then
+    local addedAt, options, dueAt = unpack(redis.call('HMGET', prefix .. waiting[#waiting], 'timestamp', 'opts', 'resilienceDueAt'))
+    dueTimes[1] = tonumber(dueAt) or addedAt and addedAt + (cjson.decode(options or '{}').delay or 0) or nil
+  end
+  if delayed[1] then table.insert(dueTimes, redis.call('ZSCORE', prefix .. 'delayed', delayed[1]) / ${SCORES_PER_MS}) end
+  return { types, dueTimes,
+    redis.call('LLEN', prefix .. 'wait'), redis.call('ZCARD', prefix .. 'delayed'), redis.call('LLEN', prefix .. 'active'),
+    redis.call('ZCARD', prefix .. 'completed'), redis.call('ZCARD', prefix .. 'failed') }`;
+type BacklogReply = [types: string[], dueTimes: number[], number, number, number, number, number];
 
-type From = [score: string, skip: number];
-type JobReply = [id: string, name: string, data: string, ...numbersAndReason: (string | null)[]];
+type From = [score: string, skip: number] | [];
 
-export class RedisSearch implements JobSearch {
-  private readonly knownQueues = new Set<string>();
-  private scanCursor = '0';
+export function redisSearch(client: () => Redis): JobSearch {
+  const knownQueues = new Set<string>();
+  let scanCursor = '0';
 
-  constructor(private readonly client: () => Redis) {}
-
-  async *scan(query: RowQuery): AsyncGenerator<FoundRow[]> {
-    for (const queue of query.queues) {
-      for (const state of query.states) yield* this.scanState(queue, state, query);
-    }
-  }
-
-  async readBacklog(queueName: string): Promise<Backlog> {
-    const totals = await new RedisKeys(this.client, queueName).readTotals();
-
-    let uncertain = 0;
-    for await (const { found } of this.slices(FIND_UNCERTAIN, queueName, 'failed', () => [])) uncertain += found.length;
-
-    const pendingByType = new Map<string, number>();
-    for (const json of (await this.client().eval(NEXT_TYPES, 1, prefixOf(queueName))) as string[]) {
-      const type: string = JSON.parse(json);
-      pendingByType.set(type, (pendingByType.get(type) ?? 0) + 1);
-    }
-    return { ...totals, uncertain, pendingByType };
-  }
-
-  async queuesWithoutWorker(forMs: number): Promise<string[]> {
-    try {
-      await this.findMoreQueues();
-      const [seconds] = await this.client().time();
-      const idle: string[] = [];
-      for (const queue of this.knownQueues) {
-        const checkedAt = await this.client().hget(`${prefixOf(queue)}meta`, 'resilience-checked-at');
-        if (checkedAt && Number(checkedAt) < Number(seconds) * 1000 - forMs) idle.push(queue);
-      }
-      return idle;
-    } catch (error) {
-      // This user may see its own keys only.
-      if ((error as Error).message.startsWith('NOPERM')) return [];
-      throw error;
-    }
-  }
-
-  private async findMoreQueues(): Promise<void> {
+  async function findMoreQueues(): Promise<void> {
     for (let scans = 0; scans < SCANS_PER_CALL; scans++) {
-      const [cursor, keys] = await this.client().scan(this.scanCursor, 'MATCH', `${prefixOf('*')}meta`, 'COUNT', 1000);
-      for (const key of keys) this.knownQueues.add(key.split(':')[1]!);
-      this.scanCursor = cursor;
+      const [cursor, keys] = await client().scan(scanCursor, 'MATCH', `${prefixOf('*')}meta`, 'COUNT', 1000);
+      for (const key of keys) knownQueues.add(key.split(':')[1]!);
+      scanCursor = cursor;
       if (cursor === '0') return;
     }
   }
 
-  private async *scanState(queue: string, state: string, query: RowQuery): AsyncIterable<FoundRow[]> {
-    const type = query.type ? `"type":${JSON.stringify(query.type)}` : '';
-    const newest = query.before?.enqueuedAt ?? Number.MAX_SAFE_INTEGER;
-    const args = (): (string | number)[] => [query.oldestWanted(), newest, type, query.text, `${query.onlyUncertain}`];
-    const hasEnded = state === 'completed' || state === 'failed';
+  return {
+    async *scan(query) {
+      for (const queue of query.queues) {
+        for (const state of query.states) yield* scanState(client(), queue, state, query);
+      }
+    },
 
-    for await (const { found, score } of this.slices(FIND, queue, state, args)) {
-      yield (found as JobReply[]).map((reply) => foundRow(queue, state, reply));
-      // Their score is the time of their end, and none ended before it was enqueued.
-      if (hasEnded && Number(score) < query.oldestWanted()) return;
-    }
-  }
+    async readBacklog(queue) {
+      const reply = await runScript<BacklogReply>(client(), BACKLOG, prefixOf(queue));
+      const [types, dueTimes, waiting, delayed, active, completed, failed] = reply;
+      const pendingByType = new Map<string, number>();
+      for (const type of types.map((json): string => JSON.parse(json))) {
+        pendingByType.set(type, (pendingByType.get(type) ?? 0) + 1);
+      }
 
-  private async *slices(
-    script: string,
-    queue: string,
-    state: string,
-    args: () => (string | number)[],
-  ): AsyncIterable<{ found: unknown[]; score: string | undefined }> {
-    let from: From | [] = ['+inf', 0];
-    while (from.length > 0) {
-      const reply: unknown = await this.client().eval(script, 1, prefixOf(queue), state, ...from, ...args());
-      const [found, next] = reply as [unknown[], From | []];
-      from = next;
-      yield { found, score: next[0] };
-    }
+      let uncertain = 0;
+      for await (const [found] of slices(client(), FIND_UNCERTAIN, queue, 'failed', () => []))
+        uncertain += found.length;
+      const counts = { waiting, delayed, active, completed, failed };
+      return { counts, uncertain, pendingByType, earliestDueAt: Math.min(...dueTimes) };
+    },
+
+    async queuesWithoutWorker(forMs) {
+      try {
+        await findMoreQueues();
+        const [seconds] = await client().time();
+        const idle: string[] = [];
+        for (const queue of knownQueues) {
+          const checkedAt = await client().hget(`${prefixOf(queue)}meta`, 'resilience-checked-at');
+          if (checkedAt && Number(checkedAt) < Number(seconds) * 1000 - forMs) idle.push(queue);
+        }
+        return idle;
+      } catch (error) {
+        // This user may see its own keys only.
+        if ((error as Error).message.startsWith('NOPERM')) return [];
+        throw error;
+      }
+    },
+  };
+}
+
+async function* scanState(client: Redis, queue: string, state: string, query: RowQuery): ReturnType<JobSearch['scan']> {
+  const type = query.type ? `"type":${JSON.stringify(query.type)}` : '';
+  const newest = query.before?.enqueuedAt ?? Number.MAX_SAFE_INTEGER;
+  const args = (): unknown[] => [query.oldestWanted(), newest, type, query.text, query.onlyUncertain];
+  const hasEnded = state === 'completed' || state === 'failed';
+
+  for await (const [found, [score]] of slices(client, FIND, queue, state, args)) {
+    const rows = found.map(([id, ...fields]) => toJobRow({ queue, id: id! }, state, fields));
+    yield { rows, hasMore: score !== undefined };
+    // Their score is the time of their end, and none ended before it was enqueued.
+    if (hasEnded && Number(score) < query.oldestWanted()) return;
   }
 }
 
-function foundRow(queue: string, state: string, reply: JobReply): FoundRow {
-  const [id, name, data, attempts, addedAt, order, failedReason = null] = reply;
-  const numbers = { attempts: Number(attempts), addedAt: Number(addedAt), order: Number(order) };
-  return { queue, id, name, data: JSON.parse(data), state, ...numbers, failedReason };
+async function* slices(
+  client: Redis,
+  script: string,
+  queue: string,
+  state: string,
+  args: () => unknown[],
+): AsyncIterable<[found: Fields[], next: From]> {
+  let from: From = ['+inf', 0];
+  while (from.length > 0) {
+    const slice: [Fields[], From] = await runScript(client, script, prefixOf(queue), state, ...from, ...args());
+    yield slice;
+    from = slice[1];
+  }
 }

@@ -1,64 +1,47 @@
 import type { Metadata, Topic } from '../../stores/store-driver.js';
-import type { SqlRunner } from './sql-tables.js';
 
-/**
- * Metadata as rows of BullMQ's `meta`, under a name that no queue has, so it needs no table and no right of its own.
- * The statements may run in the app's transaction: they name the schema, and use each parameter once and in order.
- */
-export class SqlMetadata implements Metadata {
-  private readonly meta: string;
+/** Runs a statement on PostgreSQL or the embedded store, and gives its rows. */
+// oxlint-disable-next-line typescript/no-explicit-any -- as a driver gives them
+export type Sql = (text: string, params: unknown[]) => Promise<Record<string, any>[]>;
 
-  constructor(
-    private readonly store: SqlRunner,
-    private readonly schema: string,
-    private readonly queueName: string,
-  ) {
-    this.meta = `"${schema}".meta`;
-  }
+/** The time on the store's clock, in milliseconds. */
+export const STORE_NOW = '(extract(epoch FROM clock_timestamp()) * 1000)::bigint';
 
-  async read(topic: Topic): Promise<Map<string, string>> {
-    const rows = await this.rows(`SELECT field, value FROM ${this.meta} WHERE queue = $1`, [this.ownerOf(topic)]);
-    return new Map(rows.map(({ field, value }) => [field!, value!]));
-  }
+/** Our metadata are rows of BullMQ's `meta` under a name that no queue has, so they need no table and no right of their own. */
+export function ownerOf(queueName: string, topic: Topic | 'claims'): string {
+  return typeof topic === 'string' ? `${queueName}~notes-${topic}` : topic.queue;
+}
 
-  /** An update that changes nothing, since only that returns a row which another transaction has just committed. */
-  async add(topic: Topic, key: string, text: string): Promise<string> {
-    const sql = `
-      INSERT INTO ${this.meta} AS note (queue, field, value) VALUES ($1, $2, $3)
-      ON CONFLICT (queue, field) DO UPDATE SET value = note.value RETURNING value`;
-    const [row] = await this.rows(sql, [this.ownerOf(topic), key, text]);
-    return row!.value!;
-  }
+function upsert(value: string, ifPresent: string): string {
+  return `
+    INSERT INTO meta (queue, field, value) VALUES ($1, $2, ${value})
+    ON CONFLICT (queue, field) DO UPDATE SET value = ${ifPresent} RETURNING value`;
+}
 
-  async set(topic: Topic, key: string, text: string): Promise<void> {
-    const sql = `
-      INSERT INTO ${this.meta} (queue, field, value) VALUES ($1, $2, $3)
-      ON CONFLICT (queue, field) DO UPDATE SET value = EXCLUDED.value`;
-    await this.rows(sql, [this.ownerOf(topic), key, text]);
-  }
+export function sqlMetadata(sql: Sql, queueName: string): Metadata {
+  const run = (text: string, topic: Topic, ...params: string[]): ReturnType<Sql> =>
+    sql(text, [ownerOf(queueName, topic), ...params]);
 
-  async replace(topic: Topic, key: string, read: string, text: string): Promise<boolean> {
-    const sql = `UPDATE ${this.meta} SET value = $1 WHERE queue = $2 AND field = $3 AND value = $4 RETURNING field`;
-    const rows = await this.rows(sql, [text, this.ownerOf(topic), key, read]);
-    return rows.length > 0;
-  }
+  return {
+    async read(topic) {
+      const rows = await run('SELECT field, value FROM meta WHERE queue = $1', topic);
+      return new Map(rows.map(({ field, value }) => [field, value]));
+    },
+    // An update that changes nothing, since only that returns a row which another transaction has just committed.
+    async add(...args) {
+      const [row] = await run(upsert('$3', 'meta.value'), ...args);
+      return row!.value;
+    },
+    set: (...args) => run(upsert('$3', '$3'), ...args),
+    async replace(...args) {
+      const update = 'UPDATE meta SET value = $4 WHERE queue = $1 AND field = $2 AND value = $3 RETURNING field';
+      return (await run(update, ...args)).length > 0;
+    },
+    remove: (...args) => run('DELETE FROM meta WHERE queue = $1 AND field = $2', ...args),
+  };
+}
 
-  async remove(topic: Topic, key: string): Promise<void> {
-    await this.rows(`DELETE FROM ${this.meta} WHERE queue = $1 AND field = $2`, [this.ownerOf(topic), key]);
-  }
-
-  async queueHolding(id: string, queueNames: readonly string[]): Promise<string | undefined> {
-    const sql = `SELECT queue FROM "${this.schema}".job WHERE id = $1 AND queue = ANY (string_to_array($2, ','))`;
-    const [row] = await this.rows(sql, [id, queueNames.join()]);
-    return row?.queue;
-  }
-
-  private ownerOf(topic: Topic): string {
-    return `${this.queueName}~notes-${topic}`;
-  }
-
-  private async rows(sql: string, params: unknown[]): Promise<Record<string, string>[]> {
-    const { rows } = await this.store.query(sql, params);
-    return rows as Record<string, string>[];
-  }
+export async function probeTables(sql: Sql, queueName: string): Promise<number> {
+  const [row] = await sql(upsert(`${STORE_NOW}::text`, 'EXCLUDED.value'), [queueName, 'resilience-probed-at']);
+  return Number(row!.value);
 }

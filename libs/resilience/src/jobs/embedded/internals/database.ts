@@ -23,9 +23,8 @@ export interface Queryable {
 export class Database implements Queryable {
   /** Why it crashed. It then serves for nothing more, and its files must be opened anew. */
   crash: Error | undefined;
-  onCrash: ((error: Error) => void) | undefined;
   readonly pglite: PGlite;
-  private searchPath = '';
+  private settings = '';
   private hasAborted = false;
   private syncs = 0;
   private messages = 0;
@@ -60,10 +59,10 @@ export class Database implements Queryable {
     return this.pglite.transaction((transaction) => work({ query: (sql, params) => run(transaction, sql, params) }));
   }
 
-  async useSchema(schema: string): Promise<void> {
-    if (this.searchPath === schema) return;
-    await this.pglite.exec(`SET search_path TO "${schema}"`);
-    this.searchPath = schema;
+  async useSettings(sql: string): Promise<void> {
+    if (this.settings === sql) return;
+    await this.pglite.exec(sql);
+    this.settings = sql;
   }
 
   async close(): Promise<void> {
@@ -113,7 +112,6 @@ export class Database implements Queryable {
   private crashed(cause: Error): Error {
     this.crash = new Error(`The embedded store has stopped: ${cause.message}`, { cause });
     this.closeFiles();
-    this.onCrash?.(this.crash);
     return this.crash;
   }
 
