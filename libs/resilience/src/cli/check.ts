@@ -1,7 +1,6 @@
 import { type ConfigProblem, refuse, ResilienceConfigError } from '../config/config.error.js';
 import { inspectConfig, type LoadedConfig } from '../config/load-config.js';
 import { MASK, maskCredentials, printable } from '../config/secrets.js';
-import type { Origin } from '../config/settings-reader.js';
 import type { Environment } from '../config/entry.js';
 import { PROPERTIES_NOT_READ } from '../config/files.js';
 import { PACKAGES } from '../jobs/stores/store-driver.js';
@@ -119,20 +118,18 @@ function openDashboard({ settings: { jobs }, origins }: LoadedConfig, app?: Prev
 }
 
 function settingsOf({ origins, settings }: LoadedConfig): ShownSetting[] {
-  const shown = [...origins].map(([key, origin]) => show(key, origin));
+  const shown = Array.from(origins, ([key, { node, value, source, writtenAs, placeholders }]) => {
+    const masked = typeof value === 'string' ? maskCredentials(value) : value;
+    return {
+      key,
+      value: node.secret || placeholders?.holdsSecret ? MASK : masked,
+      source,
+      writtenAs: writtenAs?.split('.').at(-1),
+      placeholders: [...(placeholders?.sources ?? [])],
+    };
+  });
   if (origins.has(SERVICE_NAME)) return shown;
   return [{ key: SERVICE_NAME, value: settings.serviceName, source: 'default', placeholders: [] }, ...shown];
-}
-
-function show(key: string, { node, value, source, writtenAs, placeholders }: Origin): ShownSetting {
-  const masked = typeof value === 'string' ? maskCredentials(value) : value;
-  return {
-    key,
-    value: node.secret || placeholders?.holdsSecret ? MASK : masked,
-    source,
-    writtenAs: writtenAs?.split('.').at(-1),
-    placeholders: [...(placeholders?.sources ?? [])],
-  };
 }
 
 export function asJson({ worstCaseTable: _table, ...report }: Report): { stdout: string } {

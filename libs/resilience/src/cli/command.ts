@@ -52,7 +52,7 @@ export async function runCommand(args: string[], env: Environment): Promise<Outc
   const [command, file, ...others] = parsed.positionals;
   const misused = { exitCode: 2, stderr: HELP };
   if (help) return { exitCode: 0, stdout: HELP };
-  if (version) return { exitCode: 0, stdout: ownVersion() };
+  if (version) return { exitCode: 0, stdout: ownRequire('nestjs-resilience-starter/package.json').version };
   if (others.length > 0) return misused;
 
   const profiles = splitNames(profile.join());
@@ -69,8 +69,4 @@ export async function runCommand(args: string[], env: Environment): Promise<Outc
   } catch (error) {
     return { exitCode: 1, stderr: (error as Error).message };
   }
-}
-
-function ownVersion(): string {
-  return (ownRequire('nestjs-resilience-starter/package.json') as { version: string }).version;
 }

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import type { Dispatcher } from 'undici';
 import { InstanceNames } from '../config/instance-names.js';
-import { isOnlyInDefaults, type LoadedConfig } from '../config/load-config.js';
+import type { LoadedConfig } from '../config/load-config.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ClientConnections, type Route } from './connections.js';
 import { HttpClient } from './http-client.js';
@@ -89,9 +89,7 @@ export class HttpClientFactory {
   }
 
   private warnOfUnusedInstances(): void {
-    for (const instance of this.instanceNames.unused()) {
-      const path = `${INSTANCES}.${instance}`;
-      if (isOnlyInDefaults(this.config, path)) continue;
+    for (const path of this.instanceNames.unusedPaths(this.config)) {
       new Logger('Resilience').warn(`${path} is not used by any @InjectHttpClient.`);
     }
   }

@@ -18,15 +18,11 @@ const HEADINGS = ['Method', 'Attempts', 'Time limit', 'Worst case'];
 
 /** `all` are those that it may share a policy with. */
 export function worstCaseOf(guarded: Guarded, all: Guarded[]): WorstCase {
-  return guarded.policies.reduceRight((inner, policy) => {
+  return guarded.policies.reduceRight((inside, policy) => {
     const isPacedLocally = policy instanceof RateLimitPolicy && !policy.settings.shared;
-    return around(isPacedLocally ? behindOthers(inner, policy, guarded, all) : inner, policy);
+    const inner = isPacedLocally ? behindOthers(inside, policy, guarded, all) : inside;
+    return DESCRIPTIONS.find(({ type }) => policy instanceof type)?.worstCase?.(policy, inner) ?? inner;
   }, UNGUARDED);
-}
-
-function around(inner: WorstCase, policy: Policy): WorstCase {
-  const description = DESCRIPTIONS.find(({ type }) => policy instanceof type);
-  return description?.worstCase?.(policy, inner) ?? inner;
 }
 
 /** A rate limit paces again the calls that leave a queue. So another method's queue can hold this one up for as long. */

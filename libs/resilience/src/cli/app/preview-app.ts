@@ -69,20 +69,20 @@ export class PreviewApp {
 
   inspect(config: LoadedConfig): AppReport {
     const catalog = this.buildPipelines(config);
-    const unusedPolicies = this.unusedPolicies(catalog, config);
-    // Code that has the registry may ask it for any name, though the start still refuses a second spelling.
-    const mayBeUsed = this.providers.isInjected(ResilienceRegistry);
-    const unused = [
-      ...(mayBeUsed ? [] : unusedPolicies),
-      ...this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames(), config),
-      ...this.inspectJobs(config),
-    ];
-
-    this.attempt(() => this.inspectIdempotency(config));
-
     const warnings = this.options ? [] : [OPTIONS_UNKNOWN];
-    if (mayBeUsed) warnings.push(...unusedPolicies.map((path) => `No decorator or route uses ${path}.`));
-    if (mayBeUsed) this.attempt(() => catalog.policies.refuseSecondSpellings());
+    const unused = this.unusedPolicies(catalog, config);
+    // Code that has the registry may ask it for any name, though the start still refuses a second spelling.
+    if (this.providers.isInjected(ResilienceRegistry)) {
+      warnings.push(...unused.splice(0).map((path) => `No decorator or route uses ${path}.`));
+      this.attempt(() => catalog.policies.refuseSecondSpellings());
+    }
+    unused.push(...this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames(), config));
+    unused.push(...this.inspectJobs(config));
+
+    this.attempt(() => {
+      const [handler] = idempotentHandlers(this.modules);
+      if (handler) requireKeysUrl(handler, config.settings);
+    });
     for (const kind of ALL_KINDS) this.attempt(() => warnings.push(...lostWhileOff(catalog.policies, kind)));
 
     const problems = [
@@ -121,11 +121,6 @@ export class PreviewApp {
     });
     const allNames = [...byName.keys(), ...ALL_KINDS.flatMap((kind) => policies.names(kind))];
     return [...ofPolicies, ...this.unused('resilience.chaos.instances', chaos.instances, allNames, config)];
-  }
-
-  private inspectIdempotency({ settings }: LoadedConfig): void {
-    const [handler] = idempotentHandlers(this.modules);
-    if (handler) requireKeysUrl(handler, settings);
   }
 
   /** Gives the paths of the settings that fit no job. */
