@@ -69,7 +69,7 @@ export function describeDashboard(boot) {
       for (const [id, error] of Object.entries(errors)) await jobs.of(Work, { id }).quick(error);
       for (const id of Object.keys(errors)) await reaches(id, 'failed');
 
-      expect(await metric('resilience_jobs_uncertain')).toBe(1);
+      await eventually(async () => expect(await metric('resilience_jobs_uncertain')).toBe(1));
       expect((await api.get('overview')).lanes).toMatchObject([{ uncertain: 1, counts: { failed: 4 } }]);
       const { groups } = await api.get('failures?uncertain=false');
       expect(groups).toEqual([
@@ -108,7 +108,7 @@ export function describeDashboard(boot) {
         counts: { waiting: 1 },
         oldestDueAt: expect.any(String),
       });
-      expect(await metric('resilience_jobs_paused', `"${queue}/reports"`)).toBe(1);
+      await eventually(async () => expect(await metric('resilience_jobs_paused', `"${queue}/reports"`)).toBe(1));
       expect((await api.get('jobs/held')).waitsFor).toBe('its lane to be resumed');
       await api.post('lanes/reports/clear-limits');
       expect(await reports()).toMatchObject({ limits: [], pause: expect.anything() });

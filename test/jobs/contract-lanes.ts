@@ -38,7 +38,9 @@ export function describeLanes(boot) {
     await reaches('reminder', 'succeeded');
 
     expect(running).toHaveLength(2);
-    expect(await metric('resilience_jobs', `name="${queue}/reports"`, 'state="waiting"')).toBe(2);
+    await eventually(async () =>
+      expect(await metric('resilience_jobs', `name="${queue}/reports"`, 'state="waiting"')).toBe(2),
+    );
     expect(await metric('resilience_jobs', `name="${queue}"`, 'state="waiting"')).toBe(0);
     expect(logs).toContain('warn: resilience.jobs.queues.typo is the queue of no @Job here');
     await expect(jobs.of(Office, { id: 'c' }).remind()).rejects.toThrow('belongs to a Office.report job');

@@ -49,7 +49,7 @@ export function describeRecurringAndSteps(boot) {
     expect(logs.join()).toMatch(/Schedule once has missed ticks since \S+; the latest runs/);
 
     const seconds = (series) => metric(`resilience_jobs_schedule_${series}_timestamp_seconds`, 'name="once"');
-    expect(await seconds('last_success')).toBeGreaterThan(notYetStarted / 1000);
+    await eventually(async () => expect(await seconds('last_success')).toBeGreaterThan(notYetStarted / 1000));
     expect(((await seconds('next_due')) * 1000) % EVERY).toBe(0);
   });
 

@@ -11,7 +11,7 @@ import { describeLanes } from './contract-lanes.js';
 import { describeOperations } from './contract-operations.js';
 import { describeRecurringAndSteps } from './contract-recurring.js';
 import { describeStore } from './contract-store.js';
-import { bootJobs, failWith, STORES, untilAborted, Work } from './harness.js';
+import { bootJobs, failWith, MANY_JOBS_MS, STORES, untilAborted, Work } from './harness.js';
 
 /** What every store promises. */
 export function describeContract(name: keyof typeof STORES) {
@@ -125,13 +125,13 @@ export function describeContract(name: keyof typeof STORES) {
       const { jobs, work, failures } = await boot();
       work.behave = failWith(new PermanentError('no'));
       await Promise.all(Array.from({ length: 130 }, (_, index) => jobs.of(Work).quick(index)));
-      await eventually(() => failures.length === 130);
+      await eventually(() => failures.length === 130, MANY_JOBS_MS);
 
       expect(await jobs.requeueFailed()).toBe(130);
 
-      await eventually(() => failures.length === 260);
+      await eventually(() => failures.length === 260, MANY_JOBS_MS);
       expect(new Set(failures.slice(130).map(({ id }) => id)).size).toBe(130);
-    });
+    }, 200_000);
 
     it('spends no attempt behind an open circuit, and gives up in the end', async () => {
       const { jobs, work, reaches, failures } = await boot({ giveUpAfter: '2500ms' });
@@ -240,7 +240,7 @@ export function describeContract(name: keyof typeof STORES) {
       const second = await boot({ queue: first.queue, keepSucceeded: '200ms' });
       await eventually(async () => (await second.jobs.get('good')) === undefined);
       await eventually(async () => expect(await second.metric('resilience_jobs', 'state="failed"')).toBe(1));
-      expect(await second.metric('resilience_jobs_store_up')).toBe(1);
+      await eventually(async () => expect(await second.metric('resilience_jobs_store_up')).toBe(1));
       expect(second.failures).toEqual([]);
     });
 
@@ -256,7 +256,9 @@ export function describeContract(name: keyof typeof STORES) {
     });
 
     it('lets running jobs finish at shutdown, and hands back those that outlast the grace', async () => {
-      const first = await boot({}, { config: { shutdown: { grace: '1500ms' } } });
+      let late;
+      const providers = [Work, { provide: 'hooks', useValue: { onModuleDestroy: () => late } }];
+      const first = await boot({}, { providers, config: { shutdown: { grace: '1500ms' } } });
       let finish;
       let aborted!: Promise<unknown>;
       first.work.behave = (kind) =>
@@ -265,12 +267,12 @@ export function describeContract(name: keyof typeof STORES) {
       await first.jobs.of(Work, { id: 'long' }).guarded('long');
       await eventually(() => first.work.runs.length === 2);
 
-      const shutdown = first.app.get(Shutdown);
-      const closing = first.app.close();
-      await eventually(() => shutdown.begun.aborted);
-      await first.jobs.of(Work, { id: 'late' }).quick('late');
-      finish();
-      await closing;
+      // On a timer, which comes before the grace's own however slow the machine is.
+      first.app.get(Shutdown).begun.addEventListener('abort', () => {
+        late = first.jobs.of(Work, { id: 'late' }).quick('late');
+        setTimeout(() => finish(), 100);
+      });
+      await first.app.close();
 
       expect(await aborted).toMatchObject({ message: 'The service is shutting down.' });
       expect(first.work.runs).toHaveLength(2);

@@ -38,6 +38,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       const count = (lane, state) => apps[0].metric('resilience_jobs', `name="${queue}${lane}"`, `state="${state}"`);
       const total = async (state) =>
         (await count('', state)) + (await count('/reports', state)) + (await count('/exports', state));
+      await eventually(() => runs.length >= ids.length);
       await eventually(async () => (await total('waiting')) + (await total('running')) === 0);
       expect(runs.sort()).toEqual(ids.sort());
     });
@@ -53,8 +54,10 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await eventually(() => Math.max(...ticks) >= changedAt + 4 * 230);
       expect(ticks.filter((tick) => tick > changedAt && tick % 230 !== 0)).toEqual([]);
 
+      const lateSeconds = () => newer.metric('resilience_jobs_schedule_late_seconds');
+      await eventually(async () => (await lateSeconds()) !== undefined);
       await boot(queue, ledgerWith(230, ticks), { recurring: { 'Ledger.settle': { enabled: false } } });
-      await eventually(async () => (await newer.metric('resilience_jobs_schedule_late_seconds')) === undefined);
+      await eventually(async () => (await lateSeconds()) === undefined);
       const offAt = Date.now();
       await sleep(700);
       expect(Math.max(...ticks)).toBeLessThanOrEqual(offAt);

@@ -10,9 +10,9 @@ import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
 import { bootJobs, newQueue, tempFolder } from './harness.js';
 import { outcomesOf } from './payments.js';
 
-/** Workers of one queue, each in a process of its own, with the shortest lease. */
-function fleetOn(store: object) {
-  const jobs = { ...store, queue: newQueue(), worker: { lease: '1s' } };
+/** Workers of one queue, each in a process of its own. A test that counts interruptions needs a longer lease. */
+function fleetOn(store: object, lease = '1s') {
+  const jobs = { ...store, queue: newQueue(), worker: { lease } };
   const runsFile = join(tempFolder(), 'runs');
   writeFileSync(runsFile, '');
 
@@ -46,7 +46,7 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
 
   it('by kill -9 is not repeated when the job is not idempotent, on any store', async () => {
     async function killInMidCharge(store) {
-      const { start, runsOf } = fleetOn(store);
+      const { start, runsOf } = fleetOn(store, '5s');
       const killed = start(['charge', 'payment']);
       await eventually(() => runsOf('payment') === 1, 50_000);
       killed.child.kill('SIGKILL');

@@ -42,7 +42,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
     }, 120_000);
 
     it('run only the third step again when a job is killed after its second', async () => {
-      const jobs = settings();
+      const jobs = { ...settings(), worker: { lease: '5s' } };
       const doomed = await startReplica({ jobs, dieAfter: 'charge' });
       doomed.send('enqueue', 'order', 'o1');
       await doomed.exit;

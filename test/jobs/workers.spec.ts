@@ -60,7 +60,7 @@ describeWith('redis', 'a worker', () => {
     await app.get(LazyModuleLoader).load(() => ReportsModule);
 
     for (const id of ['plain', 'scoped']) {
-      expect(await reaches(id, 'succeeded', 10_000)).toMatchObject({ result: 'Quarterly', history: [] });
+      expect(await reaches(id, 'succeeded')).toMatchObject({ result: 'Quarterly', history: [] });
     }
   });
 
@@ -77,7 +77,7 @@ describeWith('redis', 'a worker', () => {
 
     await app.get(LazyModuleLoader).load(() => ReportsModule);
 
-    await reaches('sound', 'succeeded', 10_000);
+    await reaches('sound', 'succeeded');
     expect(logs.filter((line) => line.includes('@Job on Reports.mistaken'))).toHaveLength(1);
   });
 

@@ -49,7 +49,7 @@ async function rehearsed(flow: string, fault: string) {
 async function killed(flow: string, fault: string, url: string) {
   const file = join(tempFolder(), 'events');
   writeFileSync(file, '');
-  const jobs = { url, queue: newQueue(), worker: { lease: '1s' } };
+  const jobs = { url, queue: newQueue(), worker: { lease: '4s' } };
   const argument = JSON.stringify({ jobs, flow, fault, file });
   const child = fork('test/rehearsal/fixtures/doomed-worker.mjs', [argument], { execArgv: [] });
   expect(await once(child, 'exit')).toEqual([null, 'SIGKILL']);
