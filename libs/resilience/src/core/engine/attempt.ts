@@ -47,9 +47,8 @@ export class Attempt {
 
   start(): void {
     while (this.done && !this.isPaused) {
-      const guard = this.guards[this.guardsEntered++];
-      if (!guard) return this.call.effect ? this.runAsEffect(this.call.effect) : this.runWork();
-      guard.enter(this);
+      if (this.guardsEntered < this.guards.length) this.guards[this.guardsEntered++]!.enter(this);
+      else return this.call.effect ? this.runAsEffect(this.call.effect) : this.runWork();
     }
   }
 

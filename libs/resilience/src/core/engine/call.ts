@@ -59,7 +59,7 @@ export interface PipelineInfo {
 }
 
 /** What a call can wait for: an attempt, a hedge's race of them, or a retry's sleep. */
-interface Awaited {
+interface Pending {
   /** Ends it now. It may be called after the end. */
   abort(reason: unknown): void;
   /** The app is shutting down: let work that runs finish, but wait for no further attempt. */
@@ -85,13 +85,13 @@ export class Call {
   index = 0;
   hasBegunWork = false;
   /** Until a fallback takes over. */
-  retry: Pick<Awaited, 'admit'> | undefined = undefined;
+  retry: Pick<Pending, 'admit'> | undefined = undefined;
   mayRetry = false;
   mayFallBack = false;
   isFallingBack = false;
   effect: Effect | undefined = undefined;
   effects: Effects | undefined = undefined;
-  private awaited: Awaited | undefined = undefined;
+  private pending: Pending | undefined = undefined;
   /** Kept, since an abort may come before the first attempt or between two: from a listener, say. */
   private aborted: { reason: unknown } | undefined = undefined;
   private readClock: Clock | undefined = undefined;
@@ -132,24 +132,24 @@ export class Call {
     this.origin?.adopt(this);
   }
 
-  waitFor<Next extends Awaited>(next: Next): Next {
-    this.awaited = next;
+  waitFor<T extends Pending>(next: T): T {
+    this.pending = next;
     if (this.aborted) next.abort(this.aborted.reason);
     return next;
   }
 
   abort(reason: unknown): void {
     this.aborted ??= { reason };
-    this.awaited?.abort(reason);
+    this.pending?.abort(reason);
   }
 
   windDown(): void {
-    this.awaited?.windDown?.();
+    this.pending?.windDown?.();
   }
 
   admit(effect: Effect, scope: Scope): void {
     this.retry?.admit?.(effect, scope);
-    this.awaited?.admit?.(effect, scope);
+    this.pending?.admit?.(effect, scope);
   }
 
   answer({ outcome, value }: Result): void {
@@ -162,7 +162,7 @@ export class Call {
     // Work that was abandoned still leads here, and must not keep the arguments or the result alive.
     this.options = NO_OPTIONS;
     this.work = this.resolve = this.reject = NOTHING;
-    this.origin = this.awaited = this.retry = this.aborted = this.trace = undefined;
+    this.origin = this.pending = this.retry = this.aborted = this.trace = undefined;
 
     if (outcome === 'succeeded') resolve(value as never);
     // Node's bookkeeping for a rejection that has no handler yet costs more than the rest of a refusal.

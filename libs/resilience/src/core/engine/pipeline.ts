@@ -19,7 +19,7 @@ export type Next = (call: Call, done: Done) => void;
 /** What one policy puts into a pipeline. Most have `around` or `guard`, and no more. */
 export interface PolicyParts {
   /** As a middleware does, it decides how often `next` runs, and what the caller gets. */
-  readonly around?: (call: Call, next: Next, done: Done) => void;
+  readonly around?: (next: Next) => Next;
   readonly guard?: Guard;
   /** Goes before each guard that may wait, so that nobody waits only to be refused. */
   readonly beforeWaiting?: Guard;
@@ -82,10 +82,8 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
 
     const parts = policies.map((policy) => policy.partsFor(this));
     this.guards = guardsOf(parts);
-    this.outermost = parts.reduceRight<Next>(
-      (next, { around }) => (around ? (call, done) => around(call, next, done) : next),
-      (call, done) => call.waitFor(new Attempt(call, this.guards, done)).start(),
-    );
+    const attempt: Next = (call, done) => call.waitFor(new Attempt(call, this.guards, done)).start();
+    this.outermost = parts.reduceRight((next, { around }) => around?.(next) ?? next, attempt);
   }
 
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {

@@ -55,7 +55,7 @@ export class FallbackPolicy extends RepeatingPolicy {
 
   /** @internal */
   partsFor(): PolicyParts {
-    return { around: (call, next, done) => this.around(call, next, done) };
+    return { around: (next) => (call, done) => this.around(call, next, done) };
   }
 
   private around(call: Call, next: Next, done: Done): void {

@@ -57,7 +57,7 @@ export class HedgePolicy extends RepeatingPolicy {
   partsFor(pipeline: PolicyPipeline): PolicyParts {
     const retry = pipeline.policies.find((policy) => policy instanceof RetryPolicy);
     if (retry?.isMarked) throw new TypeError(`${pipeline.name} is not idempotent, so it cannot be hedged.`);
-    return { around: (call, _next, done) => call.waitFor(new Race(this, call, pipeline.guards, done)).start() };
+    return { around: () => (call, done) => call.waitFor(new Race(this, call, pipeline.guards, done)).start() };
   }
 
   /** @internal Each call earns a share of a hedge. */

@@ -57,7 +57,7 @@ export class RetryPolicy extends RepeatingPolicy {
   partsFor(pipeline: PipelineInfo): PolicyParts {
     const counts = { success: 0, retried: 0, exhausted: 0, not_retried: 0 };
     this.counts.set(pipeline, counts);
-    return { around: (call, next, done) => new RetryLoop(this, counts, call, next, done).start() };
+    return { around: (next) => (call, done) => new RetryLoop(this, counts, call, next, done).start() };
   }
 
   /** @internal A budget that stays remembers what has been spent. */
