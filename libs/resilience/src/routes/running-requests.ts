@@ -14,7 +14,7 @@ const LONG_POLL = /[?&]EIO=\d/;
 export class RunningRequests {
   /** A handler may outlast its response, when its client has gone, and a response its handler. */
   handlers = 0;
-  private readonly responses = new Set<ServerResponse>();
+  private responses = 0;
   private hasDrained = false;
   private readonly admitted = new WeakSet<ServerResponse>();
   private adapter: AbstractHttpAdapter | undefined;
@@ -38,8 +38,9 @@ export class RunningRequests {
     else adapter.use(middleware);
   }
 
-  /** A request may take long to reach the middleware, and by now load shedding has taken over the other listeners. */
+  /** A request may take long to reach the middleware: its body is read first, and load shedding may queue it. */
   onApplicationBootstrap(): void {
+    // Not sooner, since load shedding takes over the listeners that it finds.
     const server: Partial<Server> | undefined = this.adapter?.getHttpServer();
     server?.prependListener?.('request', ({ url = '' }, response) => {
       if (!LONG_POLL.test(url)) this.admit(response);
@@ -63,14 +64,18 @@ export class RunningRequests {
   }
 
   private countUntilEnded(response: ServerResponse): void {
-    const end = (): void => void this.responses.delete(response);
-    this.responses.add(response);
+    let hasEnded = false;
+    const end = (): void => {
+      if (!hasEnded) this.responses--;
+      hasEnded = true;
+    };
+    this.responses++;
     // The response that a serverless adapter makes never closes.
     response.on('finish', end).on('close', end);
   }
 
   private async drain(): Promise<void> {
-    const count = (): number => Math.max(this.handlers, this.responses.size);
+    const count = (): number => Math.max(this.handlers, this.responses);
     await this.shutdown.waitWhile(() => count() > 0);
     this.hasDrained = true;
     if (count() > 0) new Logger('Resilience').warn(`shutdown.grace is over: closing ${count()} unfinished request(s)`);
