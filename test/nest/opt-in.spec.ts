@@ -20,6 +20,7 @@ const OPTIONAL = [
 /** Of a feature that is off, an app loads the wiring, and these: what the package exports, and what decides on the rest. */
 const OPT_IN_FEATURES = {
   cli: [],
+  http: ['http-client'],
   idempotency: ['idempotent.decorator'],
   jobs: ['api/'],
   'load-shedding': [],

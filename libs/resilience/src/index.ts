@@ -4,7 +4,8 @@ export * from './decorators/policy.decorators.js';
 export { type ResilienceEvent, ResilienceEvents } from './events/resilience-events.js';
 export { ReadinessChecks } from './health/readiness-checks.js';
 export { ResilienceHealthIndicator } from './health/resilience.health.js';
-export * from './http/index.js';
+export { HttpClient, type HttpRequestInit, HttpStatusError } from './http/http-client.js';
+export { getHttpClientToken, InjectHttpClient } from './http/http-clients.js';
 export { Idempotent, type IdempotentOptions } from './idempotency/idempotent.decorator.js';
 export type {
   ResilienceExtension,

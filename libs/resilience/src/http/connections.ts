@@ -1,5 +1,8 @@
-import type { Dispatcher } from 'undici';
-import { appsGlobalDispatcher, isMock } from './internals/global-dispatcher.js';
+import { Agent, type Dispatcher, EnvHttpProxyAgent, Pool } from 'undici';
+import { appsGlobalDispatcher, checkUndici, isMock } from './internals/global-dispatcher.js';
+
+/** undici's timers are coarse, and must not fire before the exact one that reports the timeout. */
+const TIMER_SLACK_MS = 1000;
 
 /** The way that one request takes out of the process. */
 export interface Route {
@@ -10,59 +13,39 @@ export interface Route {
   readonly isForeign?: boolean;
 }
 
-interface ConnectionSettings {
-  readonly connectTimeout: number;
-  readonly useEnvProxy: boolean;
-  /** The client's entry in `forRoot({ dispatchers })`. */
-  readonly dispatcher: Dispatcher | undefined;
-}
-
 /** Chooses the way out for each request of one client, and owns the agent that it makes for that. */
-export class ClientConnections {
-  private ownAgent: Promise<Dispatcher> | undefined;
+export class Connections {
+  private ownAgent: Dispatcher | undefined;
 
-  constructor(private readonly settings: ConnectionSettings) {}
+  constructor(private readonly settings: { connectTimeout: number; useEnvProxy: boolean; dispatcher?: Dispatcher }) {
+    checkUndici();
+    // Now, so that a bad proxy URL stops the start.
+    this.route();
+  }
 
   /** Asked for each request, since a test sets its `MockAgent` long after the app has started. */
-  async route(): Promise<Route> {
+  route(): Route {
     const { dispatcher, useEnvProxy, connectTimeout } = this.settings;
     if (dispatcher) return { dispatcher, isForeign: true };
 
     const globalDispatcher = appsGlobalDispatcher();
     // A mock never connects, and its delays would read as connect timeouts.
     if (globalDispatcher && isMock(globalDispatcher)) return { dispatcher: globalDispatcher };
-    if (useEnvProxy) return { dispatcher: await this.agent(), connectTimeout };
+    if (useEnvProxy) return { dispatcher: (this.ownAgent ??= envProxyAgent(connectTimeout)), connectTimeout };
     if (globalDispatcher) return { dispatcher: globalDispatcher, connectTimeout };
-    return { dispatcher: await this.agent() };
+    return { dispatcher: (this.ownAgent ??= new Agent({ connectTimeout })) };
   }
 
   async close(): Promise<void> {
-    // Whoever asked for an agent that could not be made has had that error.
-    const agent = await this.ownAgent?.catch(() => undefined);
-    await agent?.destroy();
-  }
-
-  private agent(): Promise<Dispatcher> {
-    const { useEnvProxy, connectTimeout } = this.settings;
-    this.ownAgent ??= useEnvProxy ? createEnvProxyAgent(connectTimeout) : createDirectAgent(connectTimeout);
-    return this.ownAgent;
+    await this.ownAgent?.destroy();
   }
 }
-
-async function createDirectAgent(connectTimeout: number): Promise<Dispatcher> {
-  const { Agent } = await import('undici');
-  return new Agent({ connectTimeout });
-}
-
-/** undici's timers are coarse, and must not fire before the exact one that reports the timeout. */
-const TIMER_SLACK_MS = 1000;
 
 /** An agent that follows `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. */
-export async function createEnvProxyAgent(connectTimeout: number): Promise<Dispatcher> {
+function envProxyAgent(connectTimeout: number): Dispatcher {
   checkProxyVariable('http_proxy');
   checkProxyVariable('https_proxy');
 
-  const { EnvHttpProxyAgent, Pool } = await import('undici');
   // Without these, a tunnel that never opens would keep its socket for five minutes after its request has failed.
   const timeout = connectTimeout + TIMER_SLACK_MS;
   return new EnvHttpProxyAgent({

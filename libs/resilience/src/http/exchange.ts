@@ -1,7 +1,11 @@
+// `fetch` hears from a dispatcher by the callbacks of a handler. Up to undici 7, which is in Node 24, they are
+// `onConnect`, `onHeaders` and so on. undici 8 has only `onRequestStart`, `onResponseStart` and so on.
 import type { Dispatcher } from 'undici';
-import { addUndici8Callbacks, keepErrorCodes, observe } from './fetch-handler.js';
+import { propertyOf } from '../core/failure/causes.js';
 import type { Route } from './connections.js';
 import { isMock } from './internals/global-dispatcher.js';
+
+type Handler = Dispatcher.DispatchHandler;
 
 /** How long the server may be silent. */
 interface ReadTimeout {
@@ -14,18 +18,19 @@ interface ReadTimeout {
 export class Exchange {
   /** Aborts with any of the caller's signals, and at the connect timeout. */
   readonly signal: AbortSignal | undefined;
-  private requests = 0;
-  private readonly connectTimedOut: AbortController | undefined;
-  private connectTimer: NodeJS.Timeout | undefined;
+  /** More than one after a redirect. */
+  requests = 0;
+  connectTimer: NodeJS.Timeout | undefined;
+  private readonly connectTimedOut = new AbortController();
 
   constructor(
     private readonly route: Route,
     private readonly readTimeout: ReadTimeout,
     /** Kept here because `AbortSignal.any` holds them weakly, and a timeout that was collected never fires. */
-    private readonly callerSignals: AbortSignal[],
+    readonly callerSignals: AbortSignal[],
   ) {
-    if (route.connectTimeout !== undefined) this.connectTimedOut = new AbortController();
-    const signals = this.connectTimedOut ? [...callerSignals, this.connectTimedOut.signal] : callerSignals;
+    const signals =
+      route.connectTimeout === undefined ? callerSignals : [...callerSignals, this.connectTimedOut.signal];
     this.signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
   }
 
@@ -34,64 +39,115 @@ export class Exchange {
     return isMock(this.route.dispatcher);
   }
 
-  get wasRedirected(): boolean {
-    return this.requests > 1;
-  }
-
-  get wasAbortedByCaller(): boolean {
-    return this.callerSignals.some((signal) => signal.aborted);
-  }
-
-  /** `fetch` calls this for the request, and again for each redirect. */
-  dispatch(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): boolean {
+  dispatch(options: Dispatcher.DispatchOptions, handler: Handler): boolean {
+    const { dispatcher, connectTimeout, isForeign } = this.route;
+    const { timeout, yieldsTo } = this.readTimeout;
     this.requests++;
     keepErrorCodes(handler);
-    this.startConnectTimer(handler);
-    const { timeout, yieldsTo } = this.readTimeout;
+    if (connectTimeout !== undefined) this.startConnectTimer(handler, connectTimeout);
     // undici's timeouts are fixed once the request is dispatched, so one that yields is kept here.
     if (yieldsTo) startWatchdog(handler, timeout, () => yieldsTo.isAwaited);
-    if (this.route.isForeign) addUndici8Callbacks(handler);
+    if (isForeign) addUndici8Callbacks(handler);
 
     const undicisTimeout = yieldsTo ? 0 : timeout;
-    const timeouts = { headersTimeout: undicisTimeout, bodyTimeout: undicisTimeout };
-    return this.route.dispatcher.dispatch({ ...options, ...timeouts }, handler);
+    return dispatcher.dispatch({ ...options, headersTimeout: undicisTimeout, bodyTimeout: undicisTimeout }, handler);
   }
 
-  stopConnectTimer(): void {
-    clearTimeout(this.connectTimer);
-  }
-
-  private startConnectTimer(handler: Dispatcher.DispatchHandler): void {
-    const { connectTimeout } = this.route;
-    if (connectTimeout === undefined) return;
+  private startConnectTimer(handler: Handler, timeoutMs: number): void {
     this.connectTimer = setTimeout(() => {
-      this.connectTimedOut?.abort(connectTimeoutError(connectTimeout));
-    }, connectTimeout);
-    observe(handler, { onConnect: () => this.stopConnectTimer() });
+      // In the form that `fetch` gives undici's own, so that callers and `classify` see one kind of error.
+      this.connectTimedOut.abort(new TypeError('fetch failed', { cause: timeoutError('Connect', timeoutMs) }));
+    }, timeoutMs);
+    before(handler, ['onConnect', 'onRequestStart'], () => clearTimeout(this.connectTimer));
   }
 }
 
 /** Aborts the request once the server has been silent for `timeoutMs`, except while the watchdog is suspended. */
-function startWatchdog(handler: Dispatcher.DispatchHandler, timeoutMs: number, isSuspended: () => boolean): void {
+function startWatchdog(handler: Handler, timeoutMs: number, isSuspended: () => boolean): void {
+  // While it is paused, the reader of the body has fallen behind, so the silence is not the server's.
+  let request = { paused: false, abort(_reason: Error): void {} };
+  let phase: 'Headers' | 'Body' = 'Headers';
   let timer: NodeJS.Timeout | undefined;
-  const request = observe(handler, {
-    onConnect: () => (timer ??= setTimeout(check, timeoutMs).unref()),
-    onProgress: () => timer?.refresh(),
-    onEnd: () => clearTimeout(timer),
-  });
 
-  function check(): void {
-    if (isSuspended() || request.isPaused()) timer!.refresh();
-    else request.abort(timeoutError(request.hasHeaders ? 'Body' : 'Headers', timeoutMs));
+  function start(controller: typeof request): void {
+    request = controller;
+    timer ??= setTimeout(check, timeoutMs).unref();
   }
-}
+  function check(): void {
+    if (isSuspended() || request.paused) timer!.refresh();
+    else request.abort(timeoutError(phase, timeoutMs));
+  }
 
-/** In the form that `fetch` gives undici's own, so that callers and `classify` see one kind of error. */
-function connectTimeoutError(timeoutMs: number): TypeError {
-  return new TypeError('fetch failed', { cause: timeoutError('Connect', timeoutMs) });
+  const onHeaders = handler.onHeaders?.bind(handler);
+  const onData = handler.onData?.bind(handler);
+  if (onHeaders && onData) {
+    // The older callbacks have no controller, and pause the request by returning false.
+    const pauseUnless = (wantsMore: boolean): boolean => {
+      request.paused = wantsMore === false;
+      return wantsMore;
+    };
+    handler.onData = (chunk) => pauseUnless(onData(chunk));
+    handler.onHeaders = (status, headers, resume, statusText) => {
+      const onResume = (): void => {
+        if (request.paused) timer?.refresh();
+        request.paused = false;
+        resume();
+      };
+      return pauseUnless(onHeaders(status, headers, onResume, statusText));
+    };
+  }
+
+  before(handler, ['onRequestStart'], start);
+  before(handler, ['onConnect'], (abort: (reason: Error) => void) => start({ abort, paused: false }));
+  before(handler, ['onHeaders', 'onResponseStart'], () => (phase = 'Body'));
+  before(handler, ['onBodySent', 'onHeaders', 'onData', 'onResponseStart', 'onResponseData'], () => timer?.refresh());
+  before(handler, ['onComplete', 'onError', 'onResponseEnd', 'onResponseError'], () => clearTimeout(timer));
 }
 
 function timeoutError(phase: 'Connect' | 'Headers' | 'Body', timeoutMs: number): Error {
   const error = new Error(`${phase} Timeout Error (timeout: ${timeoutMs}ms)`);
   return Object.assign(error, { name: `${phase}TimeoutError`, code: `UND_ERR_${phase.toUpperCase()}_TIMEOUT` });
+}
+
+/** Only where the handler has that callback, since a dispatcher tells the releases apart by them. */
+function before(handler: Handler, names: (keyof Handler)[], listener: (first: never) => unknown): void {
+  for (const name of names) {
+    const original = handler[name] as ((...args: unknown[]) => unknown) | undefined;
+    if (!original && name !== 'onBodySent') continue;
+    Reflect.set(handler, name, (...args: unknown[]) => {
+      listener(args[0] as never);
+      return original?.apply(handler, args);
+    });
+  }
+}
+
+/** Under jest, fetch drops a cause that is of a subclass of Error, and with it the code that `classify` reads. */
+function keepErrorCodes(handler: Handler): void {
+  const onError = handler.onError?.bind(handler);
+  if (!onError) return;
+  handler.onError = (error) => {
+    const isFromUndici = String(propertyOf(error, 'code')).startsWith('UND_ERR');
+    onError(isFromUndici ? Object.assign(new Error(error.message), error) : error);
+  };
+}
+
+/** Gives an older handler undici 8's callbacks beside its own, so that a dispatcher of any release can drive it. */
+function addUndici8Callbacks(handler: Handler): void {
+  if (handler.onRequestStart) return;
+  handler.onRequestStart = (controller) => handler.onConnect?.((reason) => controller.abort(reason as Error));
+  handler.onResponseStart = (controller, status, headers, statusText = '') => {
+    const wantsMore = handler.onHeaders?.(status, rawHeaders(headers), () => controller.resume(), statusText);
+    if (wantsMore === false) controller.pause();
+  };
+  handler.onResponseData = (controller, chunk) => {
+    if (handler.onData?.(chunk) === false) controller.pause();
+  };
+  handler.onResponseEnd = () => handler.onComplete?.(null);
+  handler.onResponseError = (_controller, error) => handler.onError?.(error);
+}
+
+/** Names and values in turn, as they came over the wire. */
+function rawHeaders(headers: Record<string, string | string[] | undefined>): Buffer[] {
+  const texts = Object.entries(headers).flatMap(([name, values = []]) => [values].flat().flatMap((one) => [name, one]));
+  return texts.map((text) => Buffer.from(text, 'latin1'));
 }

@@ -271,4 +271,16 @@ describe('the clients of an app', () => {
 
     expect(module.get(Sms).http).toBe(fake);
   });
+
+  it('can be replaced in the test of an app that gives them settings and a dispatcher', async () => {
+    const config = { http: { instances: { sms: { readTimeout: '1s' } } } };
+    const resilience = ResilienceModule.forRoot({ config, dispatchers: { sms: new Agent() } });
+    const module = await Test.createTestingModule({ imports: [resilience], providers: [Sms] })
+      .overrideProvider(getHttpClientToken('sms'))
+      .useValue({})
+      .compile();
+    afterTest(() => module.close());
+
+    await expect(module.init()).resolves.toBe(module);
+  });
 });

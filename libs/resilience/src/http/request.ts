@@ -1,4 +1,5 @@
 import { unescape } from 'node:querystring';
+import { notSent } from './http-client.js';
 
 /** The arguments of `fetch` as one plain object. What `init` says wins over a `Request` in the first place. */
 export function requestOptions(target: string | URL | Request, init: RequestInit): RequestInit {
@@ -78,10 +79,4 @@ function checkedHeaders(client: string, given: RequestInit['headers']): Headers 
     // The original error quotes the header's value.
     throw notSent(client, 'a header has a name or value that HTTP does not allow, such as one with a line break');
   }
-}
-
-/** No `reason` may repeat a URL or a header, which can hold a secret. */
-export function notSent(client: string, reason: string): TypeError {
-  const error = new TypeError(`HTTP client "${client}" did not send the request: ${reason}.`);
-  return Object.assign(error, { code: 'ERR_REQUEST_NOT_SENT' });
 }

@@ -3,7 +3,7 @@ import type { ConfigProblem } from '../../config/config.error.js';
 import { InstanceNames } from '../../config/instance-names.js';
 import { isOnlyInDefaults, type LoadedConfig } from '../../config/load-config.js';
 import { ALL_KINDS, DESCRIPTIONS } from '../../core/policy-kinds.js';
-import { httpClientNames } from '../../http/inject-http-client.decorator.js';
+import { httpClientNames } from '../../http/http-clients.js';
 import { idempotentHandlers } from '../../idempotency/idempotency.feature.js';
 import { requireKeysUrl } from '../../idempotency/keys-table.js';
 import { findJobMethods } from '../../jobs/api/job-methods.js';
@@ -76,7 +76,7 @@ export class PreviewApp {
       warnings.push(...unused.splice(0).map((path) => `No decorator or route uses ${path}.`));
       this.attempt(() => catalog.policies.refuseSecondSpellings());
     }
-    unused.push(...this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames(), config));
+    unused.push(...this.unused('resilience.http.instances', config.settings.http.instances, httpClientNames, config));
     unused.push(...this.inspectJobs(config));
 
     this.attempt(() => {
@@ -144,7 +144,7 @@ export class PreviewApp {
   }
 
   /** The paths of the instances that none of the app's names fits. */
-  private unused(section: string, instances: object, names: string[], config: LoadedConfig): string[] {
+  private unused(section: string, instances: object, names: Iterable<string>, config: LoadedConfig): string[] {
     const instanceNames = new InstanceNames(section, instances);
     for (const name of names) this.attempt(() => instanceNames.use(name));
     return instanceNames.unusedPaths(config);

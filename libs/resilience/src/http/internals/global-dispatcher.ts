@@ -1,5 +1,5 @@
 import { isDeepStrictEqual, types } from 'node:util';
-import type { Dispatcher } from 'undici';
+import { Agent, type Dispatcher, getGlobalDispatcher } from 'undici';
 
 /** Every copy of undici keeps the global dispatcher under these, Node's own too. The second is undici 8's. */
 const GLOBAL_DISPATCHER = Symbol.for('undici.globalDispatcher.1');
@@ -18,8 +18,7 @@ export function appsGlobalDispatcher(): Dispatcher | undefined {
 }
 
 /** Throws unless the installed undici is built as this file assumes. */
-export async function checkUndici(): Promise<void> {
-  const { Agent, getGlobalDispatcher } = await import('undici');
+export function checkUndici(): void {
   const findsGlobal = getGlobalDispatcher() === globals[GLOBAL_DISPATCHER];
   const tellsAgentsApart = isDefaultAgent(new Agent()) && !isDefaultAgent(new Agent({ connections: 1 }));
   if (findsGlobal && tellsAgentsApart) return;
