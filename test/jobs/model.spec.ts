@@ -9,7 +9,7 @@ import { BaseScheduler } from '../../libs/resilience/src/jobs/base.scheduler.js'
 import { JobActionRefusedError, step } from '../../libs/resilience/src/jobs/index.js';
 import { JobOrigins } from '../../libs/resilience/src/jobs/job-origins.js';
 import { JobWorker } from '../../libs/resilience/src/jobs/run/job-worker.js';
-import { LEASE_LOST } from '../../libs/resilience/src/jobs/run/lease.js';
+import { LEASE_LOST } from '../../libs/resilience/src/jobs/job-store.js';
 import { MemoryJobStore } from '../../libs/resilience/src/testing/memory-job-store.js';
 
 const RUNS = Number(process.env.MODEL_RUNS ?? 300);

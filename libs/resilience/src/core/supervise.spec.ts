@@ -31,7 +31,7 @@ describe('supervised work that is aborted', () => {
     await expect(result).rejects.toBe('lease lost');
     goOn();
     await working;
-    return attempt.hasReadSignal || attempt.scope.hasStoppedCall;
+    return attempt.scope.hasGivenSignal || attempt.scope.hasStoppedCall;
   }
 
   it.each([

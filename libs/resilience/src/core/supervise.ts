@@ -23,11 +23,6 @@ export class Supervised {
     return this.call.effects ?? new Effects();
   }
 
-  /** Work that has not cannot know of an abort, unless that has stopped one of its calls. */
-  get hasReadSignal(): boolean {
-    return this.scope.hasGivenSignal;
-  }
-
   /** Aborts the work's signal and its nested calls. What it leaves running may begin no effect. */
   abort(reason: unknown): void {
     if (!this.scope.isAwaited) return;

@@ -94,8 +94,9 @@ export class AppScheduler extends BaseScheduler {
     let hasStarted = false;
     const look = (): void => {
       worker.findHung(this.settings.worker.hungAfter);
-      for (const mistake of catalog.discoverInLazyModules())
-        worker.warnOnce(`A lazily loaded module has a job that cannot run: ${mistake.message}`);
+      for (const { message } of catalog.discoverInLazyModules()) {
+        worker.warnOnce(`A lazily loaded module has a job that cannot run: ${message}`);
+      }
       // A worker that knows no job would only take them from those that do.
       if (hasStarted || catalog.types.length === 0) return;
       hasStarted = true;
@@ -113,9 +114,8 @@ export class AppScheduler extends BaseScheduler {
     const byType = (valueOf: (type: string) => number) => () =>
       this.catalog.types.map((type) => [{ name: type }, valueOf(type)] as const);
     const failed = byType((type) => this.worker.failuresByType.get(type) ?? 0);
-    const hung = byType(
-      (type) => this.worker.findHung(this.settings.worker.hungAfter).filter((job) => job.type === type).length,
-    );
+    const { hungAfter } = this.settings.worker;
+    const hung = byType((type) => this.worker.findHung(hungAfter).filter((job) => job.type === type).length);
     metrics.counter('resilience_jobs_exhausted_total', 'Jobs that failed for good in this process.', ['name'], failed);
     metrics.gauge('resilience_jobs_hung', 'Jobs that have run here for longer than worker.hung-after.', ['name'], hung);
   }

@@ -13,7 +13,7 @@ import {
   ResilienceModule,
 } from '../index.js';
 import { Job, JobActionRefusedError, JobScheduler, step } from '../jobs/index.js';
-import { LEASE_LOST } from '../jobs/run/lease.js';
+import { LEASE_LOST } from '../jobs/job-store.js';
 import { TestJobScheduler } from './index.js';
 
 const ID = 'payment';

@@ -2,9 +2,17 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { JobStatus, JobTransaction } from '../jobs/api/job-scheduler.js';
 import { isUncertain, statusOf } from '../jobs/job-actions.js';
 import { type JobQuery, type ListedJob, SearchResult } from '../jobs/job-search.js';
-import type { Claimant, ClaimedJob, JobChange, JobStore, NewJob, RunEnd, StoredJob } from '../jobs/job-store.js';
+import {
+  type Claimant,
+  type ClaimedJob,
+  type JobChange,
+  type JobStore,
+  Lease,
+  type NewJob,
+  type RunEnd,
+  type StoredJob,
+} from '../jobs/job-store.js';
 import { attemptsIn, type JournalEntry, mustBeReviewed } from '../jobs/journal.js';
-import { Lease } from '../jobs/run/lease.js';
 import { WorkerProcess } from './worker-process.js';
 
 interface Row extends NewJob, StoredJob {

@@ -5,7 +5,7 @@ import { serve } from '../../../../test/support/http-server.js';
 import { freePort } from '../../../../test/support/servers.mjs';
 import { classify, createPipeline, currentAttempt, ResilienceModule } from '../index.js';
 import { Job, JobScheduler, step } from '../jobs/index.js';
-import { LEASE_LOST } from '../jobs/run/lease.js';
+import { LEASE_LOST } from '../jobs/job-store.js';
 import { TestJobScheduler } from './index.js';
 
 const MARKED = { idempotent: false };

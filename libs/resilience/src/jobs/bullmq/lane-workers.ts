@@ -1,10 +1,9 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitAtMost } from '../../stores/timeouts.js';
-import type { Claimant } from '../job-store.js';
+import { type Claimant, type Lease, LEASE_LOST } from '../job-store.js';
 import { DEFAULT_LANE, type JobsSettings, LaneSettings } from '../jobs-settings.js';
 import { logger } from '../logger.js';
-import { type Lease, LEASE_LOST } from '../run/lease.js';
 import { sendHeartbeat, unfinishedIn } from './backlog.js';
 import { ASK_AGAIN_MS, LaneWorker, type Workforce } from './lane-worker.js';
 import type { StoreConnection } from './store-connection.js';

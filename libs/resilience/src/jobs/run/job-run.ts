@@ -6,7 +6,7 @@ import type { supervise, Supervised } from '../../core/supervise.js';
 import { formatDuration } from '../../core/time/duration.js';
 import type { JobHandler } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';
-import type { ClaimedJob, RunEnd } from '../job-store.js';
+import { type ClaimedJob, LEASE_LOST, type RunEnd } from '../job-store.js';
 import {
   type ActionEntry,
   attemptsIn,
@@ -17,7 +17,6 @@ import {
   unsettledIn,
 } from '../journal.js';
 import type { EarlyRetries } from './early-retries.js';
-import { LEASE_LOST } from './lease.js';
 import { RunJournal } from './run-journal.js';
 import { Steps } from './step.js';
 import { judge } from './verdict.js';
@@ -142,7 +141,7 @@ export class JobRun {
       if (journal.hasRefused) throw LEASE_LOST;
 
       // So may what a method returns that knows that it was cut short. One that cannot know has done it all.
-      const mayKnow = attempt.hasReadSignal || attempt.scope.hasStoppedCall;
+      const mayKnow = attempt.scope.hasGivenSignal || attempt.scope.hasStoppedCall;
       if (!this.isCutShort) this.ending = { result };
       else if (!mayKnow) worker.keepLateResult(job, result).catch(() => {});
     } catch (error) {

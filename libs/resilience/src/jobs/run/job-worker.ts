@@ -8,12 +8,18 @@ import { JobFailedEvent, type ResilienceEvents } from '../../events/resilience-e
 import { changeJob, requeueIfSettled } from '../job-actions.js';
 import type { JobCatalog } from '../job-catalog.js';
 import type { JobOrigins } from '../job-origins.js';
-import type { Claimant, ClaimedJob, FailedEnd, JobStore, RunEnd } from '../job-store.js';
+import {
+  type Claimant,
+  type ClaimedJob,
+  type FailedEnd,
+  type JobStore,
+  LEASE_LOST,
+  type RunEnd,
+} from '../job-store.js';
 import { stamp } from '../journal.js';
 import { logger } from '../logger.js';
 import { EarlyRetries } from './early-retries.js';
 import { JobRun, type LogTopic } from './job-run.js';
-import { LEASE_LOST } from './lease.js';
 
 const WAIT_FOR_TURN_MS = 1000;
 const LONGEST_WAIT_FOR_HANDLER_MS = 30_000;

@@ -3,10 +3,9 @@ import type { Effect, EffectJournal } from '../../core/engine/effects.js';
 import { enclosingScopes, noteStoppedCall, type Scope, scopeStorage } from '../../core/engine/scope.js';
 import { waitAtMost } from '../../stores/timeouts.js';
 import type { RunOutcome } from '../api/job-scheduler.js';
-import type { ClaimedJob } from '../job-store.js';
+import { type ClaimedJob, LEASE_LOST } from '../job-store.js';
 import { type EffectEntry, type JournalEntry, type NotedEffect, stamp, unsettledIn } from '../journal.js';
 import { errorAsText } from '../storable.js';
-import { LEASE_LOST } from './lease.js';
 
 export interface EnclosingStep {
   readonly name: string;

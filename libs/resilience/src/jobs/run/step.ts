@@ -127,7 +127,7 @@ export class Steps {
     try {
       const value = await perform(step);
       // It may be half done. A marked step cannot run again, so it is believed unless one of its calls was stopped.
-      const mayHaveSeenAbort = !scope.isAwaited && attempt.hasReadSignal;
+      const mayHaveSeenAbort = !scope.isAwaited && scope.hasGivenSignal;
       if (scope.hasStoppedCall || (mayHaveSeenAbort && idempotent !== false)) return value;
 
       const { json, problem } = encode(value);

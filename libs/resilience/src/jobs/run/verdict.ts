@@ -1,12 +1,11 @@
 import { causes, propertyOf } from '../../core/failure/causes.js';
 import { askClassifiers, type Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
-import { ErrorFilter } from '../../core/failure/error-filter.js';
+import { ErrorFilter, ErrorSelection } from '../../core/failure/error-filter.js';
 import type { Failure } from '../../core/failure/failure.js';
 import { retryAfterOf } from '../../core/failure/retry-after.js';
 import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
 import { backoff, spreadAbove } from '../../core/policies/retry/backoff.js';
-import { ErrorSelection } from '../../core/failure/error-filter.js';
 import type { JobSettings } from '../job-definition.js';
 
 const SHORTEST_POSTPONEMENT_MS = 500;
@@ -15,7 +14,7 @@ const LEAST_SPREAD_MS = 500;
 const LONGEST_THROTTLED_WAIT_MS = 60_000;
 
 /** A run whose method threw. */
-export interface FailedRun {
+interface FailedRun {
   readonly error: unknown;
   readonly attempt: number;
   /** Another run would repeat a request or a call that this one has made. */
@@ -24,7 +23,7 @@ export interface FailedRun {
   readonly postponedForMs: number;
 }
 
-export interface Rules extends JobSettings {
+interface Rules extends JobSettings {
   readonly classifiers: Classifiers;
   readonly giveUpAfter: number;
 }
@@ -36,8 +35,7 @@ export interface Retry {
   readonly askedMs: number;
 }
 
-export type Verdict =
-  Retry | { readonly outcome: 'postponed'; readonly waitMs: number } | { readonly outcome: 'failed' };
+type Verdict = Retry | { readonly outcome: 'postponed'; readonly waitMs: number } | { readonly outcome: 'failed' };
 
 /** What becomes of a job whose method threw, and which may run again. */
 export function judge(run: FailedRun, rules: Rules): Verdict {
@@ -49,7 +47,10 @@ export function judge(run: FailedRun, rules: Rules): Verdict {
     return postpone(run, rules, askedMs ?? unstatedWait(failure, run, rules));
   }
   if (run.attempt > rules.retries || !isWorthRetrying(run.error, failure, rules)) return { outcome: 'failed' };
-  return retry(run, rules, askedMs);
+
+  const draw = Math.random();
+  const spreadMs = askedMs ? spreadWithin(rules.giveUpAfter, askedMs, rules.jitter, draw) : 0;
+  return { outcome: 'retried', waitMs: Math.max(backoff(rules, run.attempt - 1, draw), spreadMs), askedMs: spreadMs };
 }
 
 /** The call provably did nothing, and was told to come back later. */
@@ -73,13 +74,6 @@ function postpone(run: FailedRun, rules: Rules, askedMs: number): Verdict {
   const byJitter = spreadWithin(timeLeftMs, leastMs, rules.jitter, draw);
   const byLeastSpread = spreadWithin(timeLeftMs, leastMs, LEAST_SPREAD_MS, draw);
   return { outcome: 'postponed', waitMs: Math.max(byJitter, byLeastSpread) };
-}
-
-function retry(run: FailedRun, rules: Rules, retryAfterMs: number | undefined): Verdict {
-  const draw = Math.random();
-  const backoffMs = backoff(rules, run.attempt - 1, draw);
-  const askedMs = retryAfterMs ? spreadWithin(rules.giveUpAfter, retryAfterMs, rules.jitter, draw) : 0;
-  return { outcome: 'retried', waitMs: Math.max(backoffMs, askedMs), askedMs };
 }
 
 /** No dependency can ask for more than `limitMs`. A store takes whole milliseconds. */
