@@ -59,7 +59,7 @@ describe('an app with one @Retryable and no config', () => {
     expect(app.statuses).toEqual([200, 200, 200]);
     expect(app.loadedOf([...OPTIONAL, 'prom-client'])).toEqual(['prom-client']);
     expect(optInModulesAmong(app.ours)).toEqual([]);
-    expect(app.ours.length).toBeLessThan(240);
+    expect(app.ours.length).toBeLessThan(185);
     expect(app.handles).toEqual([]);
   });
 

@@ -2,6 +2,7 @@
 export class WarmupRegistry {
   /** @internal */
   readonly targets = new Map<string, object>();
+  /** @internal */
   private isClosed = false;
 
   /**
