@@ -51,7 +51,7 @@ function settingEntries({ rules }: OptionsSpec): Entries {
     const help = rule.help ?? (rule.means && `The same as \`${kebabCase(rule.means)}\`.`);
     if (!help) return [];
     if (rule.group) return [[key, optionalSection(help, settingEntries(rule.group))]];
-    return [[key, setting(rule, help, { otherwise: rule.default ?? rule.otherwise })]];
+    return [[key, setting(rule, help, { otherwise: rule.default })]];
   });
   return Object.fromEntries(entries);
 }

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { hold, ManualClock, settle } from '../../../../../test/support/harness.js';
+import { hold, ManualClock, observe, settle } from '../../../../../test/support/harness.js';
 import { RetryPolicy } from '../index.js';
 import { PolicyPipeline } from './pipeline.js';
 import { CallTracker } from './call-tracker.js';
@@ -7,8 +7,16 @@ import { CallTracker } from './call-tracker.js';
 function app(onEvent?) {
   const [clock, tracker] = [new ManualClock(), new CallTracker()];
   const pipeline = new PolicyPipeline([new RetryPolicy({ clock })], { name: 'sms', clock, onEvent, tracker });
-  return { clock, tracker, start: () => hold(pipeline) };
+  return { clock, tracker, pipeline, start: () => hold(pipeline) };
 }
+
+it('sleeps that are skipped stay on the clock, so that one step of a manual clock makes every attempt', async () => {
+  const { tracker, clock, pipeline } = app();
+  tracker.skipsSleeps = true;
+  const call = observe(pipeline.execute(({ attempt }) => (attempt < 4 ? Promise.reject('down') : attempt)));
+  await clock.advance(0);
+  expect(call.value).toBe(4);
+});
 
 describe('at shutdown', () => {
   it('a sleeping retry gives up with its last error', async () => {

@@ -31,8 +31,6 @@ export interface Option extends Rule<unknown> {
   /** For the JSON Schema and the reference. */
   readonly help: string;
   readonly default?: unknown;
-  /** What the reference shows for one that must have no default. */
-  readonly otherwise?: unknown;
   /** Set when it is a section with options of its own, which is off unless it is written. */
   readonly group?: OptionsSpec;
 }

@@ -87,7 +87,7 @@ export const RETRY_RULES = {
   ignoreExceptions: alias('excludes', errorMatchers),
   // It has no default: saying true is a promise that leaving it out is not.
   idempotent: option(
-    { ...flag, otherwise: true },
+    flag,
     'False retries only what cannot have had an effect. True in an instance says that the method checks first.',
   ),
   maxDuration: option(duration, 'No retry begins later than this after the call did.'),

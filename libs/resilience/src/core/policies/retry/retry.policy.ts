@@ -239,8 +239,8 @@ class RetryLoop {
     if (isAwake) return;
     if (tracker?.isWindingDown) windDown();
     // Not on the clock, which in a test may stand still.
-    else if (call.options.skipsWaits || tracker?.skipsSleeps) setImmediate(wake);
-    else timer = this.policy.clock.setTimer(() => wake(), delayMs);
+    else if (call.options.skipsWaits) setImmediate(wake);
+    else timer = this.policy.clock.setTimer(() => wake(), tracker?.skipsSleeps ? 0 : delayMs);
   }
 
   private giveUp(result: Result): void {
