@@ -25,7 +25,7 @@ export class LaneWorkers implements Workforce {
   readonly stopping: AbortSignal;
   isPaused = false;
   private readonly draining = new AbortController();
-  readonly drained = this.draining.signal;
+  readonly drained: AbortSignal = this.draining.signal;
   private readonly workers = new Map<string, LaneWorker>();
   private readonly lanes: LaneSettings;
 
