@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { afterEach, describe, expect, it } from '@jest/globals';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import { ResilienceModule } from 'nestjs-resilience-starter';
 import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
@@ -7,7 +7,7 @@ import { TestJobScheduler } from 'nestjs-resilience-starter/testing';
 import { captureLogs } from '../support/boot.js';
 import { eventually } from '../support/servers.mjs';
 import { describeOperations } from './contract-operations.js';
-import { Work } from './harness.js';
+import { untilAborted, Work } from './harness.js';
 
 let module;
 afterEach(() => module.close());
@@ -71,6 +71,23 @@ describe('TestJobScheduler', () => {
     expect(runs).toBe(0);
     expect(job).toMatchObject({ state: 'failed', uncertain: false });
     expect(job.history.at(-1).error).toBe('JobAbortedError: Aborted by night shift');
+  });
+
+  it('aborts a method even when the store fails to answer the first look for the abort', async () => {
+    const { jobs, work, reaches } = await boot();
+    work.behave = () => untilAborted().then((reason) => Promise.reject(reason));
+    await jobs.of(Work, { id: 'long' }).quick();
+    const claim = jobs.store.claim.bind(jobs.store);
+    jobs.store.claim = (id) => {
+      const job = claim(id);
+      return { ...job, readJournal: jest.fn(job.readJournal).mockRejectedValueOnce(new Error('down') as never) };
+    };
+    await reaches('long', 'running');
+
+    await jobs.abort('long');
+
+    await eventually(async () => (await jobs.get('long')).state === 'failed');
+    expect((await jobs.get('long')).history.at(-1).error).toBe('JobAbortedError: Aborted by the app');
   });
 
   it('replaces a job only when the transaction commits', async () => {

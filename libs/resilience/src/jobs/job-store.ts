@@ -84,6 +84,7 @@ export class Lease {
 
   release(): void {
     clearTimeout(this.expiry);
+    this.onAbortNoted = undefined;
   }
 }
 

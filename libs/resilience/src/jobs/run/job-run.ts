@@ -26,6 +26,8 @@ const INTERRUPTIONS_OF_A_SUSPECT = 2;
 const MOST_INTERRUPTIONS_ALONE = 3;
 /** Time for an effect that was aborted before it was sent to say so. */
 const AFTER_ABORT_MS = 100;
+/** For an abort, when the store has not answered. */
+const LOOK_AGAIN_MS = 500;
 
 type Result = string | undefined;
 
@@ -181,9 +183,12 @@ export class JobRun {
     }
   }
 
-  /** If the store does not answer, a failure of the method or the next run finds the abort. */
   private async lookForAbort(): Promise<void> {
-    const abort = standingAbort(await this.job.readJournal().catch(() => []));
+    const { job } = this;
+    const entries = await job.readJournal().catch(() => undefined);
+    if (!entries) return void setTimeout(() => job.lease.onAbortNoted?.(), LOOK_AGAIN_MS).unref();
+
+    const abort = standingAbort(entries);
     if (!abort) return;
     this.abortError = new JobAbortedError(abort);
     this.attempt?.abort(this.abortError);
