@@ -1,9 +1,9 @@
 import type { PolicyDescription } from './engine/description.js';
-import { CIRCUIT_BREAKER } from './policies/circuit-breaker/circuit-breaker.description.js';
-import { CONCURRENCY_LIMIT } from './policies/concurrency-limit/concurrency-limit.description.js';
+import { CIRCUIT_BREAKER } from './policies/circuit-breaker/circuit-breaker.policy.js';
+import { CONCURRENCY_LIMIT } from './policies/concurrency-limit/concurrency-limit.policy.js';
 import { FALLBACK } from './policies/fallback/fallback.policy.js';
 import { HEDGE } from './policies/hedge/hedge.policy.js';
-import { RATE_LIMIT } from './policies/rate-limit/rate-limit.description.js';
+import { RATE_LIMIT } from './policies/rate-limit/rate-limit.policy.js';
 import { RETRY } from './policies/retry/retry.policy.js';
 import { TIME_LIMIT } from './policies/time-limit/time-limit.policy.js';
 

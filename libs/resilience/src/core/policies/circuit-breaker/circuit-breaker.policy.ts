@@ -1,20 +1,21 @@
 import type { Attempt } from '../../engine/attempt.js';
 import type { Call, Result } from '../../engine/call.js';
-import { KeyedStates } from '../../engine/keyed-states.js';
+import { describePolicy } from '../../engine/description.js';
+import { KeyedStates, keySeries } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
 import { propertyOf } from '../../failure/causes.js';
 import { failureOf } from '../../failure/classify.js';
 import { ErrorFilter } from '../../failure/error-filter.js';
-import type { CircuitState, CircuitStateChangedEvent, Diagnosis } from './circuit-breaker.events.js';
 import {
   CIRCUIT_BREAKER_OPTIONS,
   type CircuitBreakerOptions,
   type CircuitBreakerSettings,
   type CircuitMode,
 } from './circuit-breaker.options.js';
-import { Circuit, type Judgement } from './circuit.js';
+import { Circuit, type CircuitStateChangedEvent, type Diagnosis, type Judgement } from './circuit.js';
+import type { CircuitState } from './phase.js';
 
 /** The breaker refused the call, which was not made. */
 export class CircuitOpenError extends PolicyError {
@@ -162,3 +163,56 @@ export class CircuitBreakerPolicy extends Policy {
     return this.recorded.selects(error, classifiers, call.pipeline.name) ? 'failure' : 'success';
   }
 }
+
+const STATE_NUMBERS = { closed: 0, open: 1, 'half-open': 2 };
+
+export const CIRCUIT_BREAKER = describePolicy({
+  kind: 'circuitBreaker',
+  type: CircuitBreakerPolicy,
+  options: CIRCUIT_BREAKER_OPTIONS,
+  decorator: { name: '@CircuitBreaker' },
+  config: { needRestart: ['perKey'], whenOff: () => ({ state: 'forced-closed' }) },
+  series: [
+    {
+      name: 'circuit_breaker_state',
+      help: '0 closed, 1 open, 2 half-open.',
+      aggregator: 'max',
+      value: ({ state }) => STATE_NUMBERS[state],
+    },
+    {
+      name: 'circuit_breaker_forced',
+      help: '1 while an operator holds it open or closed.',
+      aggregator: 'max',
+      value: ({ mode }) => Number(mode !== 'auto'),
+    },
+    {
+      name: 'circuit_breaker_failure_ratio',
+      help: 'Share of failed calls.',
+      aggregator: 'average',
+      value: ({ rates }) => rates.failureRate / 100,
+    },
+    {
+      name: 'circuit_breaker_slow_call_ratio',
+      help: 'Share of slow calls.',
+      aggregator: 'average',
+      value: ({ rates }) => rates.slowCallRate / 100,
+    },
+    {
+      name: 'circuit_breaker_slow_calls_total',
+      help: 'Calls that were slow, failed or not.',
+      value: ({ counts }) => counts.slow,
+    },
+    {
+      name: 'circuit_breaker_calls_total',
+      help: 'Calls, by what they counted as.',
+      byOutcome: ({ counts: { success, failure, ignored, refused } }) => ({ success, failure, ignored, refused }),
+    },
+    {
+      name: 'circuit_breaker_open_keys',
+      help: 'Keys whose circuit is open or half-open.',
+      value: ({ openKeys }) => openKeys,
+    },
+    ...keySeries('circuit_breaker'),
+  ],
+  state: ({ state, mode, rates, openKeys, diagnosis }) => ({ state, mode, ...rates, openKeys, ...diagnosis }),
+});

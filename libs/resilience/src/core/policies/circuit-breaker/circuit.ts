@@ -1,12 +1,72 @@
 import { type Attempt, type Guard, Permit } from '../../engine/attempt.js';
-import type { Call, PipelineInfo, Result } from '../../engine/call.js';
+import type { Call, Result } from '../../engine/call.js';
+import type { LogLine } from '../../engine/events.js';
 import type { KeyState } from '../../engine/keyed-states.js';
 import type { Policy } from '../../engine/policy.js';
 import { describeError } from '../../failure/describe-error.js';
 import type { Timer } from '../../time/clock.js';
-import { type CircuitState, CircuitStateChangedEvent, type Diagnosis } from './circuit-breaker.events.js';
 import type { CircuitBreakerSettings, CircuitMode } from './circuit-breaker.options.js';
-import { Phase } from './phase.js';
+import { type CircuitState, Phase } from './phase.js';
+
+declare module '../../engine/events.js' {
+  interface PolicyEvents {
+    'circuit-state': CircuitStateChangedEvent;
+  }
+}
+
+type TripCause = 'failure-rate' | 'slow-call-rate' | 'probes-hung' | 'operator';
+
+/** @internal Why a circuit is open, for an operator. It holds no text of an error's. */
+export type Diagnosis = {
+  readonly openSince: string;
+  readonly trippedBy: TripCause;
+  /** By class, code and status, newest first. */
+  readonly lastErrors: string | undefined;
+  /** The first call from then on is a probe. */
+  readonly nextProbeAt: string | undefined;
+};
+
+/** Kept beside the events, so that listeners see only their public fields. */
+const diagnoses = new WeakMap<CircuitStateChangedEvent, Diagnosis>();
+
+/** Published when a breaker changes state, with the rates (in percent) that it had measured until then. */
+export class CircuitStateChangedEvent {
+  readonly type = 'circuit-state';
+
+  constructor(
+    readonly name: string,
+    readonly from: CircuitState,
+    readonly to: CircuitState,
+    readonly reason: 'rates' | 'wait-over' | 'probes-hung' | 'operator',
+    readonly calls: number,
+    readonly failureRate: number,
+    readonly slowCallRate: number,
+    /** Whose circuit it is, in a breaker that holds for each key. It is never logged. */
+    readonly key?: string,
+  ) {}
+
+  /** @internal */
+  toLogLine(): LogLine {
+    const { name, from, to, reason, calls, failureRate, slowCallRate } = this;
+    const rates = `${Math.round(failureRate)}% failed and ${Math.round(slowCallRate)}% slow of ${calls} calls`;
+    const which = this.key === undefined ? '' : ' for one key';
+    const diagnosis = diagnoses.get(this);
+    return {
+      level: to === 'open' ? 'warn' : 'log',
+      source: `circuit breaker "${name}"`,
+      message: `Circuit breaker "${name}" went from ${from} to ${to}${which} (${reason}): ${rates}${explain(diagnosis)}`,
+      fields: { policy: name, from, to, reason, calls, failureRate, slowCallRate, ...diagnosis },
+    };
+  }
+}
+
+function explain(diagnosis: Diagnosis | undefined): string {
+  if (!diagnosis) return '';
+  const { trippedBy, openSince, lastErrors, nextProbeAt } = diagnosis;
+  const errors = lastErrors ? ` Last errors: ${lastErrors}.` : '';
+  const probe = nextProbeAt ? ` Next probe at ${nextProbeAt}.` : '';
+  return `. Tripped by ${trippedBy}; open since ${openSince}.${errors}${probe}`;
+}
 
 export type Judgement = 'success' | 'failure' | 'ignored';
 
@@ -17,8 +77,6 @@ interface Breaker extends Policy {
   judge(result: Result, call: Call, isSlow: boolean): Judgement;
   refuse(attempt: Attempt, retryAfterMs: number): void;
 }
-
-type Cause = Diagnosis['trippedBy'];
 
 /** While probes are out nobody knows how long they will take, so refused callers are told to look again soon. */
 const RETRY_AFTER_WHILE_PROBING = 1000;
@@ -44,7 +102,7 @@ class CircuitPermit extends Permit {
 export class Circuit implements Guard, KeyState {
   phase: Phase;
   /** From when it opens until it closes, through any probes that fail. */
-  outage: { readonly since: number; readonly trippedBy: Cause } | undefined = undefined;
+  outage: { readonly since: number; readonly trippedBy: TripCause } | undefined = undefined;
   /** Described at once, since an error may hold a whole response. Oldest first. */
   private lastErrors: string[] = [];
   private permitsOut = 0;
@@ -85,7 +143,9 @@ export class Circuit implements Guard, KeyState {
 
   refuseIfOpen(attempt: Attempt): boolean {
     const now = attempt.call.now(this.policy.clock);
-    if (this.mode === 'auto' && this.phase.isHung(now)) this.trip('slow-call-rate', attempt.call.pipeline);
+    if (this.mode === 'auto' && this.phase.isHung(now)) {
+      this.policy.publish(this.moveTo('open', 'slow-call-rate'), attempt.call.pipeline);
+    }
 
     const retryAfterMs = this.refusesFor(now);
     if (retryAfterMs === 0 || this.isPartOfProbe(attempt)) return false;
@@ -118,21 +178,21 @@ export class Circuit implements Guard, KeyState {
     if (judgement === 'failure')
       this.lastErrors = [...this.lastErrors, describeError(result.value)].slice(-ERRORS_KEPT);
     phase.window.record(now, judgement === 'failure', isSlow);
-    if (this.mode === 'auto' && phase.hasVerdict) this.decide(call.pipeline);
+    const event = this.mode === 'auto' && phase.hasVerdict ? this.decide() : undefined;
+    if (event) this.policy.publish(event, call.pipeline);
   }
 
-  /** The caller publishes the event. */
   operate(state: CircuitState, mode: CircuitMode): CircuitStateChangedEvent | undefined {
     this.mode = mode;
-    const before = this.moveTo(state, 'operator');
-    return before.state === state ? undefined : this.eventFor(before, 'operator');
+    const event = this.moveTo(state, 'operator');
+    return event.from === state ? undefined : event;
   }
 
   /** Probes that are out are judged as they were admitted. A window of another shape starts empty. */
   reconfigure(before: CircuitBreakerSettings): void {
     const { slidingWindowType, slidingWindowSize } = this.policy.settings;
     const isSame = slidingWindowType === before.slidingWindowType && slidingWindowSize === before.slidingWindowSize;
-    if (this.phase.state === 'closed' && !isSame) this.moveTo('closed');
+    if (this.phase.state === 'closed' && !isSame) this.moveTo('closed', 'operator');
   }
 
   isIdle(now: number): boolean {
@@ -154,14 +214,14 @@ export class Circuit implements Guard, KeyState {
 
   /** The probe has its permit before any listener hears of it, since a listener may call the breaker again. */
   private admitProbe(attempt: Attempt): void {
-    const before = this.phase.state === 'open' ? this.moveTo('half-open') : undefined;
+    const event = this.phase.state === 'open' ? this.moveTo('half-open', 'wait-over') : undefined;
     if (--this.phase.probesLeft === 0) this.awaitProbes();
     this.admit(attempt, this.phase);
-    if (before) this.policy.publish(this.eventFor(before, 'wait-over'), attempt.call.pipeline);
+    if (event) this.policy.publish(event, attempt.call.pipeline);
   }
 
   private awaitProbes(): void {
-    const giveUp = (): void => this.trip('probes-hung');
+    const giveUp = (): void => this.policy.publish(this.moveTo('open', 'probes-hung'));
     this.probeTimer = this.policy.clock.setTimer(giveUp, this.policy.settings.maxWaitDurationInHalfOpenState);
     this.probeTimer.keepAlive(false);
   }
@@ -173,49 +233,32 @@ export class Circuit implements Guard, KeyState {
     return [...attempt.enclosingPermits()].some((permit) => permit instanceof CircuitPermit && permit.phase === phase);
   }
 
-  /** `pipeline` is the pipeline whose call causes the move. */
-  private decide(pipeline: PipelineInfo): void {
+  private decide(): CircuitStateChangedEvent | undefined {
     const { window, state } = this.phase;
     const { failureRateThreshold, slowCallRateThreshold } = this.policy.settings;
-    if (window.failureRate >= failureRateThreshold) this.trip('failure-rate', pipeline);
-    else if (window.slowCallRate >= slowCallRateThreshold) this.trip('slow-call-rate', pipeline);
-    else if (state === 'half-open') this.policy.publish(this.eventFor(this.moveTo('closed'), 'rates'), pipeline);
+    if (window.failureRate >= failureRateThreshold) return this.moveTo('open', 'failure-rate');
+    if (window.slowCallRate >= slowCallRateThreshold) return this.moveTo('open', 'slow-call-rate');
+    return state === 'half-open' ? this.moveTo('closed', 'rates') : undefined;
   }
 
-  private trip(cause: Exclude<Cause, 'operator'>, pipeline?: PipelineInfo): void {
-    const before = this.moveTo('open', cause);
-    this.policy.publish(this.eventFor(before, cause === 'probes-hung' ? cause : 'rates'), pipeline);
-  }
-
-  /** Gives the phase that has ended. */
-  private moveTo(state: CircuitState, cause?: Cause): Phase {
-    const before = this.phase;
-    const now = this.policy.clock.now();
+  /** The caller publishes the event, once a listener can safely call the breaker again. */
+  private moveTo(to: CircuitState, cause: TripCause | 'rates' | 'wait-over'): CircuitStateChangedEvent {
+    const { name, clock, settings } = this.policy;
+    const { state: from, window } = this.phase;
     this.probeTimer?.cancel();
-    this.phase = new Phase(state, now, this.policy.settings, state === 'open' ? before.window : undefined);
+    this.phase = new Phase(to, clock.now(), settings, to === 'open' ? window : undefined);
 
-    if (state === 'closed') {
+    if (to === 'closed') {
       this.outage = undefined;
       this.lastErrors = [];
-    } else if (cause) {
-      this.outage = { since: this.outage?.since ?? now, trippedBy: cause };
+    } else if (cause !== 'wait-over') {
+      this.outage = { since: this.outage?.since ?? this.phase.since, trippedBy: cause as TripCause };
     }
-    return before;
-  }
 
-  private eventFor(before: Phase, reason: CircuitStateChangedEvent['reason']): CircuitStateChangedEvent {
-    const { calls, failureRate, slowCallRate } = before.window;
-    const { policy, phase, key } = this;
-    const event = new CircuitStateChangedEvent(
-      policy.name,
-      before.state,
-      phase.state,
-      reason,
-      calls,
-      failureRate,
-      slowCallRate,
-      key,
-    );
-    return phase.state === 'open' ? event.withDiagnosis(this.diagnosis!) : event;
+    const reason = cause === 'failure-rate' || cause === 'slow-call-rate' ? 'rates' : cause;
+    const { calls, failureRate, slowCallRate } = window;
+    const event = new CircuitStateChangedEvent(name, from, to, reason, calls, failureRate, slowCallRate, this.key);
+    if (to === 'open') diagnoses.set(event, this.diagnosis!);
+    return event;
   }
 }

@@ -1,6 +1,7 @@
 import { SlidingWindow } from '../../sliding-window.js';
-import type { CircuitState } from './circuit-breaker.events.js';
 import type { CircuitBreakerSettings } from './circuit-breaker.options.js';
+
+export type CircuitState = 'closed' | 'open' | 'half-open';
 
 /** The time between two changes of state. A result counts only in the phase that admitted its call. */
 export class Phase {

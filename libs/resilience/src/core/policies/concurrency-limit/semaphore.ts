@@ -19,12 +19,16 @@ interface Limiter extends Policy {
 class Slot extends Permit implements Holder {
   isAnswered = false;
 
-  constructor(readonly semaphore: Semaphore) {
+  constructor(
+    readonly semaphore: Semaphore,
+    private readonly measure: ((result: Result) => void) | undefined,
+  ) {
     super();
   }
 
-  override answered(_result: Result, isAbandoned: boolean): void {
+  override answered(result: Result, isAbandoned: boolean): void {
     this.isAnswered = true;
+    this.measure?.(result);
     this.semaphore.holderAnswered(this, isAbandoned);
   }
 
@@ -122,14 +126,13 @@ export class Semaphore implements Guard, KeyState {
 
   private grant(attempt: Attempt): void {
     this.active++;
-    attempt.hold(new Slot(this));
-    this.adaptive?.watch(attempt, this.active);
+    attempt.hold(new Slot(this, this.adaptive?.watch(attempt.call, this.active)));
   }
 
   private adapt(start: number): void {
     const bounds = boundsOf(this.policy.name, this.policy.settings);
-    if (bounds && this.adaptive) this.adaptive.reconfigure(bounds, start);
-    else this.adaptive = bounds && new AdaptiveLimit(this.policy, bounds, start);
+    this.adaptive = bounds && (this.adaptive ?? new AdaptiveLimit(this.policy));
+    this.adaptive?.beginRound(start, bounds);
   }
 
   private reasonToRefuse({ call }: Attempt, holders: Holder[]): RefusalReason | undefined {

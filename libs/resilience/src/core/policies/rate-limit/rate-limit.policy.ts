@@ -1,10 +1,16 @@
 import type { Attempt } from '../../engine/attempt.js';
-import { KeyedStates } from '../../engine/keyed-states.js';
+import { describePolicy } from '../../engine/description.js';
+import { KeyedStates, keySeries } from '../../engine/keyed-states.js';
 import type { PolicyParts } from '../../engine/pipeline.js';
 import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
 import { LocalQuota, type Quota } from './quota.js';
-import { RATE_LIMIT_OPTIONS, type RateLimitOptions, type RateLimitSettings } from './rate-limit.options.js';
+import {
+  MOST_TOKENS,
+  RATE_LIMIT_OPTIONS,
+  type RateLimitOptions,
+  type RateLimitSettings,
+} from './rate-limit.options.js';
 import { SharedQuota } from './shared-quota.js';
 
 /** The rate limit refused the call, which was not made. */
@@ -67,3 +73,23 @@ export class RateLimitPolicy extends Policy {
     throw new TypeError(`The rate limit "${this.name}" is shared, which takes ResilienceModule. ${advice}`);
   }
 }
+
+export const RATE_LIMIT = describePolicy({
+  kind: 'rateLimit',
+  type: RateLimitPolicy,
+  options: RATE_LIMIT_OPTIONS,
+  decorator: { name: '@RateLimit' },
+  config: { needRestart: ['perKey', 'shared'], whenOff: () => ({ limit: MOST_TOKENS, period: 1 }) },
+  series: [
+    { name: 'rate_limit_queued', help: 'Callers waiting for a token.', value: ({ queued }) => queued },
+    { name: 'rate_limit_permitted_total', help: 'Calls that got a token.', value: ({ counts }) => counts.permitted },
+    { name: 'rate_limit_refused_total', help: 'Calls that the limit refused.', value: ({ counts }) => counts.refused },
+    ...keySeries('rate_limit'),
+  ],
+  state: ({ queued }) => ({ queued }),
+  worstCase: ({ settings }, inner) => ({
+    ...inner,
+    longest: settings.maxWait + inner.longest,
+    ...(settings.shared && { plus: ['its store'] }),
+  }),
+});
