@@ -1,10 +1,12 @@
 import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { connect } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createServer } from 'node:tls';
 import { beforeAll, describe, expect, it } from '@jest/globals';
 import { RateLimit } from 'nestjs-resilience-starter';
 import pg from 'pg';
+import { RedisClients } from '../../libs/resilience/src/stores/redis/redis-clients.js';
 import { redis, sql } from '../faults/stores.mjs';
 import { bootJobs, tempFolder, Work } from '../jobs/harness.js';
 import { bootApp } from '../support/boot.js';
@@ -291,6 +293,24 @@ describeWith('redis', 'a Redis URL', () => {
     await eventually(async () => expect(await whyNotReady(untrusting.url)).toMatch(/self.signed certificate/));
     await expectToRunAJob('rediss://localhost', { ...sentinel, tls: { ca: cert } });
     await expectToShareALimit('rediss://localhost', { ...sentinel, tls: { ca: cert } });
+  });
+
+  it('may be closed during a TLS handshake that then fails', async () => {
+    const { certFile, keyFile } = privateCertificate();
+    const port = await freePort();
+    const tls = { 'tls-cert-file': certFile, 'tls-key-file': keyFile, 'tls-ca-cert-file': certFile };
+    await startRedis({ port, settings: { ...tls, port: 0, 'tls-port': port, 'tls-auth-clients': 'no' } });
+    const redis: any = new RedisClients({ url: `rediss://127.0.0.1:${port}` });
+    const connecting = redis.connect().catch((error) => error);
+    const stream = () => [...redis.clients][0]?.stream;
+    while (!stream()) await new Promise((resolve) => process.nextTick(resolve));
+    await once(stream(), 'connect');
+
+    redis.close();
+    // The certificate and the server's alert then arrive together, which makes two errors.
+    setImmediate(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 80));
+    expect(await connecting).toHaveProperty('message');
+    await sleep(50);
   });
 
   it('of a cluster fails readiness, and says why', async () => {

@@ -120,7 +120,11 @@ export class RedisClients {
   }
 
   private disconnectAll(): void {
-    for (const client of this.clients) client.disconnect();
+    for (const client of this.clients) {
+      // ioredis hears a socket's first error only. A TLS handshake that is cut short can have two, and end the process.
+      client.stream?.on('error', () => {});
+      client.disconnect();
+    }
     this.clients.clear();
   }
 }
