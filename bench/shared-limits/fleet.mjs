@@ -1,30 +1,30 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy } from '../../test/faults/proxy.mjs';
 
 const SKEWS_MS = [0, 30_000, -30_000, 3_600_000];
 const PHASE_MS = 5000;
 
-/** Each byte that it gets is one call, and says which replica made it. */
+/** The machine's monotonic clock, which all its processes share. */
+export const machineTime = () => Number(process.hrtime.bigint()) / 1e6;
+
+/** Each line that it gets is one call: its replica, and when it started. Arrivals bunch when this process stalls. */
 async function startProvider() {
   const calls = [];
-  const server = createServer((socket) => {
-    socket.on('error', () => {});
-    socket.on('data', (bytes) =>
-      calls.push(
-        ...String(bytes)
-          .split('')
-          .map((rank) => ({ rank, at: performance.now() })),
-      ),
-    );
+  const server = createServer((input) => {
+    createInterface({ input })
+      .on('error', () => {})
+      .on('line', (line) => calls.push(JSON.parse(line)));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return { calls, port: server.address().port, close: () => server.close() };
 }
 
-function busiestSecond(calls) {
+function busiestSecond(unsorted) {
+  const calls = unsorted.toSorted((one, other) => one.at - other.at);
   let first = 0;
   const counts = calls.map(({ at }, last) => {
     while (calls[first].at <= at - 1000) first++;
@@ -59,7 +59,7 @@ export async function runFleet(server, rate) {
     await sleep(1500);
     const rows = {};
     for (const [phase, begin] of Object.entries(phases)) {
-      const from = performance.now();
+      const from = machineTime();
       await begin();
       await sleep(PHASE_MS);
       rows[phase] = describePhase(provider.calls, from, rate.limit);
@@ -76,10 +76,10 @@ export async function runFleet(server, rate) {
 
 function describePhase(allCalls, from, limit) {
   const calls = allCalls.filter(({ at }) => at >= from);
-  const byReplica = SKEWS_MS.map((_, rank) => calls.filter((call) => call.rank === String(rank)).length);
+  const byReplica = SKEWS_MS.map((_, rank) => calls.filter((call) => call.rank === rank).length);
   return {
     'busiest second': busiestSecond(allCalls.filter(({ at }) => at >= from - 1000)),
-    'share used': Number((calls.length / ((limit * (performance.now() - from)) / 1000)).toFixed(2)),
+    'share used': Number((calls.length / ((limit * (machineTime() - from)) / 1000)).toFixed(2)),
     'least part of a replica': Number((Math.min(...byReplica) / calls.length).toFixed(2)),
   };
 }

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { bootSharing } from './app.mjs';
+import { machineTime } from './fleet.mjs';
 
 const CALLERS = 8;
 const { url, rate, providerPort, rank, skewMs } = JSON.parse(process.argv[2]);
@@ -23,7 +24,8 @@ sharedTokens.reserve = async (request) => {
 };
 
 async function callWithoutRest() {
-  for (;;) await pipeline.execute(() => provider.write(String(rank))).catch(() => report.failed++);
+  const call = () => provider.write(`${JSON.stringify({ rank, at: machineTime() })}\n`);
+  for (;;) await pipeline.execute(call).catch(() => report.failed++);
 }
 
 process.on('disconnect', () => process.exit());

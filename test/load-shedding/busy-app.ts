@@ -52,6 +52,8 @@ export async function bootBusyApp({ adapter, loadShedding, config, https, http2,
   let closing;
   const close = () => (closing ??= app.close());
   afterTest(close);
+  // A slow machine can take longer to open a test's connections than Node keeps an idle one.
+  app.getHttpServer().keepAliveTimeout = 0;
   setup?.(app);
   await app.listen(0, '127.0.0.1');
 

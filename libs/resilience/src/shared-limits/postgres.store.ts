@@ -133,5 +133,5 @@ function takeFromWindow(quotaId: string, request: WindowRequest): string {
       FROM room WHERE free > 0 ORDER BY first LIMIT 1
     ),
     booked AS (${book})
-    SELECT first AS "firstMs", count, used + count AS used FROM run, total`;
+    SELECT first AS "firstMs", count, used + count AS used, now AS "madeAt" FROM run, total, clock`;
 }

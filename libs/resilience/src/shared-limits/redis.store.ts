@@ -16,7 +16,7 @@ const TAKE_FROM_BUCKET = `${NOW}
   local count = math.max(math.min(ask.wanted, math.floor((last - first) / ask.intervalMs + 1e-6) + 1), 0)
   local lastDue = first + (count - 1) * ask.intervalMs
   redis.call('SET', KEYS[1], text(now + lastDue), 'PX', math.ceil(math.max(lastDue + ask.refillMs, 0)) + 1000)
-  return { text(first), count, 0 }`;
+  return { text(first), count }`;
 
 const TAKE_FROM_WINDOW = `${NOW}
   local ask = cjson.decode(ARGV[1])
@@ -48,7 +48,7 @@ const TAKE_FROM_WINDOW = `${NOW}
   end
   local count = first <= ask.latestMs and math.min(ask.wanted, free) or 0
   if count > 0 then book(first, count) end
-  return { text(first), count, used }`;
+  return { text(first), count, used, text(now) }`;
 
 const HEARTBEAT = `${NOW}
   redis.call('ZADD', KEYS[1], text(now), ARGV[1])
@@ -81,8 +81,9 @@ export class RedisLimitStore implements LimitStore {
 
   async reserve(quotaId: string, { kind, quota: _names, ...numbers }: TokenRequest): Promise<TokenGrant> {
     const key = kind === 'bucket' ? `resilience:limit:${quotaId}` : `resilience:limit:${quotaId}:window`;
-    const [firstMs, count, used] = await this.run<[string, number, number]>(kind, key, JSON.stringify(numbers));
-    return { firstMs: Number(firstMs), count, used };
+    const reply = await this.run<unknown[]>(kind, key, JSON.stringify(numbers));
+    const [firstMs, count, used, madeAt] = reply.map(Number) as [number, number, number, number];
+    return { firstMs, count, used, madeAt };
   }
 
   async heartbeat(groupId: string, replicaId: string): Promise<Map<string, number>> {

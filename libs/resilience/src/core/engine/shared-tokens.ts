@@ -42,6 +42,8 @@ export interface TokenGrant {
   readonly count: number;
   /** Of a window: how many it holds, with these and all that are booked. */
   readonly used?: number;
+  /** Of a window: the time on the store's clock. */
+  readonly madeAt?: number;
 }
 
 /** What one replica knows of the others. */

@@ -13,11 +13,13 @@ function fleetOf(size: number, options) {
   const replicas = Array.from({ length: size }, (_, rank) => {
     const policy = new RateLimitPolicy({ name: 'sms', shared: true, ...options, clock });
     const fleet = { replicas: size, present: size, rank, now: () => clock.now() + 1_000_000 };
-    const replica = { policy, fleet, isUp: true, call };
+    const replica = { policy, fleet, isUp: true, answerMs: 0, call };
     async function reserve(request) {
       if (!replica.isUp) return undefined;
       store.requests.push(request);
-      return store.reserve(request);
+      const grant = { ...store.reserve(request), madeAt: fleet.now() };
+      if (replica.answerMs > 0) await new Promise<void>((resolve) => clock.setTimer(resolve, replica.answerMs));
+      return grant;
     }
     function call(key?) {
       return policy.execute(() => void starts.push({ at: clock.now(), rank }), { key });
@@ -111,7 +113,27 @@ describe('a shared rate limit', () => {
     clock.setTimer = (callback, ms) => setTimer(callback, clock.now() === 0 ? 200 : ms);
     for (let n = 0; n < 5; n++) void first.call();
     await clock.advance(1000);
-    expect(times()).toEqual([0, 200, 200, 210, 220]);
+    expect(times()).toEqual([0, 200, 210, 220, 230]);
+  });
+
+  it.each([{}, { burst: 1 }])('with %j still starts calls when every timer is late', async (options) => {
+    const { clock, first, times } = fleetOf(1, { limit: 1, maxWait: '1m', ...options });
+    const setTimer = clock.setTimer.bind(clock);
+    clock.setTimer = (callback, ms) => setTimer(callback, ms + 100);
+    for (let n = 0; n < 5; n++) void first.call();
+    await clock.advance(8000);
+    expect(times()).toHaveLength(5);
+  });
+
+  it.each([{}, { burst: 1 }])('with %j and a long period, a short stall costs no token', async (options) => {
+    const { clock, first, times } = fleetOf(1, { limit: 1, period: '1m', maxWait: '70s', ...options });
+    await first.call();
+    await clock.advance(59_000);
+    const setTimer = clock.setTimer.bind(clock);
+    clock.setTimer = (callback, ms) => setTimer(callback, ms + 300);
+    void first.call();
+    await clock.advance(3000);
+    expect(times()).toHaveLength(2);
   });
 
   it("takes its token after a concurrency limit's queue", async () => {
@@ -201,6 +223,26 @@ describe('a shared rate limit with no burst', () => {
       await clock.advance(100);
     }
     expect([busiestSecond(), first.policy.counts.permitted]).toEqual([4, 2]);
+  });
+
+  it.each([1, 4])('is kept when the timers of %d of four busy replicas are 300 ms late once', async (late) => {
+    const { clock, keepBusy, busiestSecond } = fleetOf(4, { limit: 20 });
+    const setTimer = clock.setTimer.bind(clock);
+    clock.setTimer = (callback, ms) => setTimer(callback, ms > 1000 && late-- > 0 ? ms + 300 : ms);
+    keepBusy();
+    await clock.advance(5000);
+    expect(busiestSecond()).toBe(20);
+  });
+
+  it('is kept when an answer is 150 ms on its way back', async () => {
+    const { clock, first, replicas, times } = fleetOf(2, { limit: 1 });
+    await first.call();
+    first.answerMs = 150;
+    void first.call();
+    await settle();
+    void replicas[1]!.call();
+    await clock.advance(5000);
+    expect(times()).toEqual([0, 1060, 2120]);
   });
 
   it('refuses nothing of a steady load that is within the share of a replica with no store', async () => {

@@ -2,13 +2,15 @@ import type { Guard, Attempt } from '../../engine/attempt.js';
 import { WaitQueue } from '../../engine/wait-queue.js';
 import type { Timer } from '../../time/clock.js';
 import type { Limiter, Quota } from './quota.js';
-import { BucketSupply, TOKEN_LIFETIME_MS, type TokenRun, type TokenSupply, WindowSupply } from './token-supply.js';
+import { BucketSupply, type TokenRun, type TokenSupply, WindowSupply } from './token-supply.js';
 
 const ADMIT_ALL: Guard = { enter() {} };
 /** No token is booked further ahead, since a booking outlasts a change of the rate. Callers ask again instead. */
 const BOOKING_HORIZON_MS = 10_000;
 /** Well within a heartbeat, so that what was spent in an outage is reported before the others count on it. */
 const ASK_AGAIN_MS = 500;
+/** After this many stale runs in a row one token of each is spent, or a loop that always lags would start nothing. */
+const MOST_RUNS_DROPPED = 2;
 
 /** The tokens of a limit that all replicas share, or of one of its keys. Callers wait here in the order they came. */
 export class SharedQuota implements Quota, Guard {
@@ -20,6 +22,7 @@ export class SharedQuota implements Quota, Guard {
   private run: TokenRun = { nextAt: 0, count: 0, intervalMs: 0 };
   /** The tokens that were due by then were found to be fresh. */
   private checkedAt = -Infinity;
+  private staleRuns = 0;
   private isAsking = false;
   private askAgain: Timer | undefined = undefined;
   private ownSupply: TokenSupply | undefined = undefined;
@@ -29,7 +32,7 @@ export class SharedQuota implements Quota, Guard {
     private readonly key: string | undefined,
   ) {
     this.queue = new WaitQueue(policy.clock, {
-      dueAt: () => (this.run.count > 0 ? this.run.nextAt : Infinity),
+      dueAt: (_first, now) => this.nextTokenAt(now),
       onDue: ({ attempt }) => this.admit(attempt),
       onLeave: () => this.queued === 0 && this.askAgain?.cancel(),
     });
@@ -46,7 +49,7 @@ export class SharedQuota implements Quota, Guard {
     if (leastWait > settings.maxWait) return this.policy.refuse(attempt, leastWait);
 
     // A token that was booked for a caller who left is good only for a moment.
-    if (this.queued === 0 && now - this.run.nextAt > TOKEN_LIFETIME_MS) this.run.count = 0;
+    if (this.queued === 0 && now - this.run.nextAt > this.supply.lifetimeMs) this.run.count = 0;
     attempt.pause(name, 'token');
     this.queue.add(attempt);
     this.advance();
@@ -73,7 +76,7 @@ export class SharedQuota implements Quota, Guard {
     const { app, name, clock, settings: rate } = this.policy;
     const quota = this.key === undefined ? [name] : [name, this.key];
     const Supply = rate.burst === undefined ? WindowSupply : BucketSupply;
-    return (this.ownSupply = new Supply({ store: app.sharedTokens!, quota, rate, clock }));
+    return (this.ownSupply = new Supply(app.sharedTokens!, quota, rate, clock));
   }
 
   private advance(): void {
@@ -96,13 +99,21 @@ export class SharedQuota implements Quota, Guard {
     if (this.queued > 0) this.askAgain = clock.setTimer(() => this.advance(), wait);
   }
 
+  /** Tokens that fell due in a stall of the event loop would be spent together with those that follow them. */
+  private nextTokenAt(now: number): number {
+    const { run } = this;
+    if (run.count > 0 && run.nextAt > this.checkedAt && run.nextAt <= now) {
+      this.staleRuns = now - run.nextAt > this.supply.lifetimeMs ? this.staleRuns + 1 : 0;
+      if (this.staleRuns > 0) run.count = this.staleRuns > MOST_RUNS_DROPPED ? 1 : 0;
+      this.checkedAt = now;
+      this.advance();
+    }
+    return run.count > 0 ? run.nextAt : Infinity;
+  }
+
   private admit(attempt: Attempt): void {
     const { run } = this;
-    const now = this.policy.clock.now();
-    // After a stall of the event loop, the overdue tokens would all be spent at once.
-    const hasStalled = run.nextAt > this.checkedAt && now - run.nextAt > TOKEN_LIFETIME_MS;
-    this.checkedAt = now;
-    run.count = hasStalled ? 0 : run.count - 1;
+    run.count--;
     run.nextAt += run.intervalMs;
     this.policy.counts.permitted++;
     attempt.resume();

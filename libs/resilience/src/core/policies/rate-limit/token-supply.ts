@@ -2,8 +2,7 @@ import type { BucketRequest, SharedTokens, TokenGrant } from '../../engine/share
 import type { Clock } from '../../time/clock.js';
 import { type Meter, meterFor, type Rate, SLICES, SlidingLog } from './meters.js';
 
-/** A token is good for this long after it falls due. */
-export const TOKEN_LIFETIME_MS = 50;
+const SHORTEST_LIFETIME_MS = 50;
 /** A replica books a bucket this far ahead and no further, so that little is promised when the store goes down. */
 const TURN_MS = 50;
 
@@ -15,44 +14,46 @@ export interface TokenRun {
 }
 
 /** One quota's tokens: from the store or, while that is down, from this replica's share of the rate. */
-export interface TokenSupply {
-  /** It has spent tokens that the store does not know of. */
-  readonly isOnShare: boolean;
-  /** How long a caller behind this many others would wait even in an idle fleet. */
-  leastWait(queued: number): number;
-  /** Whether all that it knows to be spent has come back. */
-  isFull(now: number): boolean;
-  /** Up to `wanted` tokens, of which none falls due after `latestAt`. */
-  take(wanted: number, latestAt: number): Promise<TokenRun>;
-}
+export abstract class TokenSupply {
+  /** Whether it has spent tokens of which the store has not heard. */
+  abstract readonly isOnShare: boolean;
+  /** A token is good for this long after it falls due. */
+  abstract readonly lifetimeMs: number;
 
-export interface SupplySource {
-  readonly store: SharedTokens;
-  readonly quota: readonly string[];
-  /** A reload changes it in place. */
-  readonly rate: Rate;
-  readonly clock: Clock;
+  constructor(
+    protected readonly store: SharedTokens,
+    protected readonly quota: readonly string[],
+    /** A reload changes it in place. */
+    protected readonly rate: Rate,
+    protected readonly clock: Clock,
+  ) {}
+
+  /** How long a caller behind this many others would wait even in an idle fleet. */
+  abstract leastWait(queued: number): number;
+  /** Whether all that it knows to be spent has come back. */
+  abstract isFull(now: number): boolean;
+  /** Up to `wanted` tokens, of which none falls due after `latestAt`. */
+  abstract take(wanted: number, latestAt: number): Promise<TokenRun>;
 }
 
 /** For a limit with no burst: at most `limit` starts in any period. */
-export class WindowSupply implements TokenSupply {
+export class WindowSupply extends TokenSupply {
   /** This replica's part of what the store last counted, and what it has spent without the store since. */
-  private share: Meter;
+  private share: Meter = new SlidingLog(this.rate);
   private spentOnShare = 0;
   private lastOnShareAt = -Infinity;
   private wasAnswered = false;
-
-  constructor(private readonly source: SupplySource) {
-    this.share = new SlidingLog(source.rate);
-  }
 
   get isOnShare(): boolean {
     return this.spentOnShare > 0;
   }
 
+  get lifetimeMs(): number {
+    return Math.max(SHORTEST_LIFETIME_MS, this.rate.period / 100);
+  }
+
   leastWait(queued: number): number {
-    const { limit, period } = this.source.rate;
-    return Math.floor(queued / limit) * period;
+    return Math.floor(queued / this.rate.limit) * this.rate.period;
   }
 
   isFull(now: number): boolean {
@@ -61,11 +62,10 @@ export class WindowSupply implements TokenSupply {
 
   /** No more than a share at a time, so that replicas take turns and little is promised when the store goes down. */
   async take(wanted: number, latestAt: number): Promise<TokenRun> {
-    const { store, quota, rate, clock } = this.source;
+    const { store, quota, rate, clock } = this;
     const { replicas, present } = store.fleet;
     const { limit: share } = this.shareRate;
-    const spentOnShare = clock.now() - this.lastOnShareAt < this.windowMs ? this.spentOnShare : 0;
-    const unreported = Math.min(spentOnShare, share);
+    const unreported = clock.now() - this.lastOnShareAt < this.windowMs ? Math.min(this.spentOnShare, share) : 0;
     const sliceMs = Math.ceil(rate.period / SLICES);
     const grant = await store.reserve({
       kind: 'window',
@@ -81,7 +81,9 @@ export class WindowSupply implements TokenSupply {
     });
     if (!grant) return this.takeFromShare(wanted);
 
-    const nextAt = clock.now() + grant.firstMs;
+    // A slow answer must not move the starts into the next period.
+    const answerMs = Math.max(store.fleet.now() - grant.madeAt!, 0);
+    const nextAt = clock.now() + Math.max(grant.firstMs - answerMs, 0);
     this.spentOnShare = 0;
     this.wasAnswered = true;
     this.share = new SlidingLog(this.shareRate);
@@ -91,19 +93,18 @@ export class WindowSupply implements TokenSupply {
 
   /** A call starts a little after its token fell due, so its token comes back that much later. */
   private get windowMs(): number {
-    const { period } = this.source.rate;
-    return period + Math.min(TOKEN_LIFETIME_MS, period / 20);
+    return this.rate.period + Math.min(this.lifetimeMs, this.rate.period / 20);
   }
 
   /** With more replicas than tokens, each gets one in a longer period. */
   private get shareRate(): Rate {
-    const share = this.source.rate.limit / this.source.store.fleet.replicas;
+    const share = this.rate.limit / this.store.fleet.replicas;
     return { limit: Math.max(Math.floor(share), 1), period: this.windowMs / Math.min(share, 1) };
   }
 
   private takeFromShare(wanted: number): TokenRun {
     const { shareRate } = this;
-    const now = this.source.clock.now();
+    const now = this.clock.now();
     // The others went on spending after the store's last answer, up to its outage.
     this.share = this.wasAnswered
       ? meterFor(shareRate, now, this.share.spent(now))
@@ -122,14 +123,16 @@ export class WindowSupply implements TokenSupply {
 }
 
 /** For a limit with a burst: a token bucket. */
-export class BucketSupply implements TokenSupply {
+export class BucketSupply extends TokenSupply {
   isOnShare = false;
   /** When the last token fell due, as of the last answer. An earlier time stands for the tokens earned since. */
   private lastAt = -Infinity;
   /** Whether the store's last answer left the bucket empty, so that other replicas may hold bookings. */
   private wasDrained = false;
 
-  constructor(private readonly source: SupplySource) {}
+  get lifetimeMs(): number {
+    return Math.max(SHORTEST_LIFETIME_MS, this.intervalMs / 100);
+  }
 
   leastWait(queued: number): number {
     return (queued + 1) * this.intervalMs - this.refillMs;
@@ -140,7 +143,7 @@ export class BucketSupply implements TokenSupply {
   }
 
   async take(wanted: number, latestAt: number): Promise<TokenRun> {
-    const { store, clock } = this.source;
+    const { store, clock } = this;
     const request = this.request(wanted, latestAt, store.fleet.replicas / store.fleet.present);
     const grant = await store.reserve(request);
     if (!grant) return this.takeFromShare(wanted, latestAt);
@@ -153,15 +156,15 @@ export class BucketSupply implements TokenSupply {
 
   /** The time in which the whole fleet earns one token. */
   private get intervalMs(): number {
-    return this.source.rate.period / this.source.rate.limit;
+    return this.rate.period / this.rate.limit;
   }
 
   private get refillMs(): number {
-    return (this.source.rate.burst ?? 1) * this.intervalMs;
+    return (this.rate.burst ?? 1) * this.intervalMs;
   }
 
   private takeFromShare(wanted: number, latestAt: number): TokenRun {
-    const { replicas } = this.source.store.fleet;
+    const { replicas } = this.store.fleet;
     if (!this.isOnShare && this.wasDrained) this.lastAt = this.firstSlotAfterBookings() - replicas * this.intervalMs;
     this.isOnShare = true;
     const request = this.request(wanted, latestAt, replicas);
@@ -170,18 +173,17 @@ export class BucketSupply implements TokenSupply {
 
   /** Replicas lose the store together. Each takes a slot of its own, or they would all spend in step. */
   private firstSlotAfterBookings(): number {
-    const { intervalMs, source } = this;
-    const { fleet } = source.store;
+    const { intervalMs } = this;
+    const { fleet } = this.store;
     const bookedUntil = this.lastAt + intervalMs + (fleet.replicas - 1) * Math.max(intervalMs, TURN_MS);
-    const onStoreClock = bookedUntil + fleet.now() - source.clock.now();
+    const onStoreClock = bookedUntil + fleet.now() - this.clock.now();
     const roundMs = fleet.replicas * intervalMs;
     const sinceOwnSlot = (onStoreClock - fleet.rank * intervalMs) % roundMs;
     return bookedUntil + roundMs - sinceOwnSlot;
   }
 
   private request(wanted: number, latestAt: number, slowdown: number): BucketRequest {
-    const { refillMs } = this;
-    const { quota, clock, store } = this.source;
+    const { quota, clock, store, refillMs } = this;
     const now = clock.now();
     // The store knows nothing of what was spent without it.
     const nextOfShareMs = this.isOnShare ? this.lastAt + store.fleet.replicas * this.intervalMs - now : -Infinity;
@@ -198,7 +200,7 @@ export class BucketSupply implements TokenSupply {
   }
 
   private accept({ firstMs, count }: TokenGrant, { intervalMs }: BucketRequest): TokenRun {
-    const nextAt = this.source.clock.now() + firstMs;
+    const nextAt = this.clock.now() + firstMs;
     this.lastAt = nextAt + (count - 1) * intervalMs;
     return { nextAt, count, intervalMs };
   }
