@@ -36,17 +36,16 @@ export class HandlerRun {
     if (!this.request.hasKey) return method();
 
     this.bindingCalls++;
-    return supervise(async ({ scope }) => {
-      const call = scope.call!;
-      const caller = callerOf(scope);
+    return supervise(async (attempt) => {
+      const caller = callerOf(attempt.scope);
       try {
         const result = await method();
         return isObservable(result) ? await lastValueFrom(result, { defaultValue: undefined }) : result;
       } catch (error) {
         const wasRefused = caller?.wasRefused || handlerNeverRan(error, this.name);
-        if (wasRefused || (call.effects && hadNoEffect(call.effects))) {
+        if (wasRefused || hadNoEffect(attempt.effects)) {
           // What the method left running must begin no effect, since a repeat will.
-          scope.supersede();
+          attempt.scope.supersede();
           this.bindingCalls--;
         }
         throw error;

@@ -3,7 +3,7 @@ import { causes, propertyOf, unlessItThrows } from './causes.js';
 import type { Classifiers } from './classifier.js';
 import { failureOf } from './classify.js';
 import { type FailureKind, isTransient } from './failure.js';
-import { fits, type Test } from './rules.js';
+import type { Test } from './rules.js';
 import { recognize, statusOf } from './shapes.js';
 import { couldBeThrownAs, isStandIn } from './stand-ins.js';
 
@@ -22,7 +22,8 @@ const JAVA_NAMES: Readonly<Record<string, Test>> = {
 };
 
 /** The test for a Java name, written with or without its package. */
-function javaTest(name: string): Test | undefined {
+function javaTest(name: ErrorMatcher): Test | undefined {
+  if (typeof name !== 'string') return undefined;
   return Object.entries(JAVA_NAMES).find(([full]) => full === name || full.endsWith(`.${name}`))?.[1];
 }
 
@@ -42,84 +43,62 @@ export const errorMatcher: Rule<ErrorMatcher> = {
 
 export const errorMatchers = listOf(errorMatcher, `a list in which each entry is ${errorMatcher.expected}`);
 
-/** Matches errors against a list, along `cause` and `errors[]`. */
-export class ErrorFilter {
-  readonly isEmpty: boolean;
-  /** All but `transient` and `Error`, which are too broad to name an error. */
-  private readonly named: ErrorMatcher[];
-  private readonly isNamed: Test;
-  private readonly isListed: Test;
+type ErrorList = readonly ErrorMatcher[] | undefined;
 
-  constructor(private readonly list: readonly ErrorMatcher[] = []) {
-    const entries = list.filter((entry) => entry !== 'transient').map((entry) => (entry === Error ? 'Error' : entry));
-    this.isEmpty = list.length === 0;
-    this.named = entries.filter((entry) => entry !== 'Error');
-    this.isNamed = fits(this.named.map(testFor));
-    this.isListed = entries.includes('Error') ? fits([this.isNamed, ofClass('Error')]) : this.isNamed;
-  }
-
-  matches(error: unknown, classifiers?: Classifiers): boolean {
-    if (this.isEmpty) return false;
-    if (this.list.includes('transient') && isTransient(failureOf(error, classifiers))) return true;
-    return causes(error).some(this.isListed);
-  }
-
-  /** For a list of the errors to act on: it takes all when empty, and an injected fault that stands in for an entry. */
-  selects(error: unknown, classifiers?: Classifiers, method?: string): boolean {
-    if (this.isEmpty || this.matches(error, classifiers)) return true;
-    if (!isStandIn(error, method)) return false;
-    // A Java name goes by the error's shape, which the fault has.
-    const own = this.named.filter((entry) => typeof entry !== 'string' || !javaTest(entry));
-    return own.some((entry) => couldBeThrownAs(error, entry, classifiers));
-  }
-
-  /** Whether the list asks for this very error, as it must for a permanent one or a refusal: not for what that wraps. */
-  names(error: unknown): boolean {
-    return causes(error, recognize).some(this.isNamed);
-  }
+/** Whether an entry fits the error, or one that it wraps along `cause` and `errors[]`. */
+export function isListed(error: unknown, list: ErrorList = [], classifiers?: Classifiers): boolean {
+  return list.some((entry) => {
+    if (entry === 'transient') return isTransient(failureOf(error, classifiers));
+    return causes(error).some((link) => (isAnyError(entry) ? hasClassNamed(link, 'Error') : isNamedBy(entry, link)));
+  });
 }
 
-function testFor(matcher: ErrorMatcher): Test {
-  if (typeof matcher !== 'string') return (error) => unlessItThrows(() => error instanceof matcher) === true;
-  const isCode: Test = (code) => (typeof code === 'number' ? String(code) : code) === matcher;
-  return fits([{ name: matcher }, { code: isCode }, ofClass(matcher), javaTest(matcher) ?? []]);
+interface Selector {
+  readonly classifiers: Classifiers | undefined;
+  readonly method?: string;
+  /** Kinds that are left out unless `includes` names them. Default: those that no retry can mend. */
+  readonly onlyIfNamed?: readonly FailureKind[];
+}
+
+/** Whether a policy or a job acts on this error. With no `includes` it takes all. */
+export function isSelected(
+  error: unknown,
+  { includes = [], excludes }: { readonly includes?: ErrorList; readonly excludes?: ErrorList },
+  { classifiers, method, onlyIfNamed = ['permanent', 'refusal'] }: Selector,
+): boolean {
+  if (isListed(error, excludes, classifiers)) return false;
+
+  // `transient` and `Error` are too broad to name an error, and so is a match on what a known error wraps.
+  const names = includes.filter((entry) => entry !== 'transient' && !isAnyError(entry));
+  if (onlyIfNamed.includes(failureOf(error, classifiers).kind)) {
+    return causes(error, recognize).some((link) => names.some((entry) => isNamedBy(entry, link)));
+  }
+
+  if (includes.length === 0 || isListed(error, includes, classifiers)) return true;
+  // An injected fault stands in for the app's own errors. A Java name goes by the error's shape, which the fault has.
+  return (
+    isStandIn(error, method) && names.some((entry) => !javaTest(entry) && couldBeThrownAs(error, entry, classifiers))
+  );
+}
+
+function isAnyError(entry: ErrorMatcher): boolean {
+  return entry === Error || entry === 'Error';
+}
+
+function isNamedBy(entry: ErrorMatcher, error: unknown): boolean {
+  if (typeof entry !== 'string') return unlessItThrows(() => error instanceof entry) === true;
+  const code = propertyOf(error, 'code');
+  const names = [propertyOf(error, 'name'), typeof code === 'number' ? String(code) : code];
+  return names.includes(entry) || hasClassNamed(error, entry) || javaTest(entry)?.(error) === true;
 }
 
 // A proxy can make up prototypes without end.
 const DEEPEST_CLASS = 100;
 
-function ofClass(name: string): Test {
-  return (error) => {
-    for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
-      if (propertyOf(link, 'constructor', 'name') === name) return true;
-      link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
-    }
-    return false;
-  };
-}
-
-interface ErrorLists {
-  readonly includes?: readonly ErrorMatcher[] | undefined;
-  readonly excludes?: readonly ErrorMatcher[] | undefined;
-}
-
-/** The errors that a retry, a job or a fallback acts on. */
-export class ErrorSelection {
-  private readonly includes: ErrorFilter;
-  private readonly excludes: ErrorFilter;
-
-  constructor(
-    lists: ErrorLists,
-    /** Kinds that are left out unless `includes` names them. Default: those that no retry can mend. */
-    private readonly onlyIfNamed: readonly FailureKind[] = ['permanent', 'refusal'],
-  ) {
-    this.includes = new ErrorFilter(lists.includes);
-    this.excludes = new ErrorFilter(lists.excludes);
+function hasClassNamed(error: unknown, name: string): boolean {
+  for (let link = error, depth = 0; link && depth < DEEPEST_CLASS; depth++) {
+    if (propertyOf(link, 'constructor', 'name') === name) return true;
+    link = unlessItThrows((): unknown => Object.getPrototypeOf(link));
   }
-
-  has(error: unknown, classifiers?: Classifiers, method?: string): boolean {
-    if (this.excludes.matches(error, classifiers)) return false;
-    if (this.onlyIfNamed.includes(failureOf(error, classifiers).kind)) return this.includes.names(error);
-    return this.includes.selects(error, classifiers, method);
-  }
+  return false;
 }

@@ -1,7 +1,7 @@
 import { causes, propertyOf } from '../../core/failure/causes.js';
 import { askClassifiers, type Classifiers } from '../../core/failure/classifier.js';
 import { failureOf } from '../../core/failure/classify.js';
-import { ErrorFilter, ErrorSelection } from '../../core/failure/error-filter.js';
+import { isListed, isSelected } from '../../core/failure/error-filter.js';
 import type { Failure } from '../../core/failure/failure.js';
 import { retryAfterOf } from '../../core/failure/retry-after.js';
 import { isRefusedCredential, recognize } from '../../core/failure/shapes.js';
@@ -39,7 +39,7 @@ type Verdict = Retry | { readonly outcome: 'postponed'; readonly waitMs: number 
 
 /** What becomes of a job whose method threw, and which may run again. */
 export function judge(run: FailedRun, rules: Rules): Verdict {
-  if (new ErrorFilter(rules.excludes).matches(run.error, rules.classifiers)) return { outcome: 'failed' };
+  if (isListed(run.error, rules.excludes, rules.classifiers)) return { outcome: 'failed' };
 
   const failure = failureOf(run.error, rules.classifiers);
   const askedMs = retryAfterOf(run.error, rules.classifiers);
@@ -84,10 +84,8 @@ function spreadWithin(limitMs: number, askedMs: number, jitter: Rules['jitter'],
 function isWorthRetrying(error: unknown, failure: Failure, { includes, classifiers }: Rules): boolean {
   // It could not be postponed, because something before the refusal may have had an effect.
   if (failure.kind === 'refusal') return true;
-  if (!blamesCredential(error, classifiers)) return new ErrorSelection({ includes }).has(error, classifiers);
-
-  const included = new ErrorFilter(includes);
-  return included.isEmpty || included.matches(error, classifiers);
+  if (!blamesCredential(error, classifiers)) return isSelected(error, { includes }, { classifiers });
+  return !includes?.length || isListed(error, includes, classifiers);
 }
 
 /** A refused credential is permanent to a caller who waits, but gets mended within a job's hours. */

@@ -7,7 +7,7 @@ import { PolicyError } from '../../engine/policy.error.js';
 import { Policy } from '../../engine/policy.js';
 import { propertyOf } from '../../failure/causes.js';
 import { failureOf } from '../../failure/classify.js';
-import { ErrorFilter } from '../../failure/error-filter.js';
+import { isListed, isSelected } from '../../failure/error-filter.js';
 import {
   CIRCUIT_BREAKER_OPTIONS,
   type CircuitBreakerOptions,
@@ -41,8 +41,6 @@ export class CircuitBreakerPolicy extends Policy {
   );
   /** With keys, it shows what an operator has done, and not what any one key has. */
   private readonly circuit = this.states.common;
-  private recorded = new ErrorFilter(this.settings.recordExceptions);
-  private ignored = new ErrorFilter(this.settings.ignoreExceptions);
   private unpublished: CircuitStateChangedEvent | undefined = undefined;
 
   constructor(options: CircuitBreakerOptions = {}) {
@@ -129,9 +127,7 @@ export class CircuitBreakerPolicy extends Policy {
 
   /** @internal What an operator did in code stands until the setting `state` itself changes. */
   protected override afterReconfigure(before: CircuitBreakerSettings): void {
-    const { recordExceptions, ignoreExceptions, state: mode } = this.settings;
-    this.recorded = new ErrorFilter(recordExceptions);
-    this.ignored = new ErrorFilter(ignoreExceptions);
+    const { state: mode } = this.settings;
     for (const circuit of this.states.all()) circuit.reconfigure(before);
     if (mode !== before.state) this.moveAll(mode === 'forced-open' ? 'open' : 'closed', mode);
   }
@@ -154,13 +150,14 @@ export class CircuitBreakerPolicy extends Policy {
     if (outcome === 'aborted' && propertyOf(error, 'name') !== 'TimeLimitExceededError') return 'ignored';
 
     const classifiers = call.classifiersWith(this.classifiers);
-    const { kind } = failureOf(error, classifiers);
-    if (kind === 'refusal' || this.ignored.matches(error, classifiers)) return 'ignored';
+    const { recordExceptions: includes, ignoreExceptions } = this.settings;
+    const isRefusal = failureOf(error, classifiers).kind === 'refusal';
+    if (isRefusal || isListed(error, ignoreExceptions, classifiers)) return 'ignored';
 
-    // The dependency answered, if only to say no.
-    const hasAnswered = kind === 'permanent' || kind === 'caller-mistake' || kind === 'in-progress';
-    if (hasAnswered) return this.recorded.names(error) ? 'failure' : 'success';
-    return this.recorded.selects(error, classifiers, call.pipeline.name) ? 'failure' : 'success';
+    // With these the dependency answered, if only to say no.
+    const onlyIfNamed = ['permanent', 'caller-mistake', 'in-progress'] as const;
+    const isRecorded = isSelected(error, { includes }, { classifiers, method: call.pipeline.name, onlyIfNamed });
+    return isRecorded ? 'failure' : 'success';
   }
 }
 

@@ -5,7 +5,7 @@ import { type DecoratedMethod, describePolicy } from '../../engine/description.j
 import { option, type Options, optionsSpec, type PolicyOptions, type SettingsOf } from '../../engine/options.js';
 import type { Next, PolicyParts } from '../../engine/pipeline.js';
 import { describeError } from '../../failure/describe-error.js';
-import { type ErrorMatcher, errorMatchers, ErrorSelection } from '../../failure/error-filter.js';
+import { type ErrorMatcher, errorMatchers, isSelected } from '../../failure/error-filter.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import { callback, flag, type Rule, text } from '../../options/rules.js';
 import { RepeatingPolicy, stoppedSeries } from '../repeats.js';
@@ -72,8 +72,9 @@ export class FallbackPolicy extends RepeatingPolicy {
     const { when } = this.settings;
     if (outcome === 'succeeded' || outcome === 'aborted' || call.options.input?.isSpent) return false;
 
-    const errors = new ErrorSelection(this.settings, ['permanent']);
-    if (!errors.has(value, call.classifiersWith(this.classifiers), call.pipeline.name)) return false;
+    const classifiers = call.classifiersWith(this.classifiers);
+    const method = call.pipeline.name;
+    if (!isSelected(value, this.settings, { classifiers, method, onlyIfNamed: ['permanent'] })) return false;
     if (when && !askPredicate(when, value)) return false;
     // A key does not help here: the handler may pay through someone who has never seen it.
     return !this.isStoppedBy(call.effects?.any, call);

@@ -9,7 +9,7 @@ import { expectEffect, type Scope } from '../../engine/scope.js';
 import { causeOf } from '../../failure/causes.js';
 import { failureOf } from '../../failure/classify.js';
 import { describeError } from '../../failure/describe-error.js';
-import { ErrorSelection } from '../../failure/error-filter.js';
+import { isSelected } from '../../failure/error-filter.js';
 import { asksForNoRetry, retryAfterOf } from '../../failure/retry-after.js';
 import { markUncertain } from '../../failure/uncertain-errors.js';
 import type { Timer } from '../../time/clock.js';
@@ -154,8 +154,8 @@ class RetryLoop {
     // `whenResult` has asked for another try.
     if (outcome === 'succeeded') return true;
 
-    const errors = new ErrorSelection(settings);
-    if (!errors.has(value, this.call.classifiersWith(classifiers), this.call.pipeline.name)) return false;
+    const selector = { classifiers: this.call.classifiersWith(classifiers), method: this.call.pipeline.name };
+    if (!isSelected(value, settings, selector)) return false;
     if (!settings.retryExhausted && (innerRetryGaveUp(scope, value) || asksForNoRetry(value))) return false;
     return !settings.when || askPredicate(settings.when, value);
   }
