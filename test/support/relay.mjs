@@ -27,9 +27,10 @@ export async function startRelay(serverUrl) {
   function forward(client) {
     if (client.destroyed) return;
     const server = connect({ port: serverPort, host: '127.0.0.1', noDelay: true });
-    server.on('error', () => {}).on('close', () => client.end());
     server.on('data', (chunk) => relay.mute || client.write(chunk));
     client.on('close', () => server.destroy()).pipe(server);
+    // The end of the pipe pauses the client, whose last bytes would then keep it from closing.
+    server.on('error', () => {}).on('close', () => client.resume().end());
   }
 
   await once(listener.listen(0, '127.0.0.1'), 'listening');
