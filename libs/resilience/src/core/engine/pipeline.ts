@@ -116,7 +116,8 @@ export class PolicyPipeline<Member extends PipelineMember = PipelineMember> impl
       call.trace = trace;
       if (this.keyedPolicies.length > 0) call.keys = this.keysOf(call);
       call.open();
-      this.outermost(call, (result) => call.answer(result));
+      // An arrow would keep these closures alive, in each of perhaps 100,000 queued callers.
+      this.outermost(call, call.answer.bind(call));
     });
   }
 

@@ -119,7 +119,7 @@ class RetryLoop {
     const { call } = this;
     call.attemptNumber = ++this.attempt;
     if (this.policy.isMarked) call.effect = new Effect(call.pipeline.name, 'marked');
-    this.next(call, (result) => this.afterAttempt(result));
+    this.next(call, this.afterAttempt.bind(this));
   }
 
   private afterAttempt(result: Result): void {
