@@ -20,11 +20,12 @@ import {
   SAFE_TO_RETRY,
 } from './outcomes.js';
 
-const PATIENCE = 1000;
+/** Only a bank that stalls meets a timeout, and that is long enough for the request to arrive. */
+const patienceFor = (url) => (url.endsWith('/stalls') ? 3000 : 30_000);
 const token = getHttpClientToken('bank');
 
 function agent(options = {}) {
-  const dispatcher = new undici.Agent({ headersTimeout: PATIENCE, bodyTimeout: PATIENCE, ...options });
+  const dispatcher = new undici.Agent(options);
   afterTest(() => dispatcher.destroy());
   return dispatcher;
 }
@@ -37,14 +38,16 @@ async function checked(response) {
 
 const request = { method: 'POST', body: 'charge' } as const;
 const CLIENTS: Record<string, (url: string, signal?: AbortSignal) => Promise<unknown>> = {
-  fetch: (url, signal = AbortSignal.timeout(PATIENCE)) => fetch(url, { ...request, signal }).then(checked),
+  fetch: (url, signal = AbortSignal.timeout(patienceFor(url))) => fetch(url, { ...request, signal }).then(checked),
   async undici(url, signal) {
-    const dispatcher = agent().compose(undici.interceptors.responseError());
+    const dispatcher = agent({ headersTimeout: patienceFor(url), bodyTimeout: patienceFor(url) }).compose(
+      undici.interceptors.responseError(),
+    );
     return (await undici.request(url, { ...request, signal, dispatcher })).body.text();
   },
-  axios: (url, signal) => axios.post(url, request.body, { signal, timeout: PATIENCE, proxy: false }),
+  axios: (url, signal) => axios.post(url, request.body, { signal, timeout: patienceFor(url), proxy: false }),
   async HttpClient(url, signal) {
-    const { app } = await bootApp({ adapter: 'none', config: { http: { readTimeout: PATIENCE } } });
+    const { app } = await bootApp({ adapter: 'none', config: { http: { readTimeout: patienceFor(url) } } });
     return (await app.get(token).fetch(url, { ...request, signal })).text();
   },
 };
@@ -79,16 +82,17 @@ const payment = () => new RetryPolicy({ idempotent: false, delay: 1, includes: [
 describe.each(Object.keys(CLIENTS))('a payment through %s', (name) => {
   const post = CLIENTS[name];
 
-  it.each(FAULTS)('is charged at most once when the bank %s', async (_title, fail, chargesFirst, expected: any) => {
+  it.each(FAULTS)('is charged at most once when the bank %s', async (title, fail, chargesFirst, expected: any) => {
     let charges = 0;
     const bank = await serve((_request, response) => {
       const isFirst = bank.requests.length === 1;
       if (chargesFirst || !isFirst) charges++;
       return isFirst ? fail(response) : response.end();
     });
+    const url = title.startsWith('stalls') ? `${bank.url}/stalls` : bank.url;
     const attempts: Promise<unknown>[] = [];
 
-    await Promise.allSettled([payment().execute(({ attempt }) => (attempts[attempt - 1] = post(bank.url)))]);
+    await Promise.allSettled([payment().execute(({ attempt }) => (attempts[attempt - 1] = post(url)))]);
 
     await expectFailure(attempts[0], expected);
     expect(bank.requests).toHaveLength(expected.mayHaveHappened ? 1 : 2);

@@ -42,7 +42,7 @@ describeWith('redis', 'the errors of ioredis', () => {
     const relay = await startRelay(server.url);
     afterTest(relay.close);
     const [redis, observer] = [open(relay.url, options), open(server.url)];
-    await redis.ping();
+    await eventually(() => redis.ping());
     relay.mute = true;
     const failed = expectFailure(redis.incr(key), IN_DOUBT);
     await eventually(async () => (await observer.get(key)) === '1');

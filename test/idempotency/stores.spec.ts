@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, it, jest } from '@jest/globals';
+import { Redis } from 'ioredis';
 import pg from 'pg';
 import { runCommand } from '../../libs/resilience/src/cli/command.js';
 import { afterTest } from '../support/cleanup.js';
@@ -20,8 +21,10 @@ function tempFolder() {
   return folder;
 }
 
-async function startReplica(url, runsFile) {
-  const child = fork('test/idempotency/fixtures/replica.mjs', [JSON.stringify({ url, runsFile })], { execArgv: [] });
+async function startReplica(url, runsFile, lease) {
+  const child = fork('test/idempotency/fixtures/replica.mjs', [JSON.stringify({ url, runsFile, lease })], {
+    execArgv: [],
+  });
   afterTest(() => child.kill('SIGKILL'));
   const [address] = await once(child, 'message');
   const pay = (name, takes) => clientOf(address, name)('pay', { body: { name, takes } });
@@ -33,9 +36,21 @@ async function whyNotReady(url): Promise<string | undefined> {
   return error.idempotencyStore?.reason;
 }
 
-for (const [kind, start] of [
-  ['postgres', startPostgres],
-  ['redis', startRedis],
+async function keysInPostgres(url): Promise<string[]> {
+  const client = new pg.Client(url);
+  await client.connect();
+  const { rows } = await client.query('SELECT id FROM idempotency_key').finally(() => client.end());
+  return rows.map(({ id }) => id);
+}
+
+function keysInRedis(url): Promise<string[]> {
+  const client = new Redis(url);
+  return client.keys('*').finally(() => client.disconnect());
+}
+
+for (const [kind, start, storedKeys] of [
+  ['postgres', startPostgres, keysInPostgres],
+  ['redis', startRedis, keysInRedis],
 ] as const) {
   describeWith(kind, `idempotency keys on ${kind}`, () => {
     let server;
@@ -53,8 +68,10 @@ for (const [kind, start] of [
     it('hold across two replicas: for 50 repeats at once, and through a kill -9 in the handler', async () => {
       const runsFile = join(tempFolder(), 'runs');
       const runs = () => readFileSync(runsFile, 'utf8').trim().split('\n');
-      const replicas = await Promise.all([startReplica(server.url, runsFile), startReplica(server.url, runsFile)]);
-      const [doomed, survivor] = replicas;
+      // Only the one that is killed has a lease that a stall could outlast.
+      const starting = ['2s', '1m', '1m'].map((lease) => startReplica(server.url, runsFile, lease));
+      const [doomed, ...replicas] = await Promise.all(starting);
+      const [survivor] = replicas;
 
       const answers = await Promise.all(
         Array.from({ length: 50 }, (_, index) => replicas[index % 2].pay('burst', 100)),
@@ -66,7 +83,8 @@ for (const [kind, start] of [
       void doomed.pay('killed', 60_000).catch(() => {});
       await eventually(() => runs().includes('killed'));
       await sleep(2500);
-      expect((await survivor.pay('killed', 60_000)).status).toBe(409);
+      // The first lease is over, so only a renewal can give this.
+      await eventually(async () => expect((await survivor.pay('killed', 60_000)).status).toBe(409));
       doomed.child.kill('SIGKILL');
 
       await eventually(async () => {
@@ -109,8 +127,9 @@ for (const [kind, start] of [
     it('are freed when the store granted one and its reply was lost', async () => {
       const { post, bank, relay } = await bootBehindRelay();
       relay.mute = true;
+      const before = await storedKeys(server.url);
       const refused = post();
-      await sleep(300);
+      await eventually(async () => (await storedKeys(server.url)).some((key) => !before.includes(key)));
       relay.mute = false;
       relay.reset();
 
@@ -132,7 +151,7 @@ describeWith('postgres', 'the table of keys', () => {
   }
 
   it('takes two statements for a request, and one for a repeat', async () => {
-    const { post } = await bootPayments({ url: server.url });
+    const { post } = await bootPayments({ url: server.url, lease: '5m' });
     await post(PAY, { key: 'warm' });
     const query = jest.spyOn(pg.Client.prototype, 'query');
     afterTest(() => query.mockRestore());

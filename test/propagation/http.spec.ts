@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { connect, constants } from 'node:http2';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { All, Controller, Get, HttpException, Post, Res, UseGuards } from '@nestjs/common';
 import {
   CircuitBreakerPolicy,
@@ -16,8 +16,10 @@ import {
   timeLeft,
   TimeLimitPolicy,
 } from 'nestjs-resilience-starter';
+import { systemClock } from '../../libs/resilience/src/core/time/clock.js';
 import { bootBusyApp, prepareFlood } from '../load-shedding/busy-app.js';
 import { bootApp } from '../support/boot.js';
+import { afterTest } from '../support/cleanup.js';
 import { failureOf } from '../support/http-client.js';
 import { serve } from '../support/http-server.js';
 import { scrapeMetrics } from '../support/metrics.js';
@@ -30,6 +32,30 @@ const within = (ms, init = {}) => ({ ...init, headers: { [TIMEOUT]: String(ms) }
 const answering = (status, headers?) => serve((_request, response) => response.writeHead(status, headers).end());
 const retry = (options = {}) => new RetryPolicy({ maxRetries: 3, delay: 1, jitter: 0, ...options });
 const charge = () => new RetryPolicy({ idempotent: false }).execute(() => 'charged');
+
+/** A timeout that lasts until the test calls `pass()`, however slow the machine is. */
+function heldDeadline() {
+  const timeout = 10_000_000;
+  const { now, setTimer } = systemClock;
+  const watchers = new Set<() => void>();
+  let skipped = 0;
+  const spies = [
+    jest.spyOn(systemClock, 'now').mockImplementation(() => now() + skipped),
+    jest.spyOn(systemClock, 'setTimer').mockImplementation((callback, ms) => {
+      if (ms < timeout / 2) return setTimer(callback, ms);
+      watchers.add(callback);
+      return { cancel: () => watchers.delete(callback), keepAlive() {} };
+    }),
+  ];
+  afterTest(() => spies.forEach((spy) => spy.mockRestore()));
+
+  function pass() {
+    // Each service of a chain counts from the request's arrival there.
+    skipped = 2 * timeout;
+    for (const watcher of watchers) watcher();
+  }
+  return { timeout, pass };
+}
 
 describe.each(['express', 'fastify'])('on %s', (adapter) => {
   /** A service whose one route runs `handle(http)`. `ended` holds what each run gave or threw. */
@@ -53,12 +79,14 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
     const booted = await bootApp({
       adapter,
       controllers: [Api],
-      config: { propagation: { enabled: true }, ...config },
+      config: { propagation: { enabled: true }, http: { connectTimeout: '30s', readTimeout: '30s' }, ...config },
     });
+    let closed = 0;
+    booted.app.getHttpServer().on('request', (_request, response) => response.on('close', () => closed++));
     const http = booted.app.get(NEXT);
     const dropped = async (work, reason) =>
       (await scrapeMetrics(booted.url)).value('resilience_propagation_dropped_total', { work, reason });
-    return { ...booted, http, ended, dropped, begun: () => begun };
+    return { ...booted, http, ended, dropped, begun: () => begun, closed: () => closed };
   }
 
   /** Sends a request, and hangs up once `when` holds. */
@@ -121,7 +149,11 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       const breaker = new CircuitBreakerPolicy({ minimumNumberOfCalls: 1 });
       const { url, dropped } = await service((http) => breaker.execute(() => http.fetch(silent.url)));
 
-      const response = await fetch(url, within(400));
+      const { timeout, pass } = heldDeadline();
+      const responding = fetch(url, within(timeout));
+      await eventually(() => silent.requests.length === 1);
+      pass();
+      const response = await responding;
 
       expect([response.status, response.headers.get('x-request-handled')]).toEqual([504, null]);
       expect([breaker.state, await dropped('attempt', 'deadline')]).toEqual(['closed', 1]);
@@ -131,12 +163,13 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
     it("that the next service finds over opens no breaker, though that service's own 504 does", async () => {
       const next = await answering(504);
       const breaker = new CircuitBreakerPolicy({ minimumNumberOfCalls: 1 });
-      const { url } = await service(async (http) => {
-        if (timeLeft() < Infinity) await sleep(timeLeft() + 5);
+      const { timeout, pass } = heldDeadline();
+      const { url } = await service((http) => {
+        pass();
         return breaker.execute(() => http.fetch(next.url));
       });
 
-      await fetch(url, within(200, POST));
+      await fetch(url, within(timeout, POST));
       expect([next.requests[0].headers[TIMEOUT], breaker.state]).toEqual(['0', 'closed']);
 
       await fetch(url, POST);
@@ -150,17 +183,22 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       const breaker = new CircuitBreakerPolicy({ minimumNumberOfCalls: 1 });
       const { url, ended } = await service((http) => breaker.execute(() => http.fetch(payments.url, POST)));
 
-      await fetch(url, within(800, POST));
+      const { timeout, pass } = heldDeadline();
+      const responding = fetch(url, within(timeout, POST));
+      await eventually(() => silent.requests.length === 1);
+      pass();
+      await responding;
 
       expect([ended, breaker.state]).toMatchObject([[{ status: 500 }], 'closed']);
     });
 
     it('keeps a hedge from beginning', async () => {
       let attempts = 0;
-      const slow = () => (attempts++, sleep(400));
-      const { url, dropped } = await service(() => new HedgePolicy({ delay: 250 }).execute(slow));
+      const { timeout, pass } = heldDeadline();
+      const slow = () => (attempts++, pass(), eventually(async () => (await dropped('hedge', 'deadline')) > 0));
+      const { url, dropped } = await service(() => new HedgePolicy({ delay: 20 }).execute(slow));
 
-      await fetch(url, within(200, POST));
+      await fetch(url, within(timeout, POST));
 
       expect([attempts, await dropped('hedge', 'deadline')]).toEqual([1, 1]);
     });
@@ -197,8 +235,12 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
       ['POST', false],
     ])('in a %s aborts the running attempt: %s', async (method, aborted) => {
       const signals: AbortSignal[] = [];
-      const work = () => (signals.push(currentAttempt()!.signal), sleep(300).then(() => Promise.reject(new Error())));
-      const { url, ended } = await service(() => retry().execute(work));
+      async function work() {
+        signals.push(currentAttempt()!.signal);
+        await eventually(() => closed() === 1);
+        throw new Error();
+      }
+      const { url, ended, closed } = await service(() => retry().execute(work));
 
       await hangUp(url, { method }, () => signals.length === 1);
 
@@ -209,12 +251,13 @@ describe.each(['express', 'fastify'])('on %s', (adapter) => {
     it.each(['GET', 'POST'])('leaves a %s that has charged to finish', async (method) => {
       let hasLeft = false;
       const book = () => (hasLeft ? 'booked' : Promise.reject(new Error()));
-      const { url, ended, begun } = await service(async () => {
+      const { url, ended, begun, closed } = await service(async () => {
         await charge();
         return retry({ maxRetries: 1000, delay: 10, multiplier: 1 }).execute(book);
       });
 
       await hangUp(url, { method }, () => begun() === 1);
+      await eventually(() => closed() === 1);
       await sleep(100);
       hasLeft = true;
 

@@ -9,6 +9,7 @@ import { WebSocket } from 'ws';
 import { bootApp } from '../support/boot.js';
 import { afterTest } from '../support/cleanup.js';
 import { eventually } from '../support/servers.mjs';
+import { heldDelay } from '../support/shutdown-delay.js';
 import { bankClass, DONE, lazily, Ledger, POLICIES } from './bank.js';
 import { failureOf } from './transports.js';
 
@@ -139,13 +140,15 @@ describe('a GraphQL server', () => {
   });
 
   it('serves for the delay of a shutdown, and lets a running resolver answer', async () => {
-    const { app, url, ledger, ask } = await serve({ shutdown: { delay: '1s' } });
+    const { delay, end } = heldDelay();
+    const { app, url, ledger, ask } = await serve({ shutdown: { delay } });
     const working = ask('{ work { text } }');
     await eventually(() => ledger.entries.includes('began'));
 
     const closing = app.close();
-    await eventually(async () => (await fetch(`${url}/health/ready`)).status === 503, 1000);
+    await eventually(async () => (await fetch(`${url}/health/ready`)).status === 503);
     const duringDelay = await ask('{ ping { text } }');
+    end();
     ledger.openGate();
     await closing;
 

@@ -6,6 +6,7 @@ import { EventPattern } from '@nestjs/microservices';
 import { classify } from 'nestjs-resilience-starter';
 import { describeWith } from '../support/needs.js';
 import { eventually, freePort, startRedis } from '../support/servers.mjs';
+import { heldDelay } from '../support/shutdown-delay.js';
 import { DONE, Ledger } from './bank.js';
 import {
   bootService,
@@ -149,13 +150,15 @@ describe('a shutdown', () => {
     ['gRPC', overGrpc],
     ['TCP', overTcp],
   ])('serves %s for its delay, and then turns new requests away as safe to retry', async (_name, serve) => {
-    const { app, call, ledger, logs } = await serve({ config: { shutdown: { delay: 500 } } });
+    const { delay, end } = heldDelay();
+    const { app, call, ledger, logs } = await serve({ config: { shutdown: { delay } } });
     const reply = call('work');
     await untilBegun(ledger);
 
     const closing = terminate(app);
     await eventually(() => logs.some((line) => line.includes('serving for another')));
     expect(await call('ping')).toEqual(DONE);
+    end();
     const refusal = await eventually(() => failureOf(call('ping')));
     await finishDuring(closing, ledger);
 

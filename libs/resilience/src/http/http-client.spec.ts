@@ -133,7 +133,7 @@ describe('a response', () => {
   };
 
   it.each([
-    ['has no end', (response) => repeat(response, 'x'.repeat(5000)), /^x{8192}$/],
+    ['has no end', (response) => repeat(response, 'x'.repeat(10_000)), /^x{8192}$/],
     ['trickles', (response) => repeat(response, 'x'), /^x{1,99}$/],
     ['stalls', (response) => response.write('Half'), /^Half$/],
     ['breaks off', (response) => response.write('Half', () => response.socket.end()), /^(Half)?$/],
