@@ -1,13 +1,12 @@
-// What jobs on PostgreSQL cost in bulk: a store of a million beside one of 100,000, and a thousand enqueues at once.
-// Usage: node bench/jobs-size.mjs [million] [together]     (default: both)
-import 'reflect-metadata';
+// What jobs on PostgreSQL cost in bulk: a store of a million beside one of 100,000, and enqueues with ids.
+// These are parts of jobs.mjs.
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { createPostgresBackend, Queue } from 'bullmq';
 import { ResilienceModule } from 'nestjs-resilience-starter';
 import { Job, JobScheduler } from 'nestjs-resilience-starter/jobs';
 import pg from 'pg';
-import { closeServers, eventually, startPostgres } from '../test/support/servers.mjs';
+import { eventually } from '../test/support/servers.mjs';
 import { median } from './median.mjs';
 
 const [FEW, MANY] = [100_000, Number(process.env.STORED_JOBS ?? 1_000_000)];
@@ -24,10 +23,15 @@ class Work {
 }
 Job()(Work.prototype, 'run');
 
-async function startApp(url, settings) {
+class Reports {
+  async run() {}
+}
+Job({ queue: 'reports' })(Reports.prototype, 'run');
+
+async function startApp(url, settings, providers = [Work]) {
   const config = { jobs: { url, queue: 'bench', ...settings } };
   class AppModule {}
-  Module({ imports: [ResilienceModule.forRoot({ config })], providers: [Work] })(AppModule);
+  Module({ imports: [ResilienceModule.forRoot({ config })], providers })(AppModule);
   const app = await NestFactory.createApplicationContext(AppModule, { logger: ['error'] });
   const jobs = app.get(JobScheduler);
   await jobs.get('ready');
@@ -81,6 +85,7 @@ async function measure(serverUrl, server, count) {
     list: await typical(() => jobs.list(), 20),
     'list by state': await typical(() => jobs.list({ state: 'failed' }), 20),
     'list by a rare type': await typical(() => jobs.list({ type: 'Rare.run' }), 20),
+    'list by id': await typical((n) => jobs.list({ text: `order-${1 + n * 997}` }), 20),
     'search, for each 1,000 stored': (await timed(() => jobs.list({ text: 'customer-0' }))) / (count / 1000),
   };
   let requeued;
@@ -111,7 +116,7 @@ async function measure(serverUrl, server, count) {
   return times;
 }
 
-async function million(url, server) {
+export async function million(url, server) {
   const [few, many] = [await measure(url, server, FEW), await measure(url, server, MANY)];
   const rowOf = (name) => ({
     [`ms with ${FEW}`]: round(few[name]),
@@ -122,32 +127,36 @@ async function million(url, server) {
   console.table(Object.fromEntries(Object.keys(few).map((name) => [name, rowOf(name)])));
 }
 
-async function together(url) {
-  const { app, jobs } = await startApp(url, { worker: { enabled: false } });
-  const queue = new Queue('bare', { connection: url }, createPostgresBackend);
+export async function ids(url) {
+  const bare = new Queue('bare', { connection: url }, createPostgresBackend);
   const numbers = Array.from({ length: 1000 }, (_, n) => n);
-  const ratios = [];
-  for (let turn = 0; turn < 15; turn++) {
-    const idOf = (n) => `order-${turn}-${n}`;
-    const bulk = numbers.map((n) => ({ name: 'run', data: { n }, opts: { jobId: idOf(n) } }));
-    const bare = await timed(() => queue.addBulk(bulk));
-    const ours = await timed(() => Promise.all(numbers.map((n) => jobs.of(Work, { id: idOf(n) }).run(n))));
-    ratios.push(bare / ours);
-  }
-  console.log(
-    `1,000 enqueues begun together, against addBulk: ${round(median(ratios.slice(4)))} (target: 0.7 or more)`,
-  );
-  await Promise.all([queue.close(), app.close()]);
-}
+  // The first enqueue to a second lane gives the service its lanes.
+  const cases = { 'one lane': Work, 'a second lane': Reports, 'the default lane of two': Work };
+  const { app, jobs } = await startApp(url, { queue: 'ids', worker: { enabled: false } }, [Work, Reports]);
+  let lastId = 0;
+  const newId = () => `order-${++lastId}`;
 
-const parts = { million, together };
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
-if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}`);
-const { url } = await startPostgres();
-const server = new pg.Pool({ connectionString: url, max: 1 }).on('error', () => {});
-try {
-  for (const name of chosen) await parts[name](url, server);
-} finally {
-  await server.end();
-  await closeServers();
+  const table = {};
+  for (const [name, provider] of Object.entries(cases)) {
+    const enqueue = (id) => jobs.of(provider, { id }).run(lastId);
+    const [plain, withId, ratios] = [[], [], []];
+    while (plain.length < 2000) {
+      plain.push(await timed(() => enqueue()));
+      withId.push(await timed(() => enqueue(newId())));
+    }
+    while (ratios.length < 15) {
+      const bulk = numbers.map((n) => ({ name: 'run', data: { n }, opts: { jobId: newId() } }));
+      const bulkMs = await timed(() => bare.addBulk(bulk));
+      ratios.push(bulkMs / (await timed(() => Promise.all(numbers.map(() => enqueue(newId()))))));
+    }
+    table[name] = {
+      'ms with no id': round(median(plain)),
+      'ms with an id': round(median(withId)),
+      'its rate (target: 0.9)': round(median(plain) / median(withId)),
+      '1,000 together, against addBulk (target: 0.7)': round(median(ratios.slice(4))),
+    };
+  }
+  console.log('\nEnqueues with an id, on PostgreSQL');
+  console.table(table);
+  await Promise.all([bare.close(), app.close()]);
 }

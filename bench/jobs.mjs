@@ -1,5 +1,5 @@
 // What durable jobs cost: beside bare BullMQ, with a full store, and over a long backlog.
-// Usage: node bench/jobs.mjs [drain] [stored] [embedded] [backlog] [lanes] [effects]     (default: all but embedded)
+// Usage: node bench/jobs.mjs [drain] [stored] [embedded] [backlog] [lanes] [effects] [ids] [million]     (default: all but embedded)
 import 'reflect-metadata';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
@@ -321,8 +321,10 @@ if (process.argv[2] === 'worker') {
     backlog,
     lanes,
     effects,
+    ...(await import('./jobs-size.mjs')),
   };
-  const chosen = process.argv.length > 2 ? process.argv.slice(2) : ['drain', 'stored', 'backlog', 'lanes', 'effects'];
+  const chosen =
+    process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts).filter((name) => name !== 'embedded');
   if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}`);
   const { url } = await startPostgres();
   const database = new pg.Pool({ connectionString: url, max: 1 }).on('error', () => {});

@@ -95,6 +95,26 @@ export function describeOperations(boot) {
       expect(await pages({ limit: 8 }, churn)).toEqual(ids.toReversed());
     });
 
+    it('gives the job whose id is the text first, and each other match once', async () => {
+      const { jobs } = await boot();
+      for (const id of ['order-10', 'order-1', 'other', 'order-11', 'order-12']) {
+        await jobs.of(Work, { id, delay: '1h' })[id === 'order-1' ? 'patient' : 'quick']();
+      }
+      const others = ['order-12', 'order-11', 'order-10'];
+
+      for (const limit of [1, 2, 3, 4, 5]) {
+        const pages: string[][] = [];
+        let cursor;
+        do {
+          const page = await jobs.list({ text: 'order-1', limit, cursor });
+          pages.push(idsOf(page));
+          ({ cursor } = page);
+        } while (cursor);
+        expect([pages.length, pages.flat()]).toEqual([Math.ceil(4 / limit), ['order-1', ...others]]);
+      }
+      expect(idsOf(await jobs.list({ text: 'order-1', type: 'Work.quick' }))).toEqual(others);
+    });
+
     it('names what is wrong with a filter', async () => {
       const { jobs } = await boot();
       await expect(jobs.list({ state: 'active' })).rejects.toThrow('state must be one of waiting');

@@ -8,6 +8,11 @@ import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
 import { doubtfulCharge } from './contract-operations.js';
 import { bootJobs, failWith, newQueue, Work } from './harness.js';
 
+async function pagesWith(jobs, text: string, cursor?: string): Promise<string[][]> {
+  const page = await jobs.list({ text, cursor });
+  return [page.jobs.map(({ id }) => id), ...(page.cursor ? await pagesWith(jobs, text, page.cursor) : [])];
+}
+
 describeWith('postgres', 'many jobs in PostgreSQL', () => {
   let url;
   let pool;
@@ -66,23 +71,14 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
   it('are searched and requeued in slices, with the index and without', async () => {
     const queue = await fill('failed', 5200);
     const boot = () => bootJobs({ url, queue, migrate: false, worker: { enabled: false } });
-    const idsWith = async ({ jobs }, text) => (await jobs.list({ text })).jobs.map(({ id }) => id);
-    const expected = [
-      '5117',
-      '4117',
-      '3117',
-      '2117',
-      ...[9, 8, 7, 6, 5, 4, 3, 2, 1, 0].map((n) => `117${n}`),
-      '1117',
-      '117',
-    ];
+    const expected = ['5117', '4117', '3117', '2117', ...[9, 8, 7, 6, 5, 4, 3, 2, 1, 0].map((n) => `117${n}`), '1117'];
     const indexed = await boot();
-    expect(await idsWith(indexed, '117')).toEqual(expected);
+    expect(await pagesWith(indexed.jobs, '117')).toEqual([['117'], expected]);
 
     await pool.query('DROP INDEX bullmq.job_search_idx');
     const plain = await boot();
-    expect(await idsWith(plain, '117')).toEqual(expected);
-    expect(await idsWith(plain, 'é')).toEqual([]);
+    expect(await pagesWith(plain.jobs, '117')).toEqual([['117'], expected]);
+    expect(await pagesWith(plain.jobs, 'é')).toEqual([[]]);
     await pool.query(/CREATE INDEX .*/.exec(plain.logs.join('\n'))![0]);
 
     expect(await plain.jobs.requeueFailed()).toBe(5200);
@@ -127,6 +123,8 @@ describeWith('redis', 'many jobs in Redis', () => {
 
     expect(await list({ state: 'failed', limit: 2 })).toEqual(['failed-1099', 'failed-1098']);
     expect(await list({ text: '-0' })).toEqual(['delayed-0', 'failed-0']);
+    const longer = [9, 8, 7, 6, 5, 4, 3, 2, 1, 0].map((n) => `failed-77${n}`);
+    expect(await pagesWith(jobs, 'failed-77')).toEqual([['failed-77'], longer]);
     expect(await list({ uncertain: true })).toEqual(['failed-800', 'failed-400', 'failed-0']);
     await eventually(async () => (await metric('resilience_jobs_uncertain')) === 3);
 

@@ -47,6 +47,16 @@ describeWith('postgres', 'the schema of the job store', () => {
     return { name, url, asApp: url.replace(/\/\/.*@/, '//app:app-secret@') };
   }
 
+  it('keeps the app from being ready while a function is not the one that we call', async () => {
+    const database = await newDatabase();
+    await migrate(database.url);
+    await sql(database, 'ALTER FUNCTION bullmq.extend_lock RENAME TO other');
+
+    const app = await bootJobs({ url: database.url });
+
+    expect(await whyNotReady(app.url)).toMatch(/bullmq is not as BullMQ made it.*extend_lock/);
+  });
+
   it('keeps a role without DDL rights from being ready, until a DBA has migrated and granted', async () => {
     const database = await newDatabase();
     const app = await bootJobs({ url: database.asApp });

@@ -22,7 +22,7 @@ import * as actions from './job-actions.js';
 import type { JobCatalog } from './job-catalog.js';
 import { type JobDefinition, textUpTo } from './job-definition.js';
 import type { JobOrigins } from './job-origins.js';
-import { fromCursor, type Position, summaryOf, toCursor } from './job-search.js';
+import { BEFORE_ALL, fromCursor, matches, type Position, summaryOf, toCursor } from './job-search.js';
 import type { JobStore, NewJob, StoredJob } from './job-store.js';
 import { stamp } from './journal.js';
 import { logAction } from './logger.js';
@@ -93,9 +93,19 @@ export abstract class BaseScheduler extends JobScheduler {
 
   async list(options: ListOptions = {}): Promise<JobPage> {
     const { cursor: before, limit = DEFAULT_PAGE, ...filter } = readOptions('JobScheduler.list', LIST, options);
-    const found = await this.store.list({ ...filter, before, limit: limit + 1 });
-    const cursor = found.length > limit ? toCursor(found[limit - 1]!) : undefined;
-    return { jobs: found.slice(0, limit).map(summaryOf), cursor };
+    // One more tells whether there is a next page, and one may be the job whose id is the text.
+    const query = { ...filter, before, limit: limit + 2 };
+
+    // That job comes first, and does not wait for a search through many others.
+    const named = filter.text && !before ? await this.store.read(filter.text) : undefined;
+    const first = named && matches(named, query) ? [named] : [];
+    const found = await this.store.list({ ...query, atOnce: first.length > 0 });
+    const jobs = [...first, ...found.filter(({ id }) => id !== filter.text)];
+
+    const page = jobs.slice(0, limit);
+    const hasMore = jobs.length > limit || found.length < first.length;
+    const last = page.length > first.length ? page.at(-1)! : BEFORE_ALL;
+    return { jobs: page.map(summaryOf), cursor: hasMore ? toCursor(last) : undefined };
   }
 
   requeue(id: string | number, options: ActionOptions = {}): Promise<boolean> {

@@ -40,7 +40,7 @@ export function takenBy(action: Action, { run, by }: ActionOptions): Action {
   };
 }
 
-export function isUncertain({ state, journal }: StoredJob): boolean {
+export function isUncertain({ state, journal }: Pick<StoredJob, 'state' | 'journal'>): boolean {
   return state === 'failed' && endedUncertain(journal);
 }
 

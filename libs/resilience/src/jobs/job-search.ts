@@ -12,6 +12,8 @@ export interface Position {
   readonly id: string;
 }
 
+export const BEFORE_ALL: Position = { enqueuedAt: Number.MAX_SAFE_INTEGER, order: 0, id: '' };
+
 export interface ListedJob extends Position, Pick<JobSummary, 'type' | 'name' | 'lane' | 'state' | 'attempts'> {
   /** A JSON array. */
   readonly args: string;
@@ -23,6 +25,8 @@ export interface ListedJob extends Position, Pick<JobSummary, 'type' | 'name' | 
 export interface JobQuery extends JobFilter {
   readonly before?: Position | undefined;
   readonly limit: number;
+  /** A store that has too many jobs to look at them all in a moment gives none. */
+  readonly atOnce?: boolean;
 }
 
 /** The newest jobs that match, among those that it has been shown. */
@@ -45,7 +49,7 @@ export class SearchResult {
   }
 }
 
-function matches(job: ListedJob, { state, type, lane, uncertain, text, error, before }: JobQuery): boolean {
+export function matches(job: ListedJob, { state, type, lane, uncertain, text, error, before }: JobQuery): boolean {
   const is = <T>(wanted: T | undefined, actual: T): boolean => wanted === undefined || wanted === actual;
   return (
     is(state, job.state) &&

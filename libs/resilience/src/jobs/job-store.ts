@@ -1,5 +1,5 @@
 // All that a store must do. Each operation is one atomic step, and its name says its condition. A store decides nothing.
-import type { JobStatus, JobTransaction } from './api/job-scheduler.js';
+import type { JobTransaction } from './api/job-scheduler.js';
 import type { JobQuery, ListedJob } from './job-search.js';
 import type { JournalEntry } from './journal.js';
 
@@ -115,10 +115,7 @@ export interface NewJob extends JobContents {
 }
 
 /** A job as it stood at one moment. Times are in milliseconds since 1970. */
-export interface StoredJob extends Pick<NewJob, 'id' | 'type' | 'name' | 'lane' | 'args'> {
-  readonly state: JobStatus['state'];
-  readonly attempts: number;
-  readonly enqueuedAt: number;
+export interface StoredJob extends ListedJob {
   /** While it is delayed. */
   readonly dueAt?: number | undefined;
   /** Of the last attempt that threw. */

@@ -15,10 +15,9 @@ import {
 import { attemptsIn, type JournalEntry, mustBeReviewed } from '../jobs/journal.js';
 import { WorkerProcess } from './worker-process.js';
 
-interface Row extends NewJob, StoredJob {
+interface Row extends NewJob, Omit<StoredJob, 'error' | 'uncertain'> {
   /** What a test sees of the job. It is changed in place. */
   readonly status: JobStatus;
-  readonly order: number;
   readonly interruptions: number;
   /** Of the run that holds it. */
   readonly lease?: Lease | undefined;
@@ -79,7 +78,7 @@ export class MemoryJobStore implements JobStore {
 
   async list(query: JobQuery): Promise<ListedJob[]> {
     const result = new SearchResult(query);
-    result.add(this.jobs.map((status) => listed(this.rows.get(status)!)));
+    result.add(this.jobs.map((status) => snapshotOf(this.rows.get(status)!)));
     return result.jobs;
   }
 
@@ -200,16 +199,13 @@ export class MemoryJobStore implements JobStore {
   private update(row: Row, fields: Partial<Row>): void {
     Object.assign(row, fields, { revision: String(++this.revisions) });
     for (const key of Object.keys(row.status)) Reflect.deleteProperty(row.status, key);
-    Object.assign(row.status, statusOf(row));
+    Object.assign(row.status, statusOf(snapshotOf(row)));
   }
-}
-
-function listed(row: Row): ListedJob {
-  const error = row.state === 'failed' ? attemptsIn(row.journal).at(-1)?.error : undefined;
-  return { ...row, error, uncertain: isUncertain(row) };
 }
 
 function snapshotOf(row: Row): StoredJob {
   const journal = row.journal.map((entry) => ('result' in entry ? { ...entry, result: undefined } : entry));
-  return { ...row, journal, dueAt: row.state === 'delayed' ? row.dueAt : undefined };
+  const error = row.state === 'failed' ? attemptsIn(journal).at(-1)?.error : undefined;
+  const dueAt = row.state === 'delayed' ? row.dueAt : undefined;
+  return { ...row, journal, dueAt, error, uncertain: isUncertain(row) };
 }

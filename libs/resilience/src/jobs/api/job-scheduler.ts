@@ -39,7 +39,7 @@ export interface JobFilter {
   state?: JobStatus['state'] | undefined;
   type?: string | undefined;
   lane?: string | undefined;
-  /** Part of the id, the name or the arguments, in any case. */
+  /** Part of the id, the name or the arguments, in any case. `list` gives the job with just that id first. */
   text?: string | undefined;
   uncertain?: boolean | undefined;
   /** @internal One of the dashboard's groups of errors. */

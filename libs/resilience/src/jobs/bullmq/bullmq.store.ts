@@ -2,7 +2,7 @@ import { causes, propertyOf } from '../../core/failure/causes.js';
 import { storeKindOf } from '../../stores/store-url.js';
 import type { JobTransaction } from '../api/job-scheduler.js';
 import { WouldDeadlockError } from '../embedded/pglite.store.js';
-import { type JobQuery, type ListedJob, plainPartOf, SearchResult } from '../job-search.js';
+import { BEFORE_ALL, type JobQuery, type ListedJob, plainPartOf, SearchResult } from '../job-search.js';
 import type { Claimant, JobChange, JobStore, NewJob, StoredJob } from '../job-store.js';
 import type { JobsSettings } from '../jobs-settings.js';
 import type { JournalEntry } from '../journal.js';
@@ -75,7 +75,7 @@ export class BullmqStore implements JobStore {
 
   async list(query: JobQuery): Promise<ListedJob[]> {
     const { connection } = this;
-    const { state, type, lane, text, uncertain, error, before, limit } = query;
+    const { state, type, lane, text, uncertain, error, before = BEFORE_ALL, limit } = query;
     const lanes = (await connection.lanes()).filter((one) => one === (lane ?? one));
     const onlyState = state ?? (uncertain || error ? 'failed' : undefined);
 
@@ -95,6 +95,7 @@ export class BullmqStore implements JobStore {
     for (;;) {
       const slice = await connection.use(() => scan.next());
       if (slice.done) return result.jobs;
+      if (query.atOnce && slice.value.hasMore) return [];
       result.add(slice.value.rows.map(listed));
     }
   }

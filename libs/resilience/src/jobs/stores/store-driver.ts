@@ -105,7 +105,7 @@ export interface RowQuery {
   /** In lower case, and of characters that no store escapes. */
   readonly text: string;
   readonly onlyUncertain: boolean;
-  readonly before: Position | undefined;
+  readonly before: Position;
   readonly limit: number;
   /** Every job of these queues, states and type will do. */
   readonly isExact: boolean;

@@ -129,8 +129,7 @@ export function redisSearch(client: () => Redis): JobSearch {
 
 async function* scanState(client: Redis, queue: string, state: string, query: RowQuery): ReturnType<JobSearch['scan']> {
   const type = query.type ? `"type":${JSON.stringify(query.type)}` : '';
-  const newest = query.before?.enqueuedAt ?? Number.MAX_SAFE_INTEGER;
-  const args = (): unknown[] => [query.oldestWanted(), newest, type, query.text, query.onlyUncertain];
+  const args = (): unknown[] => [query.oldestWanted(), query.before.enqueuedAt, type, query.text, query.onlyUncertain];
   const hasEnded = state === 'completed' || state === 'failed';
 
   for await (const [found, [score]] of slices(client, FIND, queue, state, args)) {

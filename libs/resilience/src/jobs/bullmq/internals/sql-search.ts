@@ -1,4 +1,5 @@
 // Our statements over many jobs in BullMQ's tables. Each has one good plan, whatever the statistics say.
+import type { Position } from '../../job-search.js';
 import { logger } from '../../logger.js';
 import type { Backlog, JobSearch, RowQuery } from '../../stores/store-driver.js';
 import { type JobRow, UNCERTAIN_MARK } from '../stored-format.js';
@@ -8,7 +9,6 @@ import { type Sql, STORE_NOW } from './sql-metadata.js';
 /** A text that many jobs have is found among the first few. */
 const FIRST_SLICE = 1000;
 const LATER_SLICES = 4000;
-const NEWEST = { enqueuedAt: Number.MAX_SAFE_INTEGER, order: 0 };
 const TYPE = `(data->>'type')`;
 const IS_UNCERTAIN = `starts_with(failed_reason, '${UNCERTAIN_MARK}')`;
 
@@ -118,7 +118,7 @@ export function sqlSearch(sql: Sql, schema: string): JobSearch {
 /** A range is the jobs of one type and state in one queue, from a position on. */
 async function* scanIndex(sql: Sql, query: RowQuery): ReturnType<JobSearch['scan']> {
   const { queues, type, states, text, onlyUncertain, limit, isExact } = query;
-  const { enqueuedAt, order } = query.before ?? NEWEST;
+  const { enqueuedAt, order } = query.before;
   const kinds = type ? queues.map((queue) => ({ queue, type })) : await sql(TYPES, [queues]);
   let ranges: object[] = kinds.flatMap((kind) => states.map((state) => ({ ...kind, state, enqueuedAt, order })));
 
@@ -141,7 +141,7 @@ async function* scanTable(sql: Sql, query: RowQuery): ReturnType<JobSearch['scan
   // Its first statement already reads the whole table.
   yield { rows: [], hasMore: true };
 
-  let from: typeof NEWEST | undefined = query.before ?? NEWEST;
+  let from: Position | undefined = query.before;
   while (from && query.oldestWanted() === 0) {
     const params: unknown[] = [text, onlyUncertain, size, queues, type, states, from.enqueuedAt, from.order];
     const rows = (await sql(WITHOUT_INDEX, params)) as JobRow[];

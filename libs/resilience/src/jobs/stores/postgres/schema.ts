@@ -58,7 +58,9 @@ export async function prepareSchema(pool: SessionPool, { schema, migrate }: Driv
   if (missing) throw new StoreSetupError(`In the schema ${schema}, grant this role ${missing}.`);
   await pool.query(REQUIRE_FUNCTIONS).catch((cause: Error) => {
     if (propertyOf(cause, 'code') !== UNDEFINED_FUNCTION) throw cause;
-    throw new StoreSetupError(`The schema ${schema} is not as BullMQ made it: ${cause.message}`, { cause });
+    // Quoted text would be masked.
+    const problem = cause.message.replaceAll('"', '');
+    throw new StoreSetupError(`The schema ${schema} is not as BullMQ made it: ${problem}`, { cause });
   });
 
   const [unlogged] = (await pool.query(UNLOGGED_TABLES, [schema])).rows.map((row) => `${schema}.${row.relname}`);
