@@ -55,6 +55,28 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
     expect(seen.length).toBeLessThan(100);
   });
 
+  it('that are delayed are not all read by a worker that looks for one, with stale statistics', async () => {
+    const { jobs, queue } = await bootJobs({ url, schema: 'stale', worker: { enabled: false } });
+    await jobs.get('any');
+    await pool.query(`
+      ALTER TABLE stale.job SET (autovacuum_enabled = false);
+      INSERT INTO stale.job (queue, id, seq, name, state, added_at_ms, process_at_ms)
+      SELECT '${queue}', 'job-' || n, n, '', 'delayed', 0, ${Date.now() + 3_600_000} FROM generate_series(1, 20000) n`);
+    const worker = await bootJobs({ url: `${url}?application_name=stale`, schema: 'stale', queue });
+
+    await worker.reaches((await jobs.of(Work).quick()).id, 'succeeded');
+
+    // A session has reported what it read by the time that it has ended.
+    await worker.app.close();
+    await eventually(async () => (await count("pg_stat_activity WHERE application_name = 'stale'")) === 0);
+    const index = "pg_stat_all_indexes WHERE indexrelid = 'stale.job_delayed_idx'::regclass AND idx_scan > 0";
+    const { rows } = await eventually(async () => {
+      const result = await pool.query(`SELECT idx_tup_read::int AS read FROM ${index}`);
+      return result.rows.length > 0 && result;
+    });
+    expect(rows[0].read).toBeLessThan(20_000);
+  });
+
   it('that are enqueued together take one transaction, and one that is refused fails alone', async () => {
     const { jobs, queue } = await bootJobs({ url, worker: { enabled: false } });
     const enqueue = (texts) => Promise.allSettled(texts.map((text) => jobs.of(Work).quick(text)));

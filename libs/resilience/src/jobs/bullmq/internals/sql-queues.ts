@@ -15,8 +15,13 @@ export const REQUIRE_FUNCTIONS = `
     'move_to_failed(text, text, text, text, jsonb, bigint, boolean, bigint, integer)',
     'move_to_delayed(text, text, text, bigint, bigint, boolean, text, jsonb)',
     'move_stalled_jobs_to_wait(text, integer, bigint, bigint)', 'extend_lock(text, text, text, bigint, bigint)',
-    'rate_limit_effective(text, integer, bigint)', 'next_delay(text)', 'pause(text, boolean)'
+    'rate_limit_effective(text, integer, bigint)', 'pause(text, boolean)'
   ]::regprocedure[])`;
+
+/** With stale statistics, `min` would read every delayed job. */
+function firstDue(table: string, queue: string): string {
+  return `(SELECT process_at_ms FROM ${table} WHERE queue = ${queue} AND state = 'delayed' ORDER BY 1 LIMIT 1)`;
+}
 
 // A success whose row is locked is left out, since waiting for it while holding the others could deadlock.
 // BullMQ's claim first promotes every delayed job that is due, which for 100,000 takes longer than a lease.
@@ -43,7 +48,7 @@ const COMPLETE_AND_CLAIM = `
       FROM unnest($6::text[]) AS token, move_to_active($1, token, $7 + ${STORE_NOW} - now, now, NULL, NULL, NULL)
     )) AS claimed,
     CASE WHEN cardinality($3) = 0
-      THEN coalesce($2 + nullif(rate_limit_effective($1, NULL, $2), 0), next_delay($1))::float8 END AS due_at
+      THEN coalesce($2 + nullif(rate_limit_effective($1, NULL, $2), 0), ${firstDue('job', '$1')})::float8 END AS due_at
   FROM first`;
 
 const LEASED = 'queue = $1 AND id = $2 AND lock_token = $3';
@@ -96,7 +101,7 @@ export function queuesWithDueJobsSql(schema: string): string {
   return `
     SELECT name FROM unnest($1::text[]) AS lane (name)
     WHERE (SELECT true FROM "${schema}".job WHERE queue = lane.name AND state = 'waiting' ORDER BY priority, seq LIMIT 1)
-       OR (SELECT min(process_at_ms) FROM "${schema}".job WHERE queue = lane.name AND state = 'delayed') <= $2`;
+       OR ${firstDue(`"${schema}".job`, 'lane.name')} <= $2`;
 }
 
 export function sqlQueues(sql: Sql, { queueName, leaseMs }: DriverOptions): Queues {
