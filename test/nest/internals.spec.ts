@@ -22,3 +22,13 @@ it.each<[string, any, string, any]>([
 
   await expect(bootApp()).rejects.toThrow(`cannot run on this version of Nest: it expects that ${expectation}`);
 });
+
+it("does not blame Nest when a start that one of the app's hooks failed is tried again", async () => {
+  const onModuleInit = jest.fn<() => Promise<void>>().mockRejectedValueOnce(new Error('No database'));
+  const providers = [{ provide: 'database', useValue: { onModuleInit } }];
+  const setup = (app) => expect(app.init()).rejects.toThrow('No database');
+
+  const { url } = await bootApp({ providers, setup });
+
+  expect((await fetch(`${url}/health/ready`)).status).toBe(200);
+});

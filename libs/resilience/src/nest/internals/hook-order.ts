@@ -5,11 +5,13 @@ import { assertNest } from './assert-nest.js';
 
 /** Puts two modules at the ends of the order in which Nest starts them. Each calls `noteStart` as it starts. */
 export class HookOrder {
-  private readonly yetToStart: object[];
+  private readonly expected: object[];
+  /** A set, since a start that has failed may be tried again. */
+  private readonly started = new Set<object>();
 
   constructor(modules: ModulesContainer, first: object, last: object) {
     // This provider's own module is left where Nest put it.
-    this.yetToStart = [first, HookOrder, last];
+    this.expected = [first, HookOrder, last];
     for (const module of modules.values()) {
       if (module.metatype === first) module.distance = Infinity;
       if (module.metatype === last) module.distance = -1;
@@ -17,7 +19,8 @@ export class HookOrder {
   }
 
   noteStart(type: object): void {
-    const isInTurn = this.yetToStart.length === 0 || this.yetToStart.shift() === type;
+    this.started.add(type);
+    const isInTurn = [...this.started].every((started, turn) => started === this.expected[turn]);
     assertNest(isInTurn, "a module's distance sets the order of its hooks");
   }
 
