@@ -3,9 +3,19 @@ import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Test } from '@nestjs/testing';
-import { classify, createPipeline, RateLimit, ResilienceModule, Retryable, TimeLimit } from 'nestjs-resilience-starter';
+import {
+  classify,
+  createPipeline,
+  RateLimit,
+  ReadinessChecks,
+  ResilienceModule,
+  Retryable,
+  TimeLimit,
+  WarmupRegistry,
+} from 'nestjs-resilience-starter';
 import { ManualClock, rehearse } from 'nestjs-resilience-starter/testing';
 import { defer, firstValueFrom, type Observable, of } from 'rxjs';
+import { bootApp } from '../support/boot.js';
 import { afterTest } from '../support/cleanup.js';
 import { never } from '../support/harness.js';
 
@@ -185,6 +195,21 @@ describe('a body that proves nothing is an error', () => {
     runs = 0;
     await expect(rehearse(failsAt(3))).rejects.toThrow('The body failed with no fault, before it could have a refusal');
   });
+});
+
+it('puts no fault in a warmup or a readiness check', async () => {
+  function setup(app) {
+    app.get(WarmupRegistry).add('cache', async () => {});
+    app.get(ReadinessChecks).add(() => ({ cache: { status: 'up' } }));
+  }
+  async function body() {
+    const { app, url } = await bootApp({ config: { warmup: { enabled: true } }, providers: [Cards], setup });
+    await (await fetch(`${url}/health/ready`)).text();
+    await app.get(Cards).charge();
+    await app.close();
+  }
+
+  await expect(rehearse(body, { timeout: '1m' })).resolves.toEqual({ runs: 5 });
 });
 
 describe('a failure', () => {

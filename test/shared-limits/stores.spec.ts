@@ -1,6 +1,7 @@
 import { beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { RateLimit, ResilienceRegistry } from 'nestjs-resilience-starter';
+import { rehearse } from 'nestjs-resilience-starter/testing';
 import pg from 'pg';
 import { StoreSemaphore } from '../../libs/resilience/src/stores/locks.js';
 import { startProxy } from '../faults/proxy.mjs';
@@ -112,6 +113,12 @@ function holdsAcrossReplicas(start) {
     await spendAll(slow, () => slow.pipeline.execute(() => {}));
     const fast = await bootWithLimit(group, { limit: 10, period: '100ms', maxWait: '1m', ...burst });
     await expect(fast.pipeline.execute(() => 'sent')).resolves.toBe('sent');
+  });
+
+  it('gets faults from a rehearsal in the guarded call, and none in its own calls to the store', async () => {
+    waitForSlowAnswers();
+    const { pipeline } = await bootWithLimit('rehearsed', { limit: 100 });
+    await expect(rehearse(() => pipeline.execute(() => {}).catch(() => {}))).resolves.toEqual({ runs: 5 });
   });
 
   it('does not take its own queue of 1,000 keys for an outage', async () => {

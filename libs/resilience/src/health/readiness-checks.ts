@@ -35,7 +35,7 @@ export class ReadinessChecks {
     const { timeout } = this.config.settings.health;
     const timeLimit = new TimeLimitPolicy({ duration: timeout });
     try {
-      return validated(await timeLimit.execute(({ signal }) => check(signal)));
+      return validated(await timeLimit.alone.run(({ signal }) => check(signal)));
     } catch (error) {
       const reason = timeLimit.exceeded > 0 ? `No answer within ${formatDuration(timeout)}` : publicReason(error);
       const names = failingNames(error) ?? [name];

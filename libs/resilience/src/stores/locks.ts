@@ -37,7 +37,7 @@ export class StoreSemaphore {
     this.callers.set(caller, { cameAt: this.now, timeoutMs });
     this.timer ??= detached(() => setInterval(() => this.tick(), this.tickMs));
     try {
-      const result = await detached(() => this.limit.execute(work, { signal: caller.signal }));
+      const result = await detached(() => this.limit.alone.run(work, { signal: caller.signal }));
       this.answeredAt = this.now;
       return result;
     } finally {

@@ -81,7 +81,7 @@ export class Warmup {
   private async whyFails(round: Round): Promise<string | undefined> {
     const timeLimit = new TimeLimitPolicy({ duration: this.config.settings.warmup.timeout });
     try {
-      await timeLimit.execute(({ signal }) => round(signal), { signal: this.stopping });
+      await timeLimit.alone.run(({ signal }) => round(signal), { signal: this.stopping });
       return undefined;
     } catch (error) {
       if (error instanceof TimeLimitExceededError) return `No answer within ${formatDuration(error.durationMs)}`;

@@ -21,7 +21,7 @@ export abstract class Policy {
   readonly settings: object;
   /** @internal Set by the app that made the policy. */
   app: AppServices = {};
-  private alone: PolicyPipeline | undefined = undefined;
+  private ownPipeline: PolicyPipeline | undefined = undefined;
 
   /** @internal */
   constructor(spec: OptionsSpec, options: object) {
@@ -34,9 +34,13 @@ export abstract class Policy {
     this.isKeyed = Reflect.get(settings, 'perKey') === true;
   }
 
+  /** @internal A pipeline of this policy only. The library's own calls use its `run`, which no rehearsal sees. */
+  get alone(): PolicyPipeline {
+    return (this.ownPipeline ??= new PolicyPipeline([this], { ...this.app, name: this.name, clock: this.clock }));
+  }
+
   /** Runs `work` under this policy alone. */
   execute<T>(work: Work<T>, options?: ExecuteOptions): Promise<T> {
-    this.alone ??= new PolicyPipeline([this], { ...this.app, name: this.name, clock: this.clock });
     return this.alone.execute(work, options);
   }
 
