@@ -66,3 +66,44 @@ it('work gets its attempt and its signal, and nothing of the engine', async () =
   const names = [context, Object.getPrototypeOf(context)].flatMap((holder) => Reflect.ownKeys(holder));
   expect(names).toEqual(['attempt', 'constructor', 'signal']);
 });
+
+it.each([
+  ['waits in a queue', (inner, pay, gate) => inner.execute(() => (pay(gate), Promise.reject('down')))],
+  ['has timed out', (inner, pay, gate) => inner.execute(() => gate.then(() => pay()))],
+])('an attempt that was retried does not pay an hour later, though work far under it %s', async (_how, goOn) => {
+  const { call, clock } = harness({ retry: { maxRetries: 1 } });
+  const inner = createPipeline({ clock, timeLimit: { duration: 10 } });
+  const lock = createPipeline({ clock, concurrencyLimit: { limit: 1 } });
+  const marked = createPipeline({ clock, retry: { idempotent: false } });
+  const anHour = new Promise((resolve) => clock.setTimer(resolve, 3_600_000));
+  let charges = 0;
+  const charge = () => marked.execute(() => charges++);
+  const pay = (gate?) => {
+    if (!gate) return observe(charge());
+    observe(lock.execute(() => gate));
+    return observe(lock.execute(charge));
+  };
+
+  call(({ attempt }) => (attempt === 1 ? goOn(inner, pay, anHour) : charge()));
+  await clock.advance(3_600_000);
+  expect(charges).toBe(1);
+});
+
+it.each([
+  [299_000, 'rejected'],
+  [301_000, 'resolved'],
+])('a payment in its context %d ms after the last of that work has ended is %s', async (after, state) => {
+  const { call, clock } = harness({ retry: { maxRetries: 1 } });
+  const inner = createPipeline({ clock, timeLimit: { duration: 10 } });
+  const marked = createPipeline({ clock, retry: { idempotent: false } });
+  const sleep = (ms) => new Promise((resolve) => clock.setTimer(resolve, ms));
+  let late;
+  const work = () => {
+    void sleep(3_600_000 + after).then(() => (late = observe(marked.execute(() => 'paid'))));
+    return sleep(3_600_000);
+  };
+
+  call(({ attempt }) => attempt === 1 && inner.execute(work));
+  await clock.advance(7_200_000);
+  expect(late.state).toBe(state);
+});

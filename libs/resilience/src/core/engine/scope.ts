@@ -76,8 +76,11 @@ export class Scope {
   hasGivenSignal = false;
   private controller: AbortController | undefined = undefined;
   private nested: Set<Abortable> | undefined = undefined;
+  /** Attempts under it that have been answered, while their work or their calls go on. */
+  private leftRunning = 0;
+  private isLeftRunning = false;
   private interruption: { reason: unknown; at: number } | undefined = undefined;
-  /** When the attempt was given up for another or, if that is later, when its work and the calls that it made ended. */
+  /** When the attempt was given up for another or, if that is later, when all that ran under it ended. */
   private supersededAt: number | undefined = undefined;
 
   constructor(
@@ -101,8 +104,7 @@ export class Scope {
   /** Another attempt is doing this one's work, so an effect from here would happen twice. */
   get refusesEffects(): boolean {
     if (this.supersededAt === undefined) return false;
-    const isRunning = this.context !== undefined || Boolean(this.nested?.size);
-    return isRunning || this.clock.now() - this.supersededAt < REFUSES_LATE_EFFECTS_FOR;
+    return this.isRunning || this.clock.now() - this.supersededAt < REFUSES_LATE_EFFECTS_FOR;
   }
 
   /** Whether the code that runs now counts as the attempt's work, and so is aborted with it. */
@@ -124,8 +126,7 @@ export class Scope {
   }
 
   disown(call: Abortable): void {
-    const wasNested = this.nested?.delete(call);
-    if (wasNested && this.supersededAt !== undefined) this.supersede();
+    if (this.nested?.delete(call)) Scope.noteEndIn(this);
   }
 
   interrupt(reason: unknown): void {
@@ -156,14 +157,32 @@ export class Scope {
   endWork(): void {
     this.context = undefined;
     this.controller = undefined;
-    if (this.supersededAt !== undefined) this.supersede();
+    Scope.noteEndIn(this);
   }
 
   close(): void {
+    if (!this.call) return;
     this.call = undefined;
     this.permits = undefined;
     // A method that starts its own next call would otherwise build a chain without end.
     while (this.outer && !this.outer.call && !this.outer.refusesEffects) this.outer = this.outer.outer;
+    if (!this.outer || !this.isRunning) return;
+    this.isLeftRunning = true;
+    this.outer.leftRunning++;
+  }
+
+  private get isRunning(): boolean {
+    return this.context !== undefined || Boolean(this.nested?.size) || this.leftRunning > 0;
+  }
+
+  /** Something that ran in the scope has ended. It may have been the last that ran under those around it too. */
+  private static noteEndIn(innermost: Scope): void {
+    for (let scope = innermost; ; scope = scope.outer!) {
+      if (scope.supersededAt !== undefined) scope.supersede();
+      if (!scope.isLeftRunning || scope.isRunning) return;
+      scope.isLeftRunning = false;
+      scope.outer!.leftRunning--;
+    }
   }
 }
 
