@@ -7,6 +7,7 @@ import { Catch, Controller } from '@nestjs/common';
 import { APP_FILTER } from '@nestjs/core';
 import { GrpcMethod, RpcException } from '@nestjs/microservices';
 import { classify, RetryPolicy, timeLeft } from 'nestjs-resilience-starter';
+import { ManualClock } from 'nestjs-resilience-starter/testing';
 import { firstValueFrom, throwError } from 'rxjs';
 import { failureOf } from '../support/http-client.js';
 import { eventually, freePort } from '../support/servers.mjs';
@@ -23,8 +24,8 @@ describe.each([
     @Controller()
     class Bank {
       @GrpcMethod('Bank', 'work')
-      async work(request) {
-        return { text: String(await handle(request)) };
+      async work(request, _metadata, call) {
+        return { text: String(await handle(request, call)) };
       }
     }
     const address = grpcAt(await freePort());
@@ -82,6 +83,25 @@ describe.each([
     subscription.unsubscribe();
 
     expect([(await ended).message, calls]).toEqual(['down', 1]);
+  });
+
+  it('goes on with a retry that its handler has left running', async () => {
+    const clock = new ManualClock();
+    let calls = 0;
+    let booking: any;
+    let grpcCall: any;
+    const ledger = () => (++calls === 1 ? Promise.reject(new Error('down')) : 'booked');
+    const { call } = await service(async (_request, given) => {
+      grpcCall = given;
+      await new Promise((onEvent) => (booking = retry({ clock, onEvent }).execute(ledger)));
+    });
+
+    await call();
+    // grpc-js says so of a call that has been answered too.
+    await eventually(() => grpcCall.cancelled);
+    void clock.advance(1);
+
+    expect(await booking).toBe('booked');
   });
 
   it('keeps nothing of a cancelled call whose handler has ended', async () => {

@@ -218,7 +218,6 @@ class RetryLoop {
   private sleep(failed: Result, delayMs: number): void {
     const { call } = this;
     const { tracker } = call.pipeline;
-    const caller = callerOf(call.origin);
     let timer: Timer | undefined;
     let isAwake = false;
 
@@ -227,13 +226,14 @@ class RetryLoop {
       isAwake = true;
       timer?.cancel();
       stopWatchingCaller?.();
-      if (ending?.outcome !== 'aborted' && caller?.drops('retry')) return this.giveUp(failed);
+      // Looked up anew: a retry that has outlived its request's handler has no caller any more.
+      if (ending?.outcome !== 'aborted' && callerOf(call.origin)?.drops('retry')) return this.giveUp(failed);
       if (ending !== failed) releaseBody(failed.value);
       if (ending) this.giveUp(ending);
       else this.tryAgain();
     });
     const windDown = (): void => wake(failed);
-    const stopWatchingCaller = caller?.onDeparture(windDown);
+    const stopWatchingCaller = callerOf(call.origin)?.onDeparture(windDown);
     call.waitFor({ abort: (value) => wake({ outcome: 'aborted', value }), windDown });
 
     if (isAwake) return;
