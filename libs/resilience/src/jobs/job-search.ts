@@ -49,7 +49,8 @@ export class SearchResult {
   }
 }
 
-export function matches(job: ListedJob, { state, type, lane, uncertain, text, error, before }: JobQuery): boolean {
+export function matches(job: ListedJob, query: JobQuery): boolean {
+  const { state, type, lane, uncertain, text, error, before } = query;
   const is = <T>(wanted: T | undefined, actual: T): boolean => wanted === undefined || wanted === actual;
   return (
     is(state, job.state) &&

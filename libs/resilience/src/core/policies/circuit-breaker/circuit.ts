@@ -16,7 +16,7 @@ declare module '../../engine/events.js' {
 
 type TripCause = 'failure-rate' | 'slow-call-rate' | 'probes-hung' | 'operator';
 
-/** @internal Why a circuit is open, for an operator. It holds no text of an error's. */
+/** Why a circuit is open, for an operator. It holds no text of an error's. */
 export type Diagnosis = {
   readonly openSince: string;
   readonly trippedBy: TripCause;
