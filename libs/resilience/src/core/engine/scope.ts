@@ -126,7 +126,7 @@ export class Scope {
   }
 
   disown(call: Abortable): void {
-    if (this.nested?.delete(call)) Scope.noteEndIn(this);
+    if (this.nested?.delete(call)) this.noteEnd();
   }
 
   interrupt(reason: unknown): void {
@@ -157,7 +157,7 @@ export class Scope {
   endWork(): void {
     this.context = undefined;
     this.controller = undefined;
-    Scope.noteEndIn(this);
+    this.noteEnd();
   }
 
   close(): void {
@@ -176,13 +176,18 @@ export class Scope {
   }
 
   /** Something that ran in the scope has ended. It may have been the last that ran under those around it too. */
-  private static noteEndIn(innermost: Scope): void {
-    for (let scope = innermost; ; scope = scope.outer!) {
-      if (scope.supersededAt !== undefined) scope.supersede();
-      if (!scope.isLeftRunning || scope.isRunning) return;
-      scope.isLeftRunning = false;
-      scope.outer!.leftRunning--;
-    }
+  private noteEnd(): void {
+    let outer = this.releaseOuter();
+    while (outer) outer = outer.releaseOuter();
+  }
+
+  /** Gives the outer scope, if this one was left running and has now stopped. */
+  private releaseOuter(): Scope | undefined {
+    if (this.supersededAt !== undefined) this.supersede();
+    if (!this.isLeftRunning || this.isRunning) return undefined;
+    this.isLeftRunning = false;
+    this.outer!.leftRunning--;
+    return this.outer;
   }
 }
 
