@@ -21,7 +21,7 @@ export function tokenStore(clock) {
     const firstMs = usedIn(0) < limit ? 0 : quota.slices.at(-limit) + windowMs - now;
     const count = firstMs <= latestMs ? Math.min(wanted, limit - usedIn(firstMs)) : 0;
     book(firstMs, count);
-    return { firstMs, count, used: usedIn(0) };
+    return { firstMs, count, used: usedIn(0), madeAt: now };
   }
 
   function reserve(request) {
