@@ -62,6 +62,19 @@ describe("a request of Nest's HttpService", () => {
     await eventually(() => bank.requests.every(({ socket }) => socket.destroyed));
   });
 
+  it.each(['get', 'post'])("takes a polyfill's signal for a %s, as axios does", async (method) => {
+    const [bank, { http }] = [await serve(() => {}), await boot()];
+    const signal = Object.assign(new EventTarget(), { aborted: false });
+    const send = () => http.axiosRef.request({ method, url: bank.url, signal });
+
+    const failing = failureOf(limit('1m').execute(send));
+    await Promise.race([failing, eventually(() => bank.requests.length === 1)]);
+    signal.aborted = true;
+    signal.dispatchEvent(new Event('abort'));
+
+    expect(await failing).toMatchObject({ code: 'ERR_CANCELED' });
+  });
+
   it('passes on the time that is left, and believes a refusal, when propagation is on', async () => {
     const bank = await serve((_request, response) => response.writeHead(503, { 'x-request-handled': 'no' }).end());
     const { post } = await boot(undefined, { propagation: { enabled: true } });

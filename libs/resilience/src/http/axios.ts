@@ -1,4 +1,4 @@
-import type { AxiosInstance, AxiosResponse, InternalAxiosRequestConfig } from 'axios';
+import type { AxiosInstance, AxiosResponse, GenericAbortSignal, InternalAxiosRequestConfig } from 'axios';
 import { propertyOf } from '../core/failure/causes.js';
 import { inheritedSignal, isGuarded } from '../core/outgoing.js';
 import { sendInAttempt } from './outgoing-request.js';
@@ -7,6 +7,7 @@ type Request = InternalAxiosRequestConfig & { idempotent?: boolean };
 
 /** Apps of one process share axios's default instance, and a request must be joined only once. */
 const ourAdapters = new WeakSet<object>();
+const nativeSignals = new WeakMap<GenericAbortSignal, AbortSignal>();
 
 /** Joins requests to the attempt that makes them, as `HttpClient`'s are. Returns the function that ends this. */
 export function joinAxios(axios: AxiosInstance, propagates: boolean): () => void {
@@ -31,7 +32,13 @@ export function joinAxios(axios: AxiosInstance, propagates: boolean): () => void
 async function send(bare: AxiosInstance, request: Request, propagates: boolean): Promise<AxiosResponse> {
   const attemptSignal = inheritedSignal();
   const headers = request.headers.concat();
-  const outgoing = { ...request, url: bare.getUri(request), headers, body: request.data };
+  const outgoing = {
+    ...request,
+    url: bare.getUri(request),
+    headers,
+    body: request.data,
+    signal: asNative(request.signal),
+  };
 
   return sendInAttempt({ sender: 'HttpService', propagates }, outgoing, async (signals) => {
     const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
@@ -46,4 +53,16 @@ async function send(bare: AxiosInstance, request: Request, propagates: boolean):
       throw error;
     }
   });
+}
+
+/** axios takes a polyfill's signal too, which `AbortSignal.any` cannot follow. Each gets one listener, however long it lives. */
+function asNative(signal: GenericAbortSignal | undefined): AbortSignal | undefined {
+  if (!signal || signal instanceof AbortSignal) return signal;
+  if (!nativeSignals.has(signal)) {
+    const controller = new AbortController();
+    if (signal.aborted) controller.abort();
+    else signal.addEventListener?.('abort', () => controller.abort());
+    nativeSignals.set(signal, controller.signal);
+  }
+  return nativeSignals.get(signal);
 }

@@ -11,7 +11,7 @@ interface OutgoingRequest {
   readonly url: string;
   readonly headers: { get(name: string): unknown; set(name: string, value: string): void };
   readonly body?: unknown;
-  readonly signal?: unknown;
+  readonly signal?: AbortSignal | null;
   /** What the request's own options say, or else its client's settings. */
   readonly idempotent?: boolean;
 }
@@ -22,7 +22,7 @@ export function sendInAttempt<T>(
   request: OutgoingRequest,
   send: (signals: AbortSignal[]) => Promise<T>,
 ): Promise<T> {
-  const signals = [request.signal as AbortSignal | undefined, inheritedSignal()].filter((signal) => signal != null);
+  const signals = [request.signal, inheritedSignal()].filter((signal) => signal != null);
   // Before fetch, which may begin to read a streamed body even so.
   for (const signal of signals) signal.throwIfAborted();
   if (propagates) passOnTimeout(request);
