@@ -82,9 +82,10 @@ export class Call {
   /** By policy, for those that hold for each key. */
   keys: ReadonlyMap<object, string> | undefined = undefined;
   trace: Trace | undefined = undefined;
+  /** Its place in the tracker's list. */
   index = 0;
   hasBegunWork = false;
-  /** Until a fallback takes over. */
+  /** Its retry, which may refuse an effect under any of the attempts, until a fallback takes over. */
   retry: Pick<Pending, 'admit'> | undefined = undefined;
   mayRetry = false;
   mayFallBack = false;
