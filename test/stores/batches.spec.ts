@@ -132,6 +132,27 @@ STORES.PostgreSQL.describe('the statements for many jobs', () => {
     await expectResults(app, [0]);
   });
 
+  it.each([undefined, 'reports'])('see a job that 0.2.0 adds to the lane %s after they have begun', async (lane) => {
+    const [queue, Old, New] = [newQueue(), officeWith(lane), officeWith('exports')];
+    const boot = (Office) => bootJobs({ url, queue, worker: { enabled: false } }, { providers: [Office] });
+    const [old, { jobs }] = [await boot(Old), await boot(New)];
+    await old.jobs.of(Old).report('any');
+    await jobs.of(New).report('any');
+    const holder = await pool.connect();
+    await holder.query(`BEGIN; INSERT INTO bullmq.meta VALUES ('${queue}~notes-claims', 'job-a', 'exports')`);
+    const held = Promise.all(['a', 'b'].map((id) => jobs.of(New, { id }).report(id)));
+    await eventually(async () => (await count('pg_locks WHERE NOT granted')) > 0);
+
+    // That release removes its claim as soon as it has added the job.
+    await old.jobs.of(Old, { id: 'b' }).report('b');
+    await pool.query(`DELETE FROM bullmq.meta WHERE queue = '${queue}~notes-claims'`);
+    holder.release(true);
+    await held;
+
+    const copies = (id) => count(`bullmq.job WHERE split_part(queue, '~', 1) = '${queue}' AND id = 'job-${id}'`);
+    expect([await copies('a'), await copies('b')]).toEqual([1, 1]);
+  });
+
   it('follow an id to the lane that an open transaction is adding it to, and later forget that', async () => {
     const [queue, Reports, Exports] = [newQueue(), officeWith('reports'), officeWith('exports')];
     const boot = (Office, more = {}) =>

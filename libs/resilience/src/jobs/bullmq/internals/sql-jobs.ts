@@ -36,6 +36,16 @@ export function sqlJobs(sql: Sql, { schema, queueName }: DriverOptions): JobRows
   const given = `json_to_recordset($1::text::json) AS given (id text, name text, lane text, "laneKey" text,
     data text, options text, "addedAt" bigint, delay bigint, "mayExist" boolean)`;
 
+  const queueOf = (lane: string): string =>
+    `concat('${queueName}', '${LANE_MARK}' || nullif(${lane}, '${DEFAULT_LANE}'))`;
+
+  // Release 0.2.0 removes its claim at once, so after ours we look again in the other lanes that the type has had.
+  // Only a function sees what is newer than its statement. This one gives -1 for no job, and changes none of ours.
+  const isAddedMeanwhile = `EXISTS (
+    SELECT FROM unnest(ARRAY(SELECT value FROM ${lanes} AND field = value || substr("laneKey", length(lane) + 1))
+      || '${DEFAULT_LANE}'::text) AS other
+    WHERE other <> claim AND ${ours}.reprocess_job(${queueOf('other')}, id, 'waiting-children', false, false, false) <> -1)`;
+
   // A statement does not see a job that another is adding to another lane just then. So it claims the id for its lane,
   // and follows a claim that is there. A claim stays until `tidy`, when no statement is left that missed its job.
   // Jobs get their places in the order given, and are inserted in the order of their ids, so that two batches cannot deadlock.
@@ -53,12 +63,13 @@ export function sqlJobs(sql: Sql, { schema, queueName }: DriverOptions): JobRows
       INSERT INTO ${ours}.meta AS claim (queue, field, value)
       SELECT ${claims}, id, lane FROM absent WHERE "mayExist" AND (lane <> '${DEFAULT_LANE}' OR EXISTS (SELECT FROM ${lanes}))
       ON CONFLICT (queue, field) DO UPDATE SET value = claim.value RETURNING field, value
+    ), placed AS MATERIALIZED (
+      SELECT *, (SELECT jsonb_object_agg(field, value) FROM claimed)->>id AS claim FROM absent
     )
     INSERT INTO ${ours}.job (queue, id, name, data, opts, max_attempts, seq, state, added_at_ms, process_at_ms, delay_ms)
-    SELECT concat('${queueName}', '${LANE_MARK}' || nullif(
-        coalesce((SELECT jsonb_object_agg(field, value) FROM claimed)->>id, lane), '${DEFAULT_LANE}')),
-      id, name, data::jsonb, options::jsonb, ${ENDLESS}, seq, ${timing}
-    FROM absent ON CONFLICT (queue, id) DO NOTHING
+    SELECT ${queueOf('coalesce(claim, lane)')}, id, name, data::jsonb, options::jsonb, ${ENDLESS}, seq, ${timing}
+    FROM placed WHERE claim IS NULL OR NOT ${isAddedMeanwhile}
+    ON CONFLICT (queue, id) DO NOTHING
     RETURNING id, ${WAKE_WORKERS}, ${WAIT_FOR_DISK}`;
 
   const read = `

@@ -15,7 +15,8 @@ export const REQUIRE_FUNCTIONS = `
     'move_to_failed(text, text, text, text, jsonb, bigint, boolean, bigint, integer)',
     'move_to_delayed(text, text, text, bigint, bigint, boolean, text, jsonb)',
     'move_stalled_jobs_to_wait(text, integer, bigint, bigint)', 'extend_lock(text, text, text, bigint, bigint)',
-    'rate_limit_effective(text, integer, bigint)', 'pause(text, boolean)'
+    'rate_limit_effective(text, integer, bigint)', 'pause(text, boolean)',
+    'reprocess_job(text, text, text, boolean, boolean, boolean)'
   ]::regprocedure[])`;
 
 /** With stale statistics, `min` would read every delayed job. */
