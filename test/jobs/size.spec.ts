@@ -1,8 +1,10 @@
+import { setImmediate } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
 import { PermanentError } from 'nestjs-resilience-starter';
 import { Job } from 'nestjs-resilience-starter/jobs';
 import pg from 'pg';
 import { Redis } from 'ioredis';
+import { afterTest } from '../support/cleanup.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
 import { doubtfulCharge } from './contract-operations.js';
@@ -90,6 +92,19 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
     expect(await count(`bullmq.job WHERE queue = '${queue}'`)).toBe(302);
   });
 
+  it("that another caller enqueues in the same turn do not wait for one's open transaction", async () => {
+    const { jobs } = await bootJobs({ url, worker: { enabled: false } });
+    const transaction = await pool.connect();
+    afterTest(() => transaction.release(true));
+    await transaction.query('BEGIN');
+    await jobs.of(Work, { id: 'held', transaction }).quick();
+
+    const [held, free] = ['held', 'free'].map((id) => setImmediate().then(() => jobs.of(Work, { id }).quick()));
+    held.catch(() => {});
+
+    expect(await free).toMatchObject({ id: 'free' });
+  });
+
   it('are searched and requeued in slices, with the index and without', async () => {
     const queue = await fill('failed', 5200);
     const boot = () => bootJobs({ url, queue, migrate: false, worker: { enabled: false } });
@@ -132,6 +147,21 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
 });
 
 describeWith('redis', 'many jobs in Redis', () => {
+  it('wake the other replicas when a delayed one has filled a worker that was waiting for more', async () => {
+    const { url } = await startRedis();
+    const redis = new Redis(url);
+    afterTest(() => redis.disconnect());
+    const { jobs, work, queue } = await bootJobs({ url, worker: { concurrency: 1 } });
+    let finish;
+    work.behave = () => new Promise((resolve) => (finish = resolve));
+
+    await jobs.of(Work, { delay: '1s' }).quick();
+    await eventually(() => finish !== undefined);
+
+    // A claim leaves this marker for the next worker, which then looks for what else is due.
+    await eventually(async () => (await redis.zscore(`bull:${queue}:marker`, '0')) !== null).finally(finish);
+  });
+
   it('are searched and counted in slices, and show as unclaimable once their service is renamed', async () => {
     const { url } = await startRedis();
     const { app, jobs, work, failures, metric, queue } = await bootJobs({ url });

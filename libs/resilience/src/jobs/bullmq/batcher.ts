@@ -1,13 +1,12 @@
-import { setImmediate } from 'node:timers/promises';
-
 const MOST_CHARACTERS = 2_000_000;
 
-/** Sends together what comes in one turn of the event loop, so nothing waits for company. */
+/** Sends together what comes until `gather` resolves. */
 export class Batcher<Item, Answer> {
   private open: { items: Item[]; characters: number; answer: Promise<Answer> } | undefined;
 
   constructor(
     private readonly mostItems: number,
+    private readonly gather: () => Promise<void>,
     private readonly send: (items: Item[]) => Promise<Answer>,
   ) {}
 
@@ -23,7 +22,7 @@ export class Batcher<Item, Answer> {
   }
 
   private async sendSoon(items: Item[]): Promise<Answer> {
-    await setImmediate();
+    await this.gather();
     this.open = undefined;
     return this.send(items);
   }

@@ -22,7 +22,12 @@ const NOT_OUR_DATABASE = new Set<unknown>(['3F000', '42P01']);
 
 /** The store on PostgreSQL, Redis or the embedded database. */
 export class BullmqStore implements JobStore {
-  private readonly enqueues = new Batcher(MOST_ENQUEUED_AT_ONCE, (rows: NewRow[]) => this.insert(rows));
+  /** Only those that begin at once, as by `Promise.all`: all wait with one whose id an open transaction holds. */
+  private readonly enqueues = new Batcher(
+    MOST_ENQUEUED_AT_ONCE,
+    () => Promise.resolve(),
+    (rows: NewRow[]) => this.insert(rows),
+  );
   private workers: LaneWorkers | undefined;
 
   constructor(

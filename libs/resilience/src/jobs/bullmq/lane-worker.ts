@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { propertyOf } from '../../core/failure/causes.js';
-import { waitAtMost } from '../../stores/timeouts.js';
 import { WouldDeadlockError } from '../embedded/pglite.store.js';
 import { type Claimant, type ClaimedJob, Lease, type RunEnd } from '../job-store.js';
 import { mustBeReviewed } from '../journal.js';
@@ -40,7 +39,7 @@ export class LaneWorker {
   private readonly woken = new Condition();
   private readonly idle = new Condition();
   /** A job that succeeds hands its place to the next in the same round trip. */
-  private readonly successes = new Batcher(MOST_AT_ONCE, (batch: Success[]) => this.claim(batch.length, batch));
+  private readonly successes = new Batcher(MOST_AT_ONCE, setImmediate, (batch: Success[]) => this.claim(batch.length, batch));
 
   constructor(
     private readonly queue: string,
@@ -51,7 +50,8 @@ export class LaneWorker {
   }
 
   /** Has it look for jobs. Resolves once it has room, and has found none. */
-  wake(): Promise<void> {
+  wake(ifBusy?: () => void): Promise<void> {
+    if (!this.mayClaim || this.held.size >= this.concurrency) ifBusy?.();
     this.woken.notify();
     return this.idle.next;
   }
@@ -77,7 +77,10 @@ export class LaneWorker {
         appetite = claimed.length < count ? 1 : Math.min(2 * appetite, MOST_AT_ONCE);
         if (claimed.length === count) continue;
         this.idle.notify();
-        await waitAtMost(woken, Math.min(Math.max(dueAt - Date.now(), 1), LONGEST_WAIT_MS));
+        // Not a race with a timer, of which a lane that is never woken would keep every one in memory.
+        const timer = setTimeout(() => this.woken.notify(), Math.min(Math.max(dueAt - Date.now(), 1), LONGEST_WAIT_MS));
+        await woken;
+        clearTimeout(timer);
       } catch (error) {
         store.report(error);
         await sleep(ASK_AGAIN_MS);

@@ -117,7 +117,7 @@ export class LaneWorkers implements Workforce {
 
     const worker = new LaneWorker(queue, this.lanes.concurrencyOf(lane, movedTo), this);
     this.workers.set(lane, worker);
-    void this.repeat(() => store.driver.listen(queue, () => worker.wake(), stopping), ASK_AGAIN_MS);
+    void this.repeat(() => store.driver.listen(queue, (ifBusy) => worker.wake(ifBusy), stopping), ASK_AGAIN_MS);
     void this.repeat(() => store.driver.queues.reclaim(queue), reclaimTiming(store.options.leaseMs).intervalMs);
   }
 

@@ -16,9 +16,9 @@ export interface StoreDriver {
   probe(): Promise<number>;
   /**
    * Calls `wake` when the queue may have a job, until the signal aborts or the connection fails.
-   * What `wake` gives resolves once the worker waits for jobs again.
+   * That calls `ifBusy` if the worker has no room, and resolves once it waits for jobs again.
    */
-  listen(queue: string, wake: () => Promise<void>, signal: AbortSignal): Promise<void>;
+  listen(queue: string, wake: (ifBusy?: () => void) => Promise<void>, signal: AbortSignal): Promise<void>;
   /** The real cause, where the client's own error says only that it is not connected. */
   explain?(error: unknown): unknown;
   close?(): void;

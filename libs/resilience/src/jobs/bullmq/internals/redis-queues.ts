@@ -62,12 +62,15 @@ export class RedisQueues implements Queues {
     await this.root.waitUntilReady();
   }
 
-  /** One worker gets each of BullMQ's markers, so only one with room for a job may wait for them. */
-  async listen(queue: string, wake: () => Promise<void>, signal: AbortSignal): Promise<void> {
+  /** One worker gets each of BullMQ's markers, so one that has filled up while it waited puts its marker back. */
+  async listen(queue: string, wake: (ifBusy: () => void) => Promise<void>, signal: AbortSignal): Promise<void> {
     const client = this.waitingClients.get(queue) ?? this.openWaitingClient(queue, signal);
     if (client.status !== 'ready') await once(client, 'ready', { signal });
     while (!signal.aborted) {
-      if (await client.bzpopmin(`${prefixOf(queue)}marker`, WAIT_SECONDS)) await wake();
+      const marker = await client.bzpopmin(`${prefixOf(queue)}marker`, WAIT_SECONDS);
+      if (!marker) continue;
+      const [key, member, score] = marker;
+      await wake(() => void client.zadd(key, 'NX', score, member).catch(this.options.report));
     }
   }
 
