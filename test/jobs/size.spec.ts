@@ -79,6 +79,21 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
     expect(rows[0].read).toBeLessThan(20_000);
   });
 
+  it('that are claimed together, and block the event loop, leave it a turn between them to renew leases', async () => {
+    const { work } = await bootJobs({ url, queue: await fill('waiting', 12) });
+    let turns = 0;
+    const turnsAtStart: number[] = [];
+    work.behave = () => {
+      turnsAtStart.push(turns);
+      void setImmediate().then(() => turns++);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60);
+    };
+
+    await eventually(() => work.runs.length === 12);
+
+    expect(turnsAtStart).toEqual([...turnsAtStart.keys()]);
+  });
+
   it('that are enqueued together take one transaction, and one that is refused fails alone', async () => {
     const { jobs, queue } = await bootJobs({ url, worker: { enabled: false } });
     const enqueue = (texts) => Promise.allSettled(texts.map((text) => jobs.of(Work).quick(text)));

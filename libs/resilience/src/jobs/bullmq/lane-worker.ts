@@ -14,6 +14,7 @@ export const ASK_AGAIN_MS = 500;
 const LONGEST_WAIT_MS = 5000;
 /** One statement for so many halves PostgreSQL's work. More would gain little, and leave its other cores idle. */
 const MOST_AT_ONCE = 8;
+const LONGEST_TURN_MS = 50;
 const LONGEST_STACK = 4000;
 /** PostgreSQL's class of errors for bad data, such as text that the database's encoding lacks. */
 const UNSTORABLE = /^22...$/;
@@ -38,6 +39,7 @@ export class LaneWorker {
   readonly finished: Promise<void>;
   private readonly woken = new Condition();
   private readonly idle = new Condition();
+  private ifBusy: (() => void) | undefined;
   /** A job that succeeds hands its place to the next in the same round trip. */
   private readonly successes = new Batcher(MOST_AT_ONCE, setImmediate, (batch: Success[]) => this.claim(batch.length, batch));
 
@@ -51,7 +53,7 @@ export class LaneWorker {
 
   /** Has it look for jobs. Resolves once it has room, and has found none. */
   wake(ifBusy?: () => void): Promise<void> {
-    if (!this.mayClaim || this.held.size >= this.concurrency) ifBusy?.();
+    this.ifBusy = ifBusy ?? this.ifBusy;
     this.woken.notify();
     return this.idle.next;
   }
@@ -68,6 +70,8 @@ export class LaneWorker {
       const woken = this.woken.next;
       const count = Math.min(appetite, this.concurrency - this.held.size);
       if (count <= 0 || !this.mayClaim) {
+        this.ifBusy?.();
+        this.ifBusy = undefined;
         await woken;
         continue;
       }
@@ -108,6 +112,9 @@ export class LaneWorker {
     const job = this.toClaimedJob(row);
     job.lease.renewed();
     leases.set(row, job.lease);
+    // First all the leases of the claim begin, since a job may block the event loop.
+    await Promise.resolve();
+    while (isTurnOverlong()) await sleep(1);
     const end = await claimant.run(job).finally(() => {
       job.lease.release();
       leases.delete(row);
@@ -180,6 +187,16 @@ export class LaneWorker {
       await sleep(ASK_AGAIN_MS, undefined, { ref: false });
     }
   }
+}
+
+let turnBeganAt: number | undefined;
+
+/** Jobs that block the event loop one after another would together outlast a lease, with no renewal or end sent. */
+function isTurnOverlong(): boolean {
+  if (turnBeganAt !== undefined) return performance.now() - turnBeganAt > LONGEST_TURN_MS;
+  turnBeganAt = performance.now();
+  void setImmediate().then(() => (turnBeganAt = undefined));
+  return false;
 }
 
 /** Whoever has taken `next` hears of each later `notify`, however late it begins to wait. */

@@ -16,7 +16,7 @@ export interface StoreDriver {
   probe(): Promise<number>;
   /**
    * Calls `wake` when the queue may have a job, until the signal aborts or the connection fails.
-   * That calls `ifBusy` if the worker has no room, and resolves once it waits for jobs again.
+   * That calls `ifBusy` when the worker next has no room, and resolves once it waits for jobs again.
    */
   listen(queue: string, wake: (ifBusy?: () => void) => Promise<void>, signal: AbortSignal): Promise<void>;
   /** The real cause, where the client's own error says only that it is not connected. */
