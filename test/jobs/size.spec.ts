@@ -80,7 +80,7 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
   });
 
   it('that are claimed together, and block the event loop, leave it a turn between them to renew leases', async () => {
-    const { work } = await bootJobs({ url, queue: await fill('waiting', 12) });
+    const { jobs, work } = await bootJobs({ url });
     let turns = 0;
     const turnsAtStart: number[] = [];
     work.behave = () => {
@@ -89,9 +89,25 @@ describeWith('postgres', 'many jobs in PostgreSQL', () => {
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60);
     };
 
+    await Promise.all(Array.from({ length: 12 }, () => jobs.of(Work).quick()));
     await eventually(() => work.runs.length === 12);
 
     expect(turnsAtStart).toEqual([...turnsAtStart.keys()]);
+  });
+
+  it('are claimed with no wait for a due one that is locked, since replicas would deadlock on those', async () => {
+    const queue = await fill('delayed', 2);
+    const transaction = await pool.connect();
+    afterTest(() => transaction.release(true));
+    await transaction.query('BEGIN');
+    await transaction.query("SELECT FROM bullmq.job WHERE queue = $1 AND id = 'job-1' FOR UPDATE", [queue]);
+    const { jobs, reaches } = await bootJobs({ url, queue });
+
+    await reaches('2', 'succeeded');
+    await reaches((await jobs.of(Work).quick()).id, 'succeeded');
+    expect(await jobs.get('1')).toMatchObject({ state: 'delayed' });
+    await transaction.query('COMMIT');
+    await reaches('1', 'succeeded');
   });
 
   it('that are enqueued together take one transaction, and one that is refused fails alone', async () => {
@@ -174,7 +190,8 @@ describeWith('redis', 'many jobs in Redis', () => {
     await eventually(() => finish !== undefined);
 
     // A claim leaves this marker for the next worker, which then looks for what else is due.
-    await eventually(async () => (await redis.zscore(`bull:${queue}:marker`, '0')) !== null).finally(finish);
+    const readMarker = () => redis.zscore(`bull:${queue}:marker`, '0');
+    await eventually(async () => expect(await readMarker()).toBe('0')).finally(finish);
   });
 
   it('are searched and counted in slices, and show as unclaimable once their service is renamed', async () => {

@@ -41,7 +41,9 @@ export class LaneWorker {
   private readonly idle = new Condition();
   private ifBusy: (() => void) | undefined;
   /** A job that succeeds hands its place to the next in the same round trip. */
-  private readonly successes = new Batcher(MOST_AT_ONCE, setImmediate, (batch: Success[]) => this.claim(batch.length, batch));
+  private readonly successes = new Batcher(MOST_AT_ONCE, setImmediate, (batch: Success[]) =>
+    this.claim(batch.length, batch),
+  );
 
   constructor(
     private readonly queue: string,

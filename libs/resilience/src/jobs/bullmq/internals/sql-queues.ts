@@ -6,6 +6,8 @@ import { ENDLESS, reclaimTiming } from '../stored-format.js';
 import { ownerOf, type Sql, STORE_NOW } from './sql-metadata.js';
 
 const MOST_DUE_AT_ONCE = 200;
+/** When to ask again for a due job that another transaction had locked. */
+const LOCKED_FOR_MS = 50;
 
 /** Fails, and names the function, unless each one that we call takes what we give it. */
 export const REQUIRE_FUNCTIONS = `
@@ -25,8 +27,8 @@ function firstDue(table: string, queue: string): string {
 }
 
 // A success whose row is locked is left out, since waiting for it while holding the others could deadlock.
-// BullMQ's claim first promotes every delayed job that is due, which for 100,000 takes longer than a lease.
-// So this promotes the earliest few itself, and gives the claim a time at which the others are not due yet.
+// BullMQ's claim first promotes every delayed job that is due, which for 100,000 takes longer than a lease, and on which
+// replicas deadlock. So this promotes the earliest few itself, and gives the claim a time at which none is due yet.
 const COMPLETE_AND_CLAIM = `
   WITH held AS MATERIALIZED (
     SELECT success.* FROM unnest($3::text[], $4::text[], $5::text[]) AS success (id, token, result),
@@ -38,7 +40,7 @@ const COMPLETE_AND_CLAIM = `
     UPDATE job SET state = 'waiting', delay_ms = 0
     WHERE EXISTS (SELECT FROM due) AND ctid = ANY (ARRAY(SELECT ctid FROM due)) RETURNING process_at_ms
   ), first AS MATERIALIZED (
-    SELECT coalesce(min(process_at_ms) - 1, $2) AS now, ARRAY(
+    SELECT least(min(process_at_ms) - 1, ${firstDue('job', '$1')} - 1, $2) AS now, ARRAY(
       SELECT token FROM held WHERE move_to_completed($1, id, token, result::jsonb, $2, false, NULL, NULL) IS NOT NULL
     ) AS completed FROM promoted
   )
@@ -115,8 +117,10 @@ export function sqlQueues(sql: Sql, { queueName, leaseMs }: DriverOptions): Queu
       const tokens = successes.map(({ job }) => job.token);
       const results = successes.map(({ result }) => JSON.stringify(result ?? null));
       const newTokens = Array.from({ length: count }, () => randomUUID());
-      const [row] = await sql(COMPLETE_AND_CLAIM, [queue, Date.now(), ids, tokens, results, newTokens, leaseMs]);
-      return { completed: row!.completed, claimed: row!.claimed, dueAt: row!.due_at ?? undefined };
+      const now = Date.now();
+      const [row] = await sql(COMPLETE_AND_CLAIM, [queue, now, ids, tokens, results, newTokens, leaseMs]);
+      const dueAt = row!.due_at ?? Infinity;
+      return { completed: row!.completed, claimed: row!.claimed, dueAt: dueAt > now ? dueAt : now + LOCKED_FOR_MS };
     },
 
     async endIfLeased({ queue, id, token }, end) {
