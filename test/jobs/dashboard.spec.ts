@@ -275,6 +275,7 @@ describeWith('postgres', 'the dashboard', () => {
       await press('Confirm');
 
       await shows('JobAbortedError: Aborted by the dashboard');
+      expect(await jobs.get('report')).toMatchObject({ state: 'failed' });
     });
 
     it('says what to do if an effect in no step did happen', async () => {
@@ -293,7 +294,8 @@ describeWith('postgres', 'the dashboard', () => {
       await press('End as succeeded');
       await press('Confirm');
 
-      await reaches('transfer', 'succeeded');
+      const { history } = await reaches('transfer', 'succeeded');
+      expect(history.at(-1)).toMatchObject({ by: 'the dashboard at 127.0.0.1' });
     });
 
     it('counts the jobs of a group of failures before it requeues them, and takes no later one', async () => {

@@ -93,7 +93,9 @@ describe.each([
     const ledger = () => (++calls === 1 ? Promise.reject(new Error('down')) : 'booked');
     const { call } = await service(async (_request, given) => {
       grpcCall = given;
-      await new Promise((onEvent) => (booking = retry({ clock, onEvent }).execute(ledger)));
+      await new Promise((onEvent) => {
+        booking = retry({ clock, onEvent }).execute(ledger);
+      });
     });
 
     await call();

@@ -4,7 +4,12 @@ import { Metrics } from '../metrics/metrics.js';
 import type { ResilienceModuleOptions } from '../nest/module-options.js';
 import { ConfigReloader, type ReloadResult } from '../registry/config-reloader.js';
 import { PipelineCatalog } from '../registry/pipeline-catalog.js';
-import { type Feature, provideClass, RESILIENCE_CONFIG as CONFIG, RESILIENCE_OPTIONS as OPTIONS } from '../nest/feature.js';
+import {
+  type Feature,
+  provideClass,
+  RESILIENCE_CONFIG as CONFIG,
+  RESILIENCE_OPTIONS as OPTIONS,
+} from '../nest/feature.js';
 
 const WATCHER = Symbol('ConfigWatcher');
 
