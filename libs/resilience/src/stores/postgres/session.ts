@@ -18,12 +18,14 @@ export function waitForDiskSql(scope: 'session' | 'transaction'): string {
 // A pooler makes up the process id that it announces, so behind one this sets nothing and gives no row.
 // Under a stricter isolation, workers that finish together fail each other's statements.
 // A plan that was kept from when a table was small would read all of it. Forbidding that can make a plan seem worth compiling.
+// While a table grows, PostgreSQL may plan a prepared statement anew each time, which doubles the cost of an enqueue.
 const PREPARE_IF_DIRECT = `
   SELECT set_config('search_path', $1, false),
          set_config('lock_timeout', '${LOCK_TIMEOUT}', false),
          set_config('default_transaction_isolation', 'read committed', false),
          set_config('enable_seqscan', 'off', false),
          set_config('jit', 'off', false),
+         set_config('plan_cache_mode', 'force_generic_plan', false),
          ${waitForDiskSql('session')}
   WHERE pg_backend_pid()::text = $2`;
 

@@ -17,7 +17,7 @@ export function postgresDriver(options: DriverOptions): StoreDriver {
   const prepared = new Map<string, string>();
   const pool = new SessionPool({ ...options, prepared });
 
-  /** Planning a statement takes longer than running it. Only a search gains from a plan for its values. */
+  /** Planning a statement takes longer than running it. */
   const sql: Sql = async (text, params) => {
     if (!prepared.has(text)) prepared.set(text, `jobs_${prepared.size}`);
     return (await pool.query(text, params)).rows;
