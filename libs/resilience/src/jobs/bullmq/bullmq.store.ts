@@ -11,8 +11,19 @@ import { Batcher } from './batcher.js';
 import { sqlJobs } from './internals/sql-jobs.js';
 import { LaneWorkers } from './lane-workers.js';
 import type { StoreConnection } from './store-connection.js';
-import { appId, type JobKey, type JobRow, laneOf, type NewRow, STATES, storedId } from './stored-format.js';
-import { toJournal, toRow, UNCERTAIN_MARK, unknownFormatOf } from './stored-format.js';
+import {
+  appId,
+  type JobKey,
+  type JobRow,
+  laneOf,
+  type NewRow,
+  STATES,
+  storedId,
+  toJournal,
+  toRow,
+  UNCERTAIN_MARK,
+  unknownFormatOf,
+} from './stored-format.js';
 
 const MOST_ENQUEUED_AT_ONCE = 500;
 /** PostgreSQL's classes of errors that one job can cause: bad data, a constraint, a deadlock, a limit, a lock. */
