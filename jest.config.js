@@ -13,10 +13,10 @@ export default {
     // Fastify's middleware requires an ESM-only release, which jest cannot do before Node 24. Express's serves too.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp/dist/index.js',
   },
-  // Tests that start real servers and processes need the time; the others never come near it.
+  // Enough to start real servers. A file that waits on processes, leases or backlogs sets a longer one.
   testTimeout: 60_000,
-  // More than a small machine has cores, since those tests spend most of their time waiting.
-  maxWorkers: 4,
+  // One more than a small machine has cores: those tests wait much, but their leases keep real time.
+  maxWorkers: 3,
   testSequencer: './test/support/sequencer.mjs',
   workerIdleMemoryLimit: '1500MB',
   collectCoverageFrom: ['libs/resilience/src/**/*.{ts,cts}', '!**/*.spec.ts'],

@@ -1,10 +1,12 @@
 import { spawnSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Clinic, listen, startClinic, startProvider, tearDown } from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const BOOKING = { patientName: 'Patient 0', patientPhone: '+15550109999', startsAt: '2030-01-15T09:30:00Z' };
 const BAD_NUMBER = { patientPhone: '+15550000000' };
@@ -16,7 +18,7 @@ beforeAll(async () => {
   provider = await startProvider();
   // These tests share one clinic, so its breaker must not open on their failures. It has a file of its own.
   clinic = await startClinic(provider, { RESILIENCE_CIRCUIT_BREAKER_INSTANCES_SMS_MINIMUM_NUMBER_OF_CALLS: '1000' });
-}, 180_000);
+});
 afterEach(() => {
   provider.switchTo({ mode: 'up' });
   provider.calls = 0;

@@ -3,7 +3,7 @@ import { afterEach, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { startClinic, startProvider, tally, tearDown } from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres } from '../support/servers.mjs';
+import { eventually, LONG_WAIT_MS, startPostgres } from '../support/servers.mjs';
 
 // The full size is REMINDERS=1000 KILLS=5.
 const REMINDERS = Number(process.env.REMINDERS ?? 60);
@@ -38,7 +38,7 @@ async function runThroughCrashes(provider, clinics, midway = async () => {}) {
     for (const [index, appointment] of appointments.entries()) {
       const clinic = clinics[index % clinics.length];
       // Only a 202 is a promise. Whoever got none asks again.
-      await eventually(async () => (await clinic.remind(appointment)).status === 202, 120_000);
+      await eventually(async () => (await clinic.remind(appointment)).status === 202, LONG_WAIT_MS);
       if (++accepted === Math.floor(REMINDERS / 2)) await midway();
     }
     provider.switchTo({ mode: 'lost-reply', every: 7, times: REMINDERS / 20 });

@@ -1,9 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, it, jest } from '@jest/globals';
 import { type Browser, chromium, type Page } from 'playwright-core';
 import { startClinic, startProvider, tearDown } from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, findProgram, startPostgres } from '../support/servers.mjs';
+import { eventually, findProgram, LONG_TEST_MS, startPostgres } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 // The page is the same on either store, and PostgreSQL's is the quicker to restart.
 describeWith('chromium', 'the front desk', () => describeWith('postgres', 'on PostgreSQL', describeFrontDesk));
@@ -34,7 +36,7 @@ function describeFrontDesk() {
       }),
       chromium.launch({ executablePath: findProgram('chromium'), args: ['--disable-gpu', '--disable-quic'] }),
     ]);
-  }, 180_000);
+  });
   beforeEach(async () => {
     provider.switchTo({ mode: 'up' });
     [hosts, pageErrors] = [new Set(), []];
@@ -401,7 +403,7 @@ function describeFrontDesk() {
     await page.goto(clinic.url);
     await expectText(row, 'Sent');
     expect(provider.phones[phone]).toHaveLength(1);
-  }, 120_000);
+  });
 
   it('shows the breaker opening, what that means, and when it will try again', async () => {
     await expectText(page.locator('#breaker'), 'closed');

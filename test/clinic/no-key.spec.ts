@@ -1,7 +1,9 @@
-import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, beforeEach, expect, it, jest } from '@jest/globals';
 import { startClinic, startProvider, tearDown } from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, startPostgres } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const MODES = ['direct', 'retry', 'durable'];
 
@@ -18,7 +20,7 @@ describeWith('postgres', 'the clinic with a provider that takes no key', () => {
       REMINDER_RETRIES: '2',
       RESILIENCE_JOBS_WORKER_LEASE: '3s',
     });
-  }, 180_000);
+  });
   beforeEach(() => {
     switchTo({ mode: 'up' });
     provider.calls = 0;

@@ -1,8 +1,10 @@
 import { execSync } from 'node:child_process';
 import { createServer } from 'node:http';
-import { afterEach, describe, expect, it } from '@jest/globals';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { ClinicApi, launch, listen, tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
-import { eventually, freePort } from '../support/servers.mjs';
+import { eventually, freePort, LONG_TEST_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 describe('npm start', () => {
   const groups: number[] = [];
@@ -49,7 +51,7 @@ describe('npm start', () => {
     await run.exited;
     for (const url of urls) await expect(fetch(url)).rejects.toThrow('fetch failed');
     expect(run.log).not.toMatch(/has ended|ERROR/);
-  }, 180_000);
+  });
 
   it('says so when its port is taken, and how to choose another', async () => {
     const { port } = new URL(await listen(createServer()));

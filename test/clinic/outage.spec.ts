@@ -1,7 +1,9 @@
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { rideOutOutage } from '../../scripts/clinic/outage.mjs';
 import { startClinic, startProvider, tearDown } from '../../scripts/clinic/rig.mjs';
-import { eventually } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 describe('an outage, with the clinic’s own settings', () => {
   let provider;
@@ -9,7 +11,7 @@ describe('an outage, with the clinic’s own settings', () => {
   beforeAll(async () => {
     provider = await startProvider();
     clinic = await startClinic(provider);
-  }, 180_000);
+  });
   afterAll(tearDown);
 
   const breakerState = () => clinic.metric('resilience_circuit_breaker_state', 'name="sms"');
@@ -53,5 +55,5 @@ describe('an outage, with the clinic’s own settings', () => {
     const summaries = [...log.matchAll(/Left out (\d+) more line\(s\) about the retries of/g)];
     const leftOut = summaries.reduce((sum, [, count]) => sum + Number(count), 0);
     expect(log.match(/Job .* attempt \d+ failed/g).length + leftOut).toBe(callsInOutage);
-  }, 200_000);
+  });
 });

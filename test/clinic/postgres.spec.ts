@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, beforeEach, expect, it } from '@jest/globals';
+import { afterEach, beforeEach, expect, it, jest } from '@jest/globals';
 import { Client } from 'pg';
 import { Database } from '../../apps/clinic/src/database/database.js';
 import { migrate } from '../../apps/clinic/src/database/migrations.js';
@@ -19,8 +19,10 @@ import {
 } from '../../scripts/clinic/rig.mjs';
 import { unpack } from '../release/archives.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, findProgram, startPostgres } from '../support/servers.mjs';
+import { eventually, findProgram, LONG_TEST_MS, LONG_WAIT_MS, startPostgres } from '../support/servers.mjs';
 import { startBalancer } from './balancer.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 describeWith('postgres', 'the clinic on PostgreSQL', () => {
   let postgres;
@@ -56,7 +58,7 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
     });
 
     await postgres.start();
-    await eventually(async () => (await clinic.get('/health/ready')).status === 200, 40_000);
+    await eventually(async () => (await clinic.get('/health/ready')).status === 200, LONG_WAIT_MS);
     const connections = () => query(`SELECT pid FROM pg_stat_activity WHERE application_name = 'clinic' ORDER BY 1`);
     const warm = await connections();
     expect(warm.length).toBeGreaterThanOrEqual(5);
@@ -66,7 +68,7 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
     expect((await clinic.remind(appointments[0]!)).status).toBe(202);
     await eventually(async () => (await clinic.statusOf(appointments[0]!)) === 'sent');
     expect(clinic.process.log).not.toContain(new URL(postgres.url).password);
-  }, 120_000);
+  });
 
   it('runs each migration once, however many clinics start at once', async () => {
     const store = new PostgresStore(postgres.url);
@@ -158,7 +160,7 @@ describeWith('postgres', 'the clinic on PostgreSQL', () => {
     }
 
     expect(failures).toEqual([]);
-    expect(await front.settled(30_000)).toEqual({ sent: appointments.length, pending: 0, failed: 0 });
+    expect(await front.settled(LONG_WAIT_MS)).toEqual({ sent: appointments.length, pending: 0, failed: 0 });
     expect(tally(provider, appointments)).toEqual({ delivered: appointments.length, lost: 0, textedTwice: 0 });
-  }, 180_000);
+  });
 });

@@ -1,10 +1,12 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { afterAll, beforeAll, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, expect, it, jest } from '@jest/globals';
 import { parse, stringify } from 'yaml';
 import { launch, startClinic, startProvider, tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, findProgram, freePort } from '../support/servers.mjs';
+import { eventually, findProgram, freePort, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const ALERTS = resolve('deploy/prometheus/alerts.yaml');
 const dashboard = JSON.parse(readFileSync('deploy/grafana/dashboard.json', 'utf8'));
@@ -67,7 +69,7 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
     clinic = await startClinic(provider, { REMINDER_RETRIES: '0' });
     prometheus = await startPrometheus([clinic, await startFleet()]);
     appointment = await clinic.book();
-  }, 180_000);
+  });
   afterAll(tearDown);
 
   it('fires the failed-jobs alert, and no other', async () => {
@@ -125,7 +127,7 @@ describeWith('prometheus', 'a real Prometheus that scrapes the clinic through an
     provider.switchTo({ mode: 'up' });
     await clinic.remind(appointment);
 
-    await eventually(async () => (await clinic.statusOf(appointment)) === 'sent', 40_000);
+    await eventually(async () => (await clinic.statusOf(appointment)) === 'sent', LONG_WAIT_MS);
     await eventually(async () => expect(await firing()).toEqual([]));
   });
 });

@@ -1,7 +1,7 @@
 // One cell of the matrix: a service under steady traffic, one fault of its store, and the promises that must hold.
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { eventually } from '../support/servers.mjs';
+import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
 import { spawnInstance } from './instance.mjs';
 import { STORES } from './stores.mjs';
 
@@ -66,13 +66,13 @@ class Cell {
       this.instances.push(this.own(instance, instance.kill));
     }
     await Promise.all(this.instances.map(({ started }) => started));
-    for (const { scrape } of this.instances) await eventually(async () => (await scrape()).up === 1, 60_000);
+    for (const { scrape } of this.instances) await eventually(async () => (await scrape()).up === 1, LONG_WAIT_MS);
   }
 
   async run() {
     const traffic = this.#keepEnqueueing();
     const watching = this.instances.map((instance) => this.#keepScraping(instance));
-    await eventually(() => this.successes.size >= 3);
+    await eventually(() => this.successes.size >= 3, LONG_WAIT_MS);
 
     const began = performance.now();
     await this.fault.inflict({ ...this.store, cell: this });

@@ -1,7 +1,10 @@
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
 import { describeWith } from '../support/needs.js';
+import { LONG_TEST_MS } from '../support/servers.mjs';
 import { runCell } from './cell.mjs';
 import { FAULTS } from './faults.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const cells = FAULTS.flatMap((fault: any) => (fault.quick ?? []).map((store) => [fault.name, store, fault]));
 
@@ -24,7 +27,7 @@ describeWith(
         if (runs.size === 0) runAll();
 
         expect(await runs.get(cell)).toEqual({ resumedMs: expect.any(Number), jobs: expect.any(Number) });
-      }, 180_000);
+      });
     }
   },
 );

@@ -5,16 +5,19 @@ import { createServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { afterTest } from '../support/cleanup.js';
 import { serve } from '../support/http-server.js';
+import { LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
 import { startProxy } from './proxy.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const describeFromNode24 = Number.parseInt(process.versions.node) >= 24 ? describe : describe.skip;
 
 async function request(given: object, env: Record<string, string> = {}) {
   const args = ['test/http/fixtures/request.mjs', JSON.stringify(given)];
-  const { stdout } = await promisify(execFile)(process.execPath, args, { env, timeout: 50_000 });
+  const { stdout } = await promisify(execFile)(process.execPath, args, { env, timeout: LONG_WAIT_MS });
   return JSON.parse(stdout);
 }
 

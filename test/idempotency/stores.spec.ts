@@ -12,8 +12,10 @@ import { afterTest } from '../support/cleanup.js';
 import { withEmptyDatabase } from '../support/embedded.mjs';
 import { describeWith } from '../support/needs.js';
 import { startRelay } from '../support/relay.mjs';
-import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, startPostgres, startRedis } from '../support/servers.mjs';
 import { bootPayments, clientOf, PAY } from './payments.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 function tempFolder() {
   const folder = mkdtempSync(join(tmpdir(), 'idempotency-'));

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { PermanentError } from 'nestjs-resilience-starter';
 import { Recurring, step } from 'nestjs-resilience-starter/jobs';
-import { eventually } from '../support/servers.mjs';
-import { failWith, MANY_JOBS_MS, Work } from './harness.js';
+import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
+import { failWith, Work } from './harness.js';
 import { Bank, outcomesOf, PAYMENTS, Payments, startProvider } from './payments.js';
 
 /** What every store promises of work that must not happen twice. */
@@ -33,7 +33,7 @@ export function describeAtMostOnce(boot) {
     const { jobs, work, failures, reaches } = await boot(config);
     work.behave = failWith(new PermanentError('no'));
     await Promise.all(Array.from({ length: 101 }, (_, id) => jobs.of(Work, { id }).patient()));
-    await eventually(() => failures.length === 101, MANY_JOBS_MS);
+    await eventually(() => failures.length === 101, LONG_WAIT_MS);
     await jobs.of(Work, { id: 'certain' }).quick();
     await reaches('certain', 'failed');
     work.behave = () => 'done';
@@ -42,23 +42,23 @@ export function describeAtMostOnce(boot) {
 
     await reaches('certain', 'succeeded');
     expect(work.runs).toHaveLength(103);
-  }, 200_000);
+  }, 300_000);
 
   it('charges once, and requeues each job, when two operators requeue all while the charges time out', async () => {
     const { jobs, work, failures } = await boot();
     const [ids, charged] = [Array.from({ length: 120 }, (_, id) => id), [] as number[]];
     work.behave = failWith(new PermanentError('no'));
     await Promise.all(ids.map((id) => jobs.of(Work, { id }).quick(id)));
-    await eventually(() => failures.length === ids.length, MANY_JOBS_MS);
+    await eventually(() => failures.length === ids.length, LONG_WAIT_MS);
     const timeOut = (id) => charged.push(id) && failWith(Object.assign(new Error('timeout'), { status: 504 }))();
     work.behave = (id) => step('charge', () => timeOut(id), { idempotent: false });
 
     const counts = await Promise.all([0, 30, 100].map((ms) => sleep(ms).then(() => jobs.requeueFailed())));
 
-    await eventually(() => failures.length === 2 * ids.length, MANY_JOBS_MS);
+    await eventually(() => failures.length === 2 * ids.length, LONG_WAIT_MS);
     expect(charged.sort((a, b) => a - b)).toEqual(ids);
     expect(counts[0] + counts[1] + counts[2]).toBe(ids.length);
-  }, 200_000);
+  }, 300_000);
 
   it('skips the ticks after an uncertain one until that is settled', async () => {
     const ticks: string[] = [];

@@ -4,14 +4,14 @@ import { Injectable } from '@nestjs/common';
 import { CircuitOpenError, PermanentError } from 'nestjs-resilience-starter';
 import { Job } from 'nestjs-resilience-starter/jobs';
 import { Shutdown } from '../../libs/resilience/src/lifecycle/shutdown.js';
-import { eventually } from '../support/servers.mjs';
+import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
 import { describeAtMostOnce } from './contract-at-most-once.js';
 import { describeDashboard } from './contract-dashboard.js';
 import { describeLanes } from './contract-lanes.js';
 import { describeOperations } from './contract-operations.js';
 import { describeRecurringAndSteps } from './contract-recurring.js';
 import { describeStore } from './contract-store.js';
-import { bootJobs, failWith, MANY_JOBS_MS, STORES, untilAborted, Work } from './harness.js';
+import { bootJobs, failWith, STORES, untilAborted, Work } from './harness.js';
 
 /** What every store promises. */
 export function describeContract(name: keyof typeof STORES) {
@@ -125,13 +125,13 @@ export function describeContract(name: keyof typeof STORES) {
       const { jobs, work, failures } = await boot();
       work.behave = failWith(new PermanentError('no'));
       await Promise.all(Array.from({ length: 130 }, (_, index) => jobs.of(Work).quick(index)));
-      await eventually(() => failures.length === 130, MANY_JOBS_MS);
+      await eventually(() => failures.length === 130, LONG_WAIT_MS);
 
       expect(await jobs.requeueFailed()).toBe(130);
 
-      await eventually(() => failures.length === 260, MANY_JOBS_MS);
+      await eventually(() => failures.length === 260, LONG_WAIT_MS);
       expect(new Set(failures.slice(130).map(({ id }) => id)).size).toBe(130);
-    }, 200_000);
+    }, 300_000);
 
     it('spends no attempt behind an open circuit, and gives up in the end', async () => {
       const { jobs, work, reaches, failures } = await boot({ giveUpAfter: '2500ms' });

@@ -84,9 +84,6 @@ export const STORES = {
   Redis: { describe: (title, tests) => describeWith('redis', title, tests), start: startRedis },
 };
 
-/** For a hundred jobs or more, which the embedded store works off slowly on a busy machine. */
-export const MANY_JOBS_MS = 90_000;
-
 export const failWith = (error: unknown) => () => {
   throw error;
 };

@@ -2,13 +2,15 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, it } from '@jest/globals';
+import { beforeAll, expect, it, jest } from '@jest/globals';
 import { afterTest } from '../support/cleanup.js';
 import { withEmptyDatabase } from '../support/embedded.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS, startPostgres, startRedis } from '../support/servers.mjs';
 import { bootJobs, newQueue, tempFolder } from './harness.js';
 import { outcomesOf } from './payments.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 /** Workers of one queue, each in a process of its own. A test that counts interruptions needs a longer lease. */
 function fleetOn(store: object, lease = '1s') {
@@ -48,18 +50,19 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
     async function killInMidCharge(store) {
       const { start, runsOf } = fleetOn(store, '5s');
       const killed = start(['charge', 'payment']);
-      await eventually(() => runsOf('payment') === 1, 50_000);
+      await eventually(() => runsOf('payment') === 1, LONG_WAIT_MS);
       killed.child.kill('SIGKILL');
       await killed.exit;
 
       const successor = start();
-      await eventually(async () => (await successor.get('payment')).state === 'failed', 30_000);
+      await successor.ready;
+      await eventually(async () => (await successor.get('payment')).state === 'failed', LONG_WAIT_MS);
 
       expect(outcomesOf(await successor.get('payment'))).toEqual(['interrupted', 'uncertain']);
       expect(runsOf('payment')).toBe(1);
     }
     await Promise.all([...servers, { url: 'embedded', dataDir: withEmptyDatabase(tempFolder()) }].map(killInMidCharge));
-  }, 120_000);
+  });
 
   it('by a job that kills its process fails that job, and none of its nine neighbours', async () => {
     const { start, runsOf, observe } = fleetOn(servers[1]);
@@ -70,7 +73,7 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
     await eventually(async () => {
       if (worker.child.signalCode) worker = start();
       return (await jobs.get('poison'))?.state === 'failed';
-    }, 100_000);
+    }, LONG_WAIT_MS);
 
     for (const id of neighbours) await reaches(id, 'succeeded');
     expect((await jobs.get('poison'))!.history.at(-1)!.error).toContain('Interrupted 3 times while it ran alone');
@@ -81,7 +84,7 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
     await jobs.requeue('poison');
     await worker.exit;
     expect(runsOf('poison')).toBe(runsBefore + 1);
-  }, 120_000);
+  });
 
   it('by its own blocking of the event loop still succeeds, having run at most once on each worker', async () => {
     async function blockPastTheLease(store) {
@@ -91,11 +94,11 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
 
       const { reaches } = await observe();
 
-      expect(await reaches('report', 'succeeded', 40_000)).toMatchObject({ result: 'done' });
+      expect(await reaches('report', 'succeeded', LONG_WAIT_MS)).toMatchObject({ result: 'done' });
       expect(runsOf('report')).toBeLessThanOrEqual(2);
     }
     await Promise.all(servers.map(blockPastTheLease));
-  }, 120_000);
+  });
 
   it('by its own blocking of the event loop still succeeds when it has more to await', async () => {
     async function blockThenSave(store) {
@@ -104,8 +107,8 @@ describeWith(['postgres', 'redis'], 'a run that is cut short', () => {
 
       const { reaches } = await observe();
 
-      expect(await reaches('report', 'succeeded', 30_000)).toMatchObject({ result: 'done' });
+      expect(await reaches('report', 'succeeded', LONG_WAIT_MS)).toMatchObject({ result: 'done' });
     }
     await Promise.all(servers.map(blockThenSave));
-  }, 120_000);
+  });
 });

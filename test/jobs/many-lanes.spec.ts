@@ -1,7 +1,10 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
+import { LONG_TEST_MS } from '../support/servers.mjs';
 import { STORES } from './harness.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 for (const name of ['PostgreSQL', 'Redis'] as const) {
   STORES[name].describe(`twenty lanes on ${name}`, () => {

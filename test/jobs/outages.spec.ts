@@ -1,11 +1,13 @@
-import { afterEach, beforeAll, expect, it } from '@jest/globals';
+import { afterEach, beforeAll, expect, it, jest } from '@jest/globals';
 import { classify } from 'nestjs-resilience-starter';
 import { JobStoreUnavailableError } from 'nestjs-resilience-starter/jobs';
 import { startProxy } from '../faults/proxy.mjs';
 import { afterTest } from '../support/cleanup.js';
 import { probe } from '../support/health.js';
-import { eventually } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
 import { bootJobs, STORES, untilAborted, Work } from './harness.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 for (const name of ['PostgreSQL', 'Redis'] as const) {
   STORES[name].describe(`when ${name} is down`, () => {
@@ -54,7 +56,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await store.start();
 
       await eventually(() => jobs.of(Work, { id: 'after' }).quick());
-      for (const id of ['running', 'soon', 'after']) await reaches(id, 'succeeded', 30_000);
+      for (const id of ['running', 'soon', 'after']) await reaches(id, 'succeeded', LONG_WAIT_MS);
       expect(await jobs.get('far')).toMatchObject({ state: 'delayed' });
       expect(failures).toEqual([]);
     });
@@ -75,7 +77,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await eventually(async () => (await metric('resilience_jobs_store_up')) === 0);
       expect(await aborted).toMatchObject({ name: 'LeaseLostError' });
       proxy.resume();
-      const { attempts, history } = await reaches(id, 'succeeded', 30_000);
+      const { attempts, history } = await reaches(id, 'succeeded', LONG_WAIT_MS);
       expect([attempts, history.map(({ outcome }) => outcome)]).toEqual([1, ['interrupted']]);
     });
   });

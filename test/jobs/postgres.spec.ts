@@ -1,8 +1,10 @@
-import { afterAll, beforeAll, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, expect, it, jest } from '@jest/globals';
 import pg from 'pg';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS, startPostgres } from '../support/servers.mjs';
 import { bootJobs, newQueue, Work } from './harness.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 describeWith('postgres', 'jobs in PostgreSQL', () => {
   let url;
@@ -27,7 +29,7 @@ describeWith('postgres', 'jobs in PostgreSQL', () => {
 
     await Promise.all(Array.from({ length: 1500 }, (_, index) => apps[index % 2].jobs.of(Work).quick(index)));
 
-    await eventually(async () => (await apps[0].metric('resilience_jobs', 'state="succeeded"')) === 1500, 45_000);
+    await eventually(async () => (await apps[0].metric('resilience_jobs', 'state="succeeded"')) === 1500, LONG_WAIT_MS);
     const runs = apps.flatMap(({ work }) => work.runs.map(({ args }) => args[0]));
     expect([runs.length, new Set(runs).size]).toEqual([1500, 1500]);
     expect(apps.flatMap(({ logs }) => logs).filter((line) => line.startsWith('error'))).toEqual([]);

@@ -2,12 +2,15 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, describe, expect, it } from '@jest/globals';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { Job } from 'nestjs-resilience-starter/jobs';
+import { withEmptyDatabase } from '../support/embedded.mjs';
 import { describeWith } from '../support/needs.js';
-import { eventually, startPostgres, startRedis } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS, startPostgres, startRedis } from '../support/servers.mjs';
 import { bootJobs, newQueue, tempFolder } from './harness.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const children: any[] = [];
 afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
@@ -18,8 +21,8 @@ async function startApp(options) {
   const messages: any[] = [];
   const exit = once(child, 'exit');
   child.on('message', (message) => messages.push(message)).on('error', () => {});
-  const says = (key) => eventually(() => messages.find((message) => key in message)?.[key] ?? false, 50_000);
-  await eventually(() => messages.length > 0, 50_000);
+  const says = (key) => eventually(() => messages.find((message) => key in message)?.[key] ?? false, LONG_WAIT_MS);
+  await eventually(() => messages.length > 0, LONG_WAIT_MS);
   return { child, messages, says, exit, error: messages[0].error, kill: () => (child.kill('SIGKILL'), exit) };
 }
 
@@ -65,7 +68,10 @@ describeWith('redis', 'an app that is killed five times in an outage, and then l
     }
 
     const observer = await bootJobs(jobs, { providers: [] });
-    await eventually(async () => (await observer.metric('resilience_jobs', 'state="succeeded"')) === 1000, 60_000);
+    await eventually(
+      async () => (await observer.metric('resilience_jobs', 'state="succeeded"')) === 1000,
+      LONG_WAIT_MS,
+    );
     expect([...deliveries.keys()].sort()).toEqual(ids.toSorted());
     expect(lostReplies).toBeGreaterThan(0);
     let interrupted = 0;
@@ -78,7 +84,7 @@ describeWith('redis', 'an app that is killed five times in an outage, and then l
       interrupted += unsure.filter(({ outcome }) => outcome === 'interrupted').length;
     }
     expect(interrupted).toBeGreaterThan(0);
-  }, 150_000);
+  });
 });
 
 describeWith(['postgres', 'redis'], 'a worker in a process of its own', () => {
@@ -99,7 +105,7 @@ describeWith(['postgres', 'redis'], 'a worker in a process of its own', () => {
       const frozenAt = Date.now();
 
       const other = await bootJobs(jobs, { providers: [Successor] });
-      const taken = await other.reaches('held', 'succeeded', 30_000);
+      const taken = await other.reaches('held', 'succeeded', LONG_WAIT_MS);
       expect(taken.history).toMatchObject([{ outcome: 'interrupted' }]);
       expect(taken.history[0].at - frozenAt).toBeLessThan(20_000);
       frozen.child.kill('SIGCONT');
@@ -110,7 +116,7 @@ describeWith(['postgres', 'redis'], 'a worker in a process of its own', () => {
       expect(await other.jobs.get('held')).toEqual({ ...taken, result: 'in time' });
     }
     await Promise.all((await Promise.all([startPostgres(), startRedis()])).map(freezeOn));
-  }, 90_000);
+  });
 
   it('exits by itself after closing, even with its store down', async () => {
     async function closeOn(store, downForMs: number) {
@@ -132,7 +138,8 @@ describeWith(['postgres', 'redis'], 'a worker in a process of its own', () => {
 
 describe('the embedded store', () => {
   it('is refused to a second process, and is free with its jobs the moment the first is killed', async () => {
-    const jobs = { url: 'embedded', dataDir: tempFolder(), queue: newQueue(), worker: { enabled: false } };
+    const dataDir = withEmptyDatabase(tempFolder());
+    const jobs = { url: 'embedded', dataDir, queue: newQueue(), worker: { enabled: false } };
     const first = await startApp({ jobs });
     first.child.send({ method: 'send', id: 'kept' });
     await first.says('stored');

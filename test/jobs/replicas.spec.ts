@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { beforeAll, expect, it } from '@jest/globals';
-import { eventually } from '../support/servers.mjs';
+import { beforeAll, expect, it, jest } from '@jest/globals';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
 import { newQueue, STORES } from './harness.js';
 import { startReplica } from './replicas.js';
+
+jest.setTimeout(LONG_TEST_MS);
 
 for (const name of ['PostgreSQL', 'Redis'] as const) {
   STORES[name].describe(`replicas on ${name}`, () => {
@@ -16,7 +18,8 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       const options = { jobs: settings(), recurring: { every: '1s', overlap: 'allow' } };
       const replicas = await Promise.all([1, 2, 3].map(() => startReplica(options)));
       const ticks = () => [...new Set(replicas.flatMap(({ runs }) => runs))].sort();
-      const moreTicks = (count, target = ticks().length + count) => eventually(() => ticks().length >= target, 40_000);
+      const moreTicks = (count, target = ticks().length + count) =>
+        eventually(() => ticks().length >= target, LONG_WAIT_MS);
 
       await moreTicks(2);
       await replicas[0].kill();
@@ -28,7 +31,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
       await sleep(2500);
       await server.start();
       const afterTheOutage = new Date().toISOString();
-      await eventually(() => ticks().at(-1)! > afterTheOutage, 40_000);
+      await eventually(() => ticks().at(-1)! > afterTheOutage, LONG_WAIT_MS);
 
       const [first, last] = [ticks()[0], ticks().at(-1)!].map((tick) => Date.parse(tick));
       for (let tick = first; tick <= last; tick += 1000) {
@@ -39,7 +42,7 @@ for (const name of ['PostgreSQL', 'Redis'] as const) {
         expect(runs.length).toBeLessThanOrEqual(1 + history.length);
       }
       expect(ticks().filter((tick) => !tick.endsWith('.000Z'))).toEqual([]);
-    }, 120_000);
+    });
 
     it('run only the third step again when a job is killed after its second', async () => {
       const jobs = { ...settings(), worker: { lease: '5s' } };

@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { afterEach } from '@jest/globals';
-import { eventually } from '../support/servers.mjs';
+import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
 
 const children: any[] = [];
 afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
@@ -20,7 +20,7 @@ export async function startReplica(options) {
     else if (message.ran) runs.push(message.ran);
     else answers.set(message.ask, message.answer);
   });
-  await eventually(() => isReady, 50_000);
+  await eventually(() => isReady, LONG_WAIT_MS);
 
   function send(command, ...args) {
     child.send({ ask: ++asks, command, args });
@@ -28,7 +28,7 @@ export async function startReplica(options) {
   }
   async function ask(command, ...args) {
     const id = send(command, ...args);
-    await eventually(() => answers.has(id), 40_000);
+    await eventually(() => answers.has(id), LONG_WAIT_MS);
     return answers.get(id);
   }
   const kill = () => (child.kill('SIGKILL'), exit);
@@ -36,6 +36,6 @@ export async function startReplica(options) {
     eventually(async () => {
       const job = await ask('get', id);
       return job?.state === state && job;
-    }, 40_000);
+    }, LONG_WAIT_MS);
   return { pid: child.pid, runs, exit, send, ask, reaches, kill, close: () => ask('close').then(kill) };
 }

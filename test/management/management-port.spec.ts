@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Global, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Transport } from '@nestjs/microservices';
@@ -10,7 +10,9 @@ import { afterTest } from '../support/cleanup.js';
 import { probe, warming } from '../support/health.js';
 import { serve } from '../support/http-server.js';
 import { scrapeMetrics } from '../support/metrics.js';
-import { eventually, freePort } from '../support/servers.mjs';
+import { eventually, freePort, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 async function managementPort() {
   const management = { port: await freePort(), host: '127.0.0.1' };
@@ -135,7 +137,10 @@ describe('management.port', () => {
       await NestFactory.createApplicationContext(Script);`;
     const env = { RESILIENCE_MANAGEMENT_PORT: '0', RESILIENCE_MANAGEMENT_HOST: '127.0.0.1' };
 
-    const run = promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { env, timeout: 50_000 });
+    const run = promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], {
+      env,
+      timeout: LONG_WAIT_MS,
+    });
 
     expect((await run).stdout).toContain('on port');
   });

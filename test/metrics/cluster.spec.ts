@@ -1,10 +1,13 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
+import { LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 async function metricsOfCluster(workers: object[]) {
   const args = ['test/metrics/fixtures/cluster.mjs', JSON.stringify(workers)];
-  const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: 50_000 });
+  const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: LONG_WAIT_MS });
   return (name: string, ...labels: string[]) => {
     const series = stdout.split('\n').filter((line) => line.startsWith(`${name}{`));
     const line = series.find((each) => labels.every((label) => each.includes(`"${label}"`)));

@@ -1,6 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { describe, expect, it } from '@jest/globals';
-import { freePort } from '../support/servers.mjs';
+import { describe, expect, it, jest } from '@jest/globals';
+import { freePort, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const PATHS = ['/health/live', '/health/ready', '/metrics'];
 const OPTIONAL = [
@@ -42,7 +44,7 @@ function optInModulesAmong(modules: string[]): string[] {
 
 function boot(given) {
   const command = ['test/nest/fixtures/empty-app.mjs', JSON.stringify({ paths: PATHS, ...given })];
-  const output = execFileSync(process.execPath, command, { encoding: 'utf8', timeout: 50_000 });
+  const output = execFileSync(process.execPath, command, { encoding: 'utf8', timeout: LONG_WAIT_MS });
   const { files, handles, statuses } = JSON.parse(output);
   const hasLoaded = (folder: string) => files.some((file) => file.includes(folder));
   return {

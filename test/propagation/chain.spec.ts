@@ -1,7 +1,9 @@
-import { beforeAll, expect, it } from '@jest/globals';
+import { beforeAll, expect, it, jest } from '@jest/globals';
 import { keepsPromises, runChain } from '../../bench/chain/run.mjs';
 import { describeWith } from '../support/needs.js';
-import { startPostgres } from '../support/servers.mjs';
+import { LONG_TEST_MS, startPostgres } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 describeWith('postgres', 'three services under lost replies, overload, a kill -9 and an outage', () => {
   let storeUrl;
@@ -16,7 +18,7 @@ describeWith('postgres', 'three services under lost replies, overload, a kill -9
     expect(Object.entries<any>(figures).filter(([, figure]) => !keepsPromises(figure))).toEqual([]);
     expect(figures['lost replies'].paid).toBeGreaterThan(0);
     expect(figures['ledger down'].mostCalls).toBe(4);
-  }, 120_000);
+  });
 
   it('multiply their calls, retry for nobody and double payments, with the features off', async () => {
     const figures = await run(false);
@@ -24,5 +26,5 @@ describeWith('postgres', 'three services under lost replies, overload, a kill -9
     expect(figures['ledger down'].mostCalls).toBeGreaterThan(4);
     expect(figures['kill -9 of payments'].retriesForNobody).toBeGreaterThan(0);
     expect(figures['lost replies'].doubled).toBeGreaterThan(0);
-  }, 120_000);
+  });
 });

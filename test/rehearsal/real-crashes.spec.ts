@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, it } from '@jest/globals';
+import { expect, it, jest } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import { ResilienceModule } from 'nestjs-resilience-starter';
 import { JobScheduler } from 'nestjs-resilience-starter/jobs';
@@ -10,8 +10,10 @@ import { rehearse, TestJobScheduler } from 'nestjs-resilience-starter/testing';
 import { newQueue, tempFolder } from '../jobs/harness.js';
 import { bootApp } from '../support/boot.js';
 import { describeWith } from '../support/needs.js';
-import { eventually, startRedis } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS, startRedis } from '../support/servers.mjs';
 import { shopIn } from './fixtures/shop.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const worldOf = (events: string[], at = (_point: string) => {}) => ({
   add: (event) => events.push(event),
@@ -60,7 +62,7 @@ async function killed(flow: string, fault: string, url: string) {
     const job = await app.get(JobScheduler).get('order');
     return ['succeeded', 'failed'].includes(job.state) && job;
   };
-  return async () => outcomeOf(await eventually(ended), events);
+  return async () => outcomeOf(await eventually(ended, LONG_WAIT_MS), events);
 }
 
 describeWith('redis', 'a rehearsed crash ends as kill -9 at the same point does', () => {

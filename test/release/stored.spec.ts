@@ -1,16 +1,18 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it, jest } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { currentAttempt } from 'nestjs-resilience-starter';
 import { Job, JobScheduler, Recurring, step } from 'nestjs-resilience-starter/jobs';
 import { startClinic, startProvider, tearDown, tempFolder } from '../../scripts/clinic/rig.mjs';
 import { bootApp } from '../support/boot.js';
 import { describeWith } from '../support/needs.js';
-import { eventually, findProgram, startPostgres, startRedis } from '../support/servers.mjs';
+import { eventually, findProgram, LONG_TEST_MS, LONG_WAIT_MS, startPostgres, startRedis } from '../support/servers.mjs';
 import { unpack } from './archives.mjs';
 import { RELEASES } from './releases.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 /** Today's code for the jobs that `making/store-jobs.mjs` left. */
 @Injectable()
@@ -101,7 +103,7 @@ function describePayments(stored, storeSettings: () => object) {
     });
     const jobs: JobScheduler = app.get(JobScheduler);
     const reaches = (id: string, state: string) =>
-      eventually(async () => (await jobs.get(id))?.state === state, 40_000);
+      eventually(async () => (await jobs.get(id))?.state === state, LONG_WAIT_MS);
     const { done, ticks } = app.get(Payments);
     return { jobs, reaches, done, ticks, tenants };
   }
@@ -163,7 +165,8 @@ for (const version of RELEASES) {
         const config = { jobs: { ...settings, queue: 'bank/statements', ...own } };
         const { app } = await bootApp({ config, providers: [Statements], adapter: 'none' });
         const jobs: JobScheduler = app.get(JobScheduler);
-        const succeeds = (id: string) => eventually(async () => (await jobs.get(id))?.state === 'succeeded', 40_000);
+        const succeeds = (id: string) =>
+          eventually(async () => (await jobs.get(id))?.state === 'succeeded', LONG_WAIT_MS);
         return { jobs, succeeds, runs: app.get(Statements).runs };
       }
 

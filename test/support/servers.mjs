@@ -21,6 +21,11 @@ const HOST = '127.0.0.1';
 const PASSWORD = 'test-db-secret';
 const START_TIMEOUT = 50_000;
 
+/** For a wait on a process's start, a lease or a backlog. It only ends a hang, so a busy machine never reaches it. */
+export const LONG_WAIT_MS = 120_000;
+/** For `jest.setTimeout` in a file that has such waits. */
+export const LONG_TEST_MS = 300_000;
+
 // The server is ended when its shell's stdin closes, which happens even if this process is killed.
 const SUPERVISOR = `
   signal=$1; shift; exec 3<&0

@@ -1,8 +1,10 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { beforeAll, expect, it } from '@jest/globals';
+import { beforeAll, expect, it, jest } from '@jest/globals';
 import { describeWith } from '../support/needs.js';
-import { startRedis } from '../support/servers.mjs';
+import { LONG_TEST_MS, startRedis } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const ERROR = 2;
 

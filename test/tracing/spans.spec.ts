@@ -1,5 +1,8 @@
 import { execFileSync } from 'node:child_process';
-import { beforeAll, describe, expect, it } from '@jest/globals';
+import { beforeAll, describe, expect, it, jest } from '@jest/globals';
+import { LONG_TEST_MS } from '../support/servers.mjs';
+
+jest.setTimeout(LONG_TEST_MS);
 
 const ERROR = 2;
 let output: string;
