@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import { PermanentError } from 'nestjs-resilience-starter';
 import { Recurring, step } from 'nestjs-resilience-starter/jobs';
-import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
 import { failWith, Work } from './harness.js';
 import { Bank, outcomesOf, PAYMENTS, Payments, startProvider } from './payments.js';
 
@@ -28,37 +28,45 @@ export function describeAtMostOnce(boot) {
     expect(outcomesOf(await reaches('once 504', 'succeeded'))).toEqual(['uncertain']);
   });
 
-  it('requeues all failed jobs but the uncertain ones, even behind more than a page of those', async () => {
-    const config = { instances: { 'Work.patient': { idempotent: false } } };
-    const { jobs, work, failures, reaches } = await boot(config);
-    work.behave = failWith(new PermanentError('no'));
-    await Promise.all(Array.from({ length: 101 }, (_, id) => jobs.of(Work, { id }).patient()));
-    await eventually(() => failures.length === 101, LONG_WAIT_MS);
-    await jobs.of(Work, { id: 'certain' }).quick();
-    await reaches('certain', 'failed');
-    work.behave = () => 'done';
+  it(
+    'requeues all failed jobs but the uncertain ones, even behind more than a page of those',
+    async () => {
+      const config = { instances: { 'Work.patient': { idempotent: false } } };
+      const { jobs, work, failures, reaches } = await boot(config);
+      work.behave = failWith(new PermanentError('no'));
+      await Promise.all(Array.from({ length: 101 }, (_, id) => jobs.of(Work, { id }).patient()));
+      await eventually(() => failures.length === 101, LONG_WAIT_MS);
+      await jobs.of(Work, { id: 'certain' }).quick();
+      await reaches('certain', 'failed');
+      work.behave = () => 'done';
 
-    expect(await jobs.requeueFailed()).toBe(1);
+      expect(await jobs.requeueFailed()).toBe(1);
 
-    await reaches('certain', 'succeeded');
-    expect(work.runs).toHaveLength(103);
-  }, 300_000);
+      await reaches('certain', 'succeeded');
+      expect(work.runs).toHaveLength(103);
+    },
+    LONG_TEST_MS,
+  );
 
-  it('charges once, and requeues each job, when two operators requeue all while the charges time out', async () => {
-    const { jobs, work, failures } = await boot();
-    const [ids, charged] = [Array.from({ length: 120 }, (_, id) => id), [] as number[]];
-    work.behave = failWith(new PermanentError('no'));
-    await Promise.all(ids.map((id) => jobs.of(Work, { id }).quick(id)));
-    await eventually(() => failures.length === ids.length, LONG_WAIT_MS);
-    const timeOut = (id) => charged.push(id) && failWith(Object.assign(new Error('timeout'), { status: 504 }))();
-    work.behave = (id) => step('charge', () => timeOut(id), { idempotent: false });
+  it(
+    'charges once, and requeues each job, when two operators requeue all while the charges time out',
+    async () => {
+      const { jobs, work, failures } = await boot();
+      const [ids, charged] = [Array.from({ length: 120 }, (_, id) => id), [] as number[]];
+      work.behave = failWith(new PermanentError('no'));
+      await Promise.all(ids.map((id) => jobs.of(Work, { id }).quick(id)));
+      await eventually(() => failures.length === ids.length, LONG_WAIT_MS);
+      const timeOut = (id) => charged.push(id) && failWith(Object.assign(new Error('timeout'), { status: 504 }))();
+      work.behave = (id) => step('charge', () => timeOut(id), { idempotent: false });
 
-    const counts = await Promise.all([0, 30, 100].map((ms) => sleep(ms).then(() => jobs.requeueFailed())));
+      const counts = await Promise.all([0, 30, 100].map((ms) => sleep(ms).then(() => jobs.requeueFailed())));
 
-    await eventually(() => failures.length === 2 * ids.length, LONG_WAIT_MS);
-    expect(charged.sort((a, b) => a - b)).toEqual(ids);
-    expect(counts[0] + counts[1] + counts[2]).toBe(ids.length);
-  }, 300_000);
+      await eventually(() => failures.length === 2 * ids.length, LONG_WAIT_MS);
+      expect(charged.sort((a, b) => a - b)).toEqual(ids);
+      expect(counts[0] + counts[1] + counts[2]).toBe(ids.length);
+    },
+    LONG_TEST_MS,
+  );
 
   it('skips the ticks after an uncertain one until that is settled', async () => {
     const ticks: string[] = [];

@@ -4,7 +4,7 @@ import { Injectable } from '@nestjs/common';
 import { CircuitOpenError, PermanentError } from 'nestjs-resilience-starter';
 import { Job } from 'nestjs-resilience-starter/jobs';
 import { Shutdown } from '../../libs/resilience/src/lifecycle/shutdown.js';
-import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
+import { eventually, LONG_TEST_MS, LONG_WAIT_MS } from '../support/servers.mjs';
 import { describeAtMostOnce } from './contract-at-most-once.js';
 import { describeDashboard } from './contract-dashboard.js';
 import { describeLanes } from './contract-lanes.js';
@@ -121,17 +121,21 @@ export function describeContract(name: keyof typeof STORES) {
       expect(await jobs.requeue(id)).toBe(false);
     });
 
-    it('requeues every failed job once, even when they fail again at once', async () => {
-      const { jobs, work, failures } = await boot();
-      work.behave = failWith(new PermanentError('no'));
-      await Promise.all(Array.from({ length: 130 }, (_, index) => jobs.of(Work).quick(index)));
-      await eventually(() => failures.length === 130, LONG_WAIT_MS);
+    it(
+      'requeues every failed job once, even when they fail again at once',
+      async () => {
+        const { jobs, work, failures } = await boot();
+        work.behave = failWith(new PermanentError('no'));
+        await Promise.all(Array.from({ length: 130 }, (_, index) => jobs.of(Work).quick(index)));
+        await eventually(() => failures.length === 130, LONG_WAIT_MS);
 
-      expect(await jobs.requeueFailed()).toBe(130);
+        expect(await jobs.requeueFailed()).toBe(130);
 
-      await eventually(() => failures.length === 260, LONG_WAIT_MS);
-      expect(new Set(failures.slice(130).map(({ id }) => id)).size).toBe(130);
-    }, 300_000);
+        await eventually(() => failures.length === 260, LONG_WAIT_MS);
+        expect(new Set(failures.slice(130).map(({ id }) => id)).size).toBe(130);
+      },
+      LONG_TEST_MS,
+    );
 
     it('spends no attempt behind an open circuit, and gives up in the end', async () => {
       const { jobs, work, reaches, failures } = await boot({ giveUpAfter: '2500ms' });

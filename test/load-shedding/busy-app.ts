@@ -8,7 +8,7 @@ import { ResilienceModule } from 'nestjs-resilience-starter';
 import { Registry } from 'prom-client';
 import { captureLogs } from '../support/boot.js';
 import { afterTest } from '../support/cleanup.js';
-import { eventually, LONG_WAIT_MS } from '../support/servers.mjs';
+import { eventually } from '../support/servers.mjs';
 
 /** Holds the event loop for at least this long, so a busy machine can only make an overload deeper. */
 const block = (ms: number) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
@@ -86,10 +86,7 @@ export class Connection {
   send(...requests: string[]): Promise<Answer[]> {
     this.received = '';
     this.socket.write(requests.join(''));
-    return eventually(
-      () => answersIn(this.received).length === requests.length && answersIn(this.received),
-      LONG_WAIT_MS,
-    );
+    return eventually(() => answersIn(this.received).length === requests.length && answersIn(this.received), 50_000);
   }
 
   async ask(request: string): Promise<Answer> {
